@@ -1,0 +1,125 @@
+"""The backend protocol, with an implementation in the array API standard alone."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+from numpy.typing import NDArray
+
+# The array libraries share no static type.
+Array: TypeAlias = Any
+Indices: TypeAlias = NDArray[np.intp]
+
+
+class Backend:
+    """The primitives that skdircol needs from an array library.
+
+    As it stands this class serves any library that follows the array API standard, has its
+    ``linalg`` extension and lets arrays be written to. Subclass it to replace a primitive with
+    a faster one, and pass an instance as ``backend=``.
+
+    Parameters
+    ----------
+    xp : module
+        The array API namespace.
+    device : object, optional
+        The device to compute on, as ``xp.asarray`` takes it.
+
+    Attributes
+    ----------
+    block_size : int
+        How many values one block of rows holds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skdircol import PCAPlus
+    >>> from skdircol.backends import Backend
+    >>> class EinsumBackend(Backend):
+    ...     def gram(self, A):
+    ...         return np.einsum("ni,nj->ij", A, A)
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> PCAPlus(2, backend=EinsumBackend(np)).fit(X, X_pos=X).components_.shape
+    (2, 4)
+    """
+
+    block_size: int = 2**20
+
+    def __init__(self, xp: Any, device: Any = None) -> None:
+        # A name, unlike a module, survives `clone` and pickle.
+        self._namespace: str = xp.__name__
+        self.device = device
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._namespace}, device={self.device!r})"
+
+    @property
+    def xp(self) -> Any:
+        """The array API namespace."""
+        return sys.modules.get(self._namespace) or importlib.import_module(self._namespace)
+
+    @cached_property
+    def wide(self) -> Any:
+        """The dtype of running sums: float64, or float32 on a device that has nothing wider."""
+        floats = self.xp.__array_namespace_info__().dtypes(device=self.device, kind="real floating")
+        return floats.get("float64", self.xp.float32)
+
+    def holds(self, A: Array) -> bool:
+        """Tell whether ``A`` is an array of this library, on this device."""
+        probe = self.zeros(())
+        return isinstance(A, type(probe)) and bool(
+            array_api_compat.device(A) == array_api_compat.device(probe)
+        )
+
+    def asarray(self, A: Array, dtype: Any = None) -> Array:
+        """Put a NumPy array, or one of this library, on the device. Copy only if needed."""
+        if dtype is None and isinstance(A, np.ndarray) and A.dtype == np.float64:
+            dtype = self.wide
+        return self.xp.asarray(A, dtype=dtype, device=self.device)
+
+    def to_numpy(self, A: Array) -> NDArray[Any]:
+        """Bring an array of this library to the host."""
+        if hasattr(self.xp, "Device"):  # array-api-strict exports from its CPU device only
+            A = self.xp.asarray(A, device=self.xp.Device("CPU_DEVICE"))
+        return np.asarray(A)
+
+    def stream(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Array]:
+        """Yield host blocks on the device, in order. A block is valid until the next is taken."""
+        return map(self.asarray, blocks)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
+        """Return zeros on the device, of dtype ``wide`` unless another is given."""
+        return self.xp.zeros(shape, dtype=self.wide if dtype is None else dtype, device=self.device)
+
+    def take(self, A: Array, rows: Indices) -> Array:
+        """Return a new array that holds the given rows of ``A``."""
+        return self.xp.take(A, self.asarray(rows), axis=0)
+
+    def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
+        """Do ``total[rows] += values``. No row is named twice, so the result is deterministic."""
+        values = self.asarray(values, total.dtype)
+        for position, row in enumerate(rows.tolist()):
+            total[row, ...] += values[position, ...]
+
+    def gram(self, A: Array) -> Array:
+        """Return ``A.T @ A``, with both triangles filled."""
+        return A.T @ A
+
+    def triangular_factor(self, A: Array) -> Array:
+        """Return R of the reduced QR decomposition of ``A``."""
+        return self.xp.linalg.qr(A)[1]
+
+    def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
+        """Return the k largest eigenvalues of symmetric ``S``, falling, and their columns."""
+        values, vectors = self.xp.linalg.eigh(S)
+        return self.xp.flip(values, axis=0)[:k], self.xp.flip(vectors, axis=1)[:, :k]
+
+    def free_memory(self) -> int | None:
+        """Return the bytes that the device can still allocate, or None if it uses the host's."""
+        return None

@@ -1,0 +1,49 @@
+"""The host backend."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ._base import Array, Backend, Indices
+
+
+class NumpyBackend(Backend):
+    """Compute on the host, through NumPy's BLAS and LAPACK."""
+
+    wide = np.float64
+
+    def __init__(self) -> None:
+        super().__init__(np, "cpu")
+
+    def holds(self, A: Array) -> bool:
+        return isinstance(A, np.ndarray | np.generic)
+
+    def asarray(self, A: Array, dtype: Any = None) -> Array:
+        return np.asarray(A, dtype=dtype)
+
+    def take(self, A: Array, rows: Indices) -> Array:
+        # np.take would first copy all of an array that is not C-contiguous.
+        return np.ascontiguousarray(A[rows])
+
+    def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
+        if len(rows) == 1 or values[0].size > 4096:
+            for row, value in zip(rows, values, strict=True):  # in place, with no temporary
+                total[row] += value
+        else:
+            total[rows] += values
+
+    def triangular_factor(self, A: Array) -> Array:
+        return np.linalg.qr(A, mode="r")
+
+    def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
+        n = len(S)
+        # SciPy's BLAS has its own threads, which fight NumPy's: it pays only on large problems.
+        if n > 1000 and 4 * k < n:
+            values, vectors = scipy.linalg.eigh(S, subset_by_index=(n - k, n - 1))
+            if len(values) == k:  # LAPACK can return fewer from a tight cluster
+                return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
+        values, vectors = super().top_eigenpairs(S, k)
+        return values, np.ascontiguousarray(vectors)

@@ -1,0 +1,78 @@
+"""Which backend serves a request or an array, and how arrays pass between backends."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from ._base import Array, Backend
+from ._cupy import CupyBackend
+from ._numpy import NumpyBackend
+from ._torch import TorchBackend
+
+HOST = NumpyBackend()
+_BY_NAME = {"numpy": NumpyBackend, "cupy": CupyBackend, "torch": TorchBackend}
+
+
+def get_backend(backend: str | Backend = "auto", X: Any = None) -> Backend:
+    """Return the backend that an estimator's ``backend`` parameter selects.
+
+    Parameters
+    ----------
+    backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
+        ``"auto"`` is where ``X`` lives. A library that is named and missing is an ImportError.
+    X : array-like, optional
+        The input.
+
+    Returns
+    -------
+    Backend
+
+    Examples
+    --------
+    >>> from skdircol.backends import get_backend
+    >>> get_backend("auto", [[1.0, 2.0]])
+    NumpyBackend(numpy, device='cpu')
+    """
+    if isinstance(backend, Backend):
+        return backend
+    if not isinstance(backend, str) or backend not in ("auto", *_BY_NAME):
+        raise ValueError(
+            "backend must be 'auto', 'numpy', 'cupy', 'torch' or an instance of "
+            f"skdircol.backends.Backend; got {backend!r}."
+        )
+    home = backend_of(X)
+    if backend == "auto" or isinstance(home, _BY_NAME[backend]):
+        return home
+    named: Backend = _BY_NAME[backend]()
+    return named
+
+
+def backend_of(A: Any) -> Backend:
+    """Return the backend where ``A`` lives; lists, frames and sparse matrices are the host's."""
+    if isinstance(A, np.ndarray | np.generic):
+        return HOST
+    if array_api_compat.is_dask_array(A):
+        return backend_of(A._meta)
+    if array_api_compat.is_torch_array(A):
+        return TorchBackend(A.device)
+    if array_api_compat.is_cupy_array(A):
+        current = CupyBackend()
+        if A.device != current.device:
+            raise ValueError(
+                f"The array is on {A.device}, but {current.device} is current. "
+                "Make the call inside `with X.device:`."
+            )
+        return current
+    if hasattr(A, "__array_namespace__"):
+        return Backend(array_api_compat.array_namespace(A), array_api_compat.device(A))
+    return HOST
+
+
+def move(A: Array, backend: Backend, dtype: Any = None) -> Array:
+    """Return an array of any library as one of ``backend``."""
+    if not backend.holds(A):
+        A = backend_of(A).to_numpy(A)
+    return backend.asarray(A, dtype)
