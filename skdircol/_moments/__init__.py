@@ -1,0 +1,1 @@
+"""Records of moments that merge, and the blocked passes that fill them."""

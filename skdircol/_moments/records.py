@@ -1,0 +1,42 @@
+"""What all records share: they move between backends, and sums add."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, TypeVar
+
+import array_api_compat
+import numpy as np
+
+from ..backends._base import Backend
+from ..backends._select import move
+
+R = TypeVar("R")
+
+
+def moved(record: R, backend: Backend) -> R:
+    """Return a record, or a tuple of them, with its arrays on ``backend``.
+
+    Counts and labels are NumPy arrays of no floating dtype, and stay on the host.
+    """
+    value: Any = record
+    if isinstance(value, tuple):
+        value = tuple(moved(item, backend) for item in value)
+    elif isinstance(value, np.ndarray):
+        value = move(value, backend) if value.dtype.kind == "f" else value
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        changes = {
+            name: new
+            for name, old in vars(value).items()
+            if (new := moved(old, backend)) is not old
+        }
+        value = dataclasses.replace(value, **changes) if changes else value
+    elif not isinstance(value, np.generic) and array_api_compat.is_array_api_obj(value):
+        value = move(value, backend)
+    result: R = value
+    return result
+
+
+def added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Merge two tuples of sums."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))
