@@ -1,0 +1,1 @@
+"""Pure functions from moments to bounds and components."""

@@ -1,0 +1,81 @@
+"""Checks of scalar arguments, shared by the formulas and the estimators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backends._base import Array
+from ..backends._select import HOST, backend_of, move
+
+Shots: TypeAlias = float | Sequence[float] | NDArray[Any]
+
+
+def check_count(name: str, value: Any, minimum: int = 1, also: Collection[Any] = ()) -> None:
+    """Accept an integer of at least ``minimum``, or one of ``also``."""
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_integer and value >= minimum) and not _is_among(value, also):
+        _refuse(name, value, f"an integer of at least {minimum}", also)
+
+
+def check_size(
+    name: str, value: Any, *, positive: bool = False, also: Collection[Any] = ()
+) -> None:
+    """Accept a finite number that is not negative, or one of ``also``."""
+    valid = _is_number(value) and 0 <= value < math.inf and (value > 0 or not positive)
+    if not valid and not _is_among(value, also):
+        _refuse(name, value, f"a finite number {'above' if positive else 'of at least'} 0", also)
+
+
+def check_fraction(name: str, value: Any) -> None:
+    if not (_is_number(value) and 0 < value < 1):
+        _refuse(name, value, "a number strictly between 0 and 1", ())
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    if not _is_among(value, options):
+        _refuse(name, value, f"one of {', '.join(map(repr, options))}", ())
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        _refuse(name, value, "True or False", ())
+
+
+def check_n_ways(n_ways: Any, n_classes: int) -> int:
+    """Return the number of classes in a task; None is all of them."""
+    check_count("n_ways", n_ways, 2, also=[None])
+    if n_ways is not None and n_ways > n_classes:
+        raise ValueError(f"n_ways={n_ways} is more than the {n_classes} classes.")
+    return n_classes if n_ways is None else int(n_ways)
+
+
+def inverse_shots(n_shots: Shots, per_class: Array) -> Array:
+    """Return one over the shots of each class, as an array like ``per_class``."""
+    shots, n_classes = move(n_shots, HOST), per_class.shape[0]
+    if (
+        shots.dtype.kind not in "iuf"
+        or shots.shape not in ((), (n_classes,))
+        or not np.all((shots >= 1) & (shots == np.floor(shots)))
+    ):
+        wanted = f"a whole number of at least 1, math.inf, or one for each of {n_classes} classes"
+        _refuse("n_shots", n_shots, wanted, ())
+    return backend_of(per_class).asarray(np.ones(n_classes) / shots, per_class.dtype)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_among(value: Any, options: Collection[Any]) -> bool:
+    return (value is None or isinstance(value, str)) and value in options
+
+
+def _refuse(name: str, value: Any, wanted: str, also: Collection[Any]) -> None:
+    others = "".join(f" or {option!r}" for option in also)
+    raise ValueError(f"{name} must be {wanted}{others}; got {value!r}.")

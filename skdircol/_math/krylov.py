@@ -1,0 +1,65 @@
+"""The largest eigenpairs of a symmetric operator, in few passes over the data.
+
+SciPy's solvers take host arrays only, and ARPACK reads the data once for every vector.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..backends._base import Array, Backend
+
+_STEPS_PER_RESTART = 6
+
+
+def krylov_eigenpairs(
+    apply: Callable[[Array], Array],
+    backend: Backend,
+    size: int,
+    k: int,
+    rng: np.random.Generator,
+    *,
+    tolerance: float,
+    max_restarts: int,
+) -> tuple[Array, Array, bool]:
+    """Run block Lanczos with thick restarts, and tell whether it converged."""
+    xp = backend.xp
+    width = min(size, max(8, min(k + 4, 64), k // 4))
+    kept = min(size, k + width // 2)
+    most = min(size, kept + _STEPS_PER_RESTART * width)
+    basis, images, used = backend.zeros((size, most)), backend.zeros((size, most)), 0
+    block = backend.asarray(rng.standard_normal((size, width)))
+    for _ in range(max_restarts + 1):
+        while used < most and (used + width <= most or most == size):
+            block = _new_directions(
+                backend, block[:, : min(width, most - used)], basis[:, :used], rng
+            )
+            new = slice(used, used + block.shape[1])
+            basis[:, new], block = block, apply(block)
+            images[:, new], used = block, new.stop
+        known = basis[:, :used]
+        block = block - known @ (known.T @ block)
+        projected = known.T @ images[:, :used]
+        values, rotation = backend.top_eigenpairs((projected + projected.T) / 2, kept)
+        basis[:, :kept], images[:, :kept] = known @ rotation, images[:, :used] @ rotation
+        used = kept
+        residuals = xp.linalg.vector_norm(images[:, :k] - basis[:, :k] * values[:k], axis=0)
+        scale = float(xp.linalg.matrix_norm(projected))
+        converged = most == size or float(xp.max(residuals)) <= tolerance * scale
+        if converged:
+            break
+    return values[:k], xp.asarray(basis[:, :k], copy=True), converged
+
+
+def _new_directions(
+    backend: Backend, block: Array, known: Array, rng: np.random.Generator
+) -> Array:
+    """Orthonormalise a block against ``known``; a trace of noise refills what has run dry."""
+    xp = backend.xp
+    level = float(xp.finfo(block.dtype).eps) * float(xp.max(xp.abs(block))) or 1.0
+    block = block + level * backend.asarray(rng.standard_normal(tuple(block.shape)))
+    for _ in range(2):
+        block = xp.linalg.qr(block - known @ (known.T @ block))[0]
+    return block

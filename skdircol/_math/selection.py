@@ -1,0 +1,146 @@
+"""Choosing the truncation, the shrinkage and the number of components on held-out pairs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._moments.view_moments import ViewMoments
+from ..backends._base import Array
+from ..backends._select import HOST, move
+from .components import Spectrum, alignments
+
+SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
+# "Clearly above zero", in standard errors of the alignment of unrelated views.
+_CLEARLY = 3.0
+_N_GAPS = 3
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A training spectrum, and the held-out moments on its axes."""
+
+    spectrum: Spectrum
+    total: Array
+    shared: Array
+    null_variance: float
+
+    @classmethod
+    def of(cls, training: ViewMoments, held_out: ViewMoments, most: int, rounding: float) -> Fold:
+        spectrum = Spectrum.of(training, most, rounding)
+        total, shared = (
+            spectrum.axes.T @ (S @ spectrum.axes) for S in (held_out.total, held_out.shared)
+        )
+        return cls(
+            spectrum, total, shared, 2 * held_out.n_groups / (held_out.n_rows * held_out.n_links)
+        )
+
+    def alignments(self, truncation: int, ridge: float, k: int) -> NDArray[Any]:
+        """Return the training and held-out alignment of k components, padded with zeros."""
+        result = np.zeros((2, k))
+        if self.spectrum.rank:
+            _, filters = self.spectrum.solve(truncation, ridge, k)
+            s, found = filters.shape
+            result[0, :found] = move(self.spectrum.alignments(filters), HOST)
+            result[1, :found] = move(
+                alignments(filters, self.total[:s, :s], self.shared[:s, :s]), HOST
+            )
+        return result
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The settings chosen, and the report that estimators keep as ``selection_``."""
+
+    truncation: int
+    shrinkage: float
+    n_aligned: int
+    report: dict[str, Any]
+
+
+def candidate_truncations(variances: NDArray[Any], least: int) -> list[int]:
+    """Return ranks in a geometric series, and those after which the spectrum drops most."""
+    ranks, s = {len(variances)}, least
+    while s < len(variances) / (1.2 if s > 64 else 1):
+        ranks.add(s)
+        s = max(s + 1, round(s * (1.2 if s < 64 else 1.6)))
+    drops = variances[:-1] / variances[1:]
+    gaps = [
+        rank
+        for rank in (np.argsort(-drops) + 1).tolist()
+        if rank >= least and drops[rank - 1] > 1.25
+    ]
+    return sorted(ranks.union(gaps[:_N_GAPS]))
+
+
+def alignment_threshold(folds: list[Fold]) -> float:
+    """Return the mean held-out alignment that counts as clearly above zero."""
+    return _CLEARLY * math.sqrt(sum(fold.null_variance for fold in folds)) / len(folds)
+
+
+def choose(
+    folds: list[Fold],
+    truncations: list[int],
+    shrinkages: Iterable[float],
+    *,
+    unit: float,
+    k: int,
+    k_is_fixed: bool,
+) -> Choice:
+    """Take the smallest truncation whose score is within one standard error of the best.
+
+    ``unit`` is the ridge of shrinkage 1, and ``k`` the number of components or its cap.
+    """
+    threshold = alignment_threshold(folds)
+    tried: dict[tuple[int, float], NDArray[Any]] = {}
+
+    def scores(candidate: tuple[int, float]) -> NDArray[Any]:
+        if candidate not in tried:
+            s, shrinkage = candidate
+            tried[candidate] = np.stack(
+                [fold.alignments(s, shrinkage * unit, k) for fold in folds], 1
+            )
+        held_out = tried[candidate][1]
+        if k_is_fixed:
+            return np.asarray(held_out.mean(axis=1))
+        # Counting aligned components only keeps the noise of all the others out of the score.
+        return np.asarray((held_out[:, : max(n_aligned(held_out), 1)] - threshold).sum(axis=1))
+
+    def n_aligned(held_out: NDArray[Any]) -> int:
+        """Return the best cut, so that one unlucky component does not hide those after it."""
+        return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - threshold)])))
+
+    # The best ridge moves slowly with the rank, so climb to it from that of the rank before.
+    ladder, rung = list(shrinkages), 0
+    for s in truncations:
+        for step in (1, -1):
+            scores((s, ladder[rung]))
+            while 0 <= rung + step < len(ladder) and (
+                scores((s, ladder[rung + step])).mean() > scores((s, ladder[rung])).mean() + 1e-9
+            ):
+                rung += step
+
+    candidates = sorted(tried)
+    table = np.array([scores(candidate) for candidate in candidates])
+    means = table.mean(axis=1)
+    errors = (table - table[np.argmax(means)]).std(axis=1, ddof=1) / math.sqrt(len(folds))
+    close = np.flatnonzero(means >= means.max() - errors - 1e-9)
+    chosen = min(close, key=lambda i: (candidates[i][0], -round(means[i], 9)))
+    s, shrinkage = candidates[chosen]
+    training, held_out = tried[s, shrinkage].mean(axis=1)[:, :s]
+    report = {
+        "truncations": np.array([candidate[0] for candidate in candidates]),
+        "shrinkages": np.array([candidate[1] for candidate in candidates]),
+        "scores": means,
+        "std_errors": errors,
+        "chosen": int(chosen),
+        "training_alignment": training,
+        "held_out_alignment": held_out,
+        "threshold": threshold,
+    }
+    return Choice(s, shrinkage, n_aligned(tried[s, shrinkage][1]), report)

@@ -1,0 +1,51 @@
+"""Bases of subspaces, and the rule that fixes their signs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._moments.group_means import GroupMeans
+from ..backends._base import Array
+from ..backends._select import backend_of
+
+
+def fixed_signs(columns: Array) -> Array:
+    """Return, for each column, the sign that makes its largest entry positive.
+
+    The first entry within 0.1% of the largest decides, so rounding cannot break a tie.
+    """
+    xp = backend_of(columns).xp
+    sizes = xp.abs(columns)
+    near_top = xp.astype(sizes >= 0.999 * xp.max(sizes, axis=0), xp.int8)
+    leading = xp.take_along_axis(columns, xp.argmax(near_top, axis=0)[None, :], axis=0)[0, :]
+    return xp.where(leading < 0, -1.0, xp.ones_like(leading))
+
+
+def column_basis(A: Array, tolerance: float, floor: float = 0.0) -> Array:
+    """Return orthonormal columns for the singular values above ``tolerance`` of the largest."""
+    xp = backend_of(A).xp
+    left, values, _ = xp.linalg.svd(A, full_matrices=False)
+    return left[:, : int(xp.count_nonzero(values > tolerance * values[0] + floor))]
+
+
+def axis_basis(summary: GroupMeans, rounding: float) -> Array:
+    """Return orthonormal rows that span the differences of the means; one zero row if none."""
+    backend = backend_of(summary.means)
+    xp, means = backend.xp, backend.take(summary.means, np.flatnonzero(summary.counts))
+    floor = 8 * xp.finfo(means.dtype).eps * float(xp.linalg.vector_norm(means))
+    basis = column_basis(
+        (means - xp.mean(means, axis=0)).T, max(64 * rounding, 1e-10), float(floor)
+    )
+    basis = basis[:, : min(basis.shape[1], means.shape[0] - 1)]
+    if basis.shape[1] == 0:
+        return backend.zeros((1, means.shape[1]))
+    return (basis * fixed_signs(basis)).T
+
+
+def orthonormalised(columns: Array, inner: Array) -> Array:
+    """Apply Gram-Schmidt, in order, to columns whose inner products are ``inner``."""
+    backend = backend_of(columns)
+    xp = backend.xp
+    scales = xp.linalg.diagonal(inner) ** -0.5
+    factor = xp.linalg.cholesky(inner * scales[:, None] * scales[None, :])
+    return columns @ backend.asarray(xp.linalg.inv(factor).T * scales[:, None], columns.dtype)
