@@ -1,0 +1,131 @@
+"""PCA++: alignment under a hard uniformity constraint."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from .._input.pair_sources import Augment
+from .._input.seeds import Seed
+from .._math.arguments import check_count, check_flag, check_option, check_size
+from .._math.projection import Projection, Settings
+from .._moments.rows import Table
+from ..backends._base import Backend
+from .pair_base import PairEstimator
+
+
+class PCAPlusPlus(PairEstimator):
+    """Find what two views share, however strong their independent backgrounds.
+
+    The components are the largest solutions of ``S⁺v = ρ (S + ridge) v`` within the top axes of
+    the covariance S, where S⁺ is the covariance between views (Wu, Sun and Yang,
+    arXiv:2511.12278). ``truncation=s, shrinkage=0, pool_views=False`` is the published estimator.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        ``"auto"`` keeps those whose held-out alignment is clearly above zero; with pairs from
+        ``y``, at most one less than the classes. It is capped at the rank.
+    truncation : int, None or "auto", default="auto"
+        How many top axes of S to solve in; None is all of them.
+    shrinkage : float or "auto", default="auto"
+        The ridge, in units of ``tr(S)/d``.
+    pool_views : bool, default=True
+        Take S and the mean over both views, and not over X alone. Pairs from ``pair_ids`` or
+        ``y`` have no first view, and are always pooled.
+    scaling : {"auto", "whiten", "within", "orthonormal"}, default="auto"
+        ``"whiten"`` gives the training views an identity covariance. ``"within"`` gives unit
+        spread between the views of one thing, the ridge included. ``"orthonormal"`` gives
+        orthonormal components. ``"auto"`` is ``"within"`` for pairs from ``y``, else ``"whiten"``.
+    augment : callable, optional
+        ``augment(X, rng)`` returns another view of each row, given a copy of X as floats and a
+        `numpy.random.Generator`. It is called for each block of a Dask array.
+    solver : {"auto", "features", "samples", "iterative"}, default="auto"
+        Picked by shape by default.
+    backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
+        Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds ``augment`` and the iterative solver. The folds involve no chance.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components_, n_features)
+        The filters, which extract the signal. The largest entry of each is positive.
+    patterns_ : array of shape (n_components_, n_features)
+        The directions in which the signal appears.
+    eigenvalues_ : array of shape (n_components_,)
+        The ρ, falling. With no ridge they are the training alignments.
+    mean_ : array of shape (n_features,)
+    n_components_, truncation_ : int
+    shrinkage_ : float
+    pair_source_ : {"X_pos", "pair_ids", "augment", "y"}
+    solver_ : str
+    selection_ : Bunch or None
+        The held-out search, if there was one. For each candidate tried: ``truncations``,
+        ``shrinkages``, ``scores`` and the ``std_errors`` of their gaps to the best. ``chosen``
+        is the index of the one taken. For its components: ``training_alignment``,
+        ``held_out_alignment``, and the ``threshold`` of "clearly above zero".
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X has string column names.
+
+    Examples
+    --------
+    >>> from skdircol import PCAPlusPlus
+    >>> from skdircol.datasets import make_contrastive_factors
+    >>> from skdircol.metrics import subspace_distance
+    >>> data = make_contrastive_factors(random_state=0)
+    >>> model = PCAPlusPlus().fit(data.X, X_pos=data.X_pos)
+    >>> model.n_components_
+    5
+    >>> subspace_distance(model.components_, data.signal) < 0.15
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        truncation: int | str | None = "auto",
+        shrinkage: float | str = "auto",
+        pool_views: bool = True,
+        scaling: str = "auto",
+        augment: Augment | None = None,
+        solver: str = "auto",
+        backend: str | Backend = "auto",
+        random_state: Seed = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.truncation = truncation
+        self.shrinkage = shrinkage
+        self.pool_views = pool_views
+        self.scaling = scaling
+        self.augment = augment
+        self.solver = solver
+        self.backend = backend
+        self.random_state = random_state
+
+    def _settings(self, source: str) -> Settings:
+        k, truncation, shrinkage = self.n_components, self.truncation, self.shrinkage
+        check_count("truncation", truncation, also=[None, "auto"])
+        check_size("shrinkage", shrinkage, also=["auto"])
+        check_option("scaling", self.scaling, ["auto", "whiten", "within", "orthonormal"])
+        if not isinstance(k, str) and not isinstance(truncation, str | None) and truncation < k:
+            raise ValueError(f"truncation={truncation} is less than n_components={k}.")
+        default = "within" if source == "y" else "whiten"
+        return Settings(
+            k if isinstance(k, str) else int(k),
+            truncation if isinstance(truncation, str | None) else int(truncation),
+            shrinkage if isinstance(shrinkage, str) else float(shrinkage),
+            default if self.scaling == "auto" else self.scaling,
+            from_labels=source == "y",
+        )
+
+    def _pools_views(self) -> bool:
+        check_flag("pool_views", self.pool_views)
+        return bool(self.pool_views)
+
+    def _adopt(
+        self, fitted: Projection, table: Table, source: str, solver: str, warn: bool = True
+    ) -> Self:
+        self.truncation_, self.shrinkage_ = fitted.truncation, fitted.shrinkage
+        return super()._adopt(fitted, table, source, solver, warn)

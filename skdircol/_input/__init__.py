@@ -1,0 +1,1 @@
+"""Validation: from what users pass to what the passes read."""

@@ -1,0 +1,25 @@
+"""Measures of a representation's geometry."""
+
+from ._collapse import cdnv, directional_cdnv
+from ._compare import compare_representations, most_confusable_pairs
+from ._decomposition import VarianceDecomposition, variance_decomposition
+from ._interference import TaskInterference, task_interference
+from ._subspaces import subspace_distance
+from ._table import ResultTable
+from ._views import alignment, spectral_contrastive_loss, uniformity
+
+__all__ = [
+    "ResultTable",
+    "TaskInterference",
+    "VarianceDecomposition",
+    "alignment",
+    "cdnv",
+    "compare_representations",
+    "directional_cdnv",
+    "most_confusable_pairs",
+    "spectral_contrastive_loss",
+    "subspace_distance",
+    "task_interference",
+    "uniformity",
+    "variance_decomposition",
+]

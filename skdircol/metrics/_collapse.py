@@ -1,0 +1,93 @@
+"""CDNV and directional CDNV of labelled rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._input.labels import read_classes
+from .._input.matrix import read_matrix
+from .._math.arguments import check_flag
+from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._math.debias import debias_moments
+from .._moments.class_moments import (
+    ClassMoments,
+    ClassSpreads,
+    class_moments,
+    class_residuals,
+    class_spreads,
+)
+from .._moments.rows import Table, rounding_unit
+from ..backends._base import Backend, Indices
+
+
+def directional_cdnv(
+    X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto"
+) -> float:
+    """Return the variance along the decision axes over the squared gaps, averaged over pairs.
+
+    Lower means better few-shot transfer. Variance off the axes does not count.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    debias : bool, default=False
+        Correct for the optimism of a small sample. False is the published definition.
+    backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
+
+    Returns
+    -------
+    float
+        Infinite if two classes have one mean.
+
+    Examples
+    --------
+    >>> from skdircol.metrics import directional_cdnv
+    >>> X = [[-1, -9], [1, 9], [9, -9], [11, 9]]
+    >>> round(directional_cdnv(X, [0, 0, 1, 1]), 6)
+    0.01
+    """
+    return mean_over_pairs(pairwise_directional_cdnv(_spreads(X, y, debias, backend)))
+
+
+def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto") -> float:
+    """Return the class-distance-normalised variance ``(v_i + v_j) / d²``, averaged over pairs.
+
+    This is the definition in Luthra, Salunkhe and Galanti's paper. Their code reports half of it.
+
+    Parameters
+    ----------
+    X, y, debias, backend
+        As in `directional_cdnv`.
+
+    Returns
+    -------
+    float
+        Infinite if two classes have one mean.
+
+    Examples
+    --------
+    >>> from skdircol.metrics import cdnv
+    >>> X = [[-1, -9], [1, 9], [9, -9], [11, 9]]
+    >>> round(cdnv(X, [0, 0, 1, 1]), 6)
+    1.64
+    """
+    return mean_over_pairs(pairwise_cdnv(_spreads(X, y, debias, backend)))
+
+
+def labelled_moments(table: Table, codes: Indices, n_classes: int, *, debias: bool) -> ClassMoments:
+    """Return all moments of the classes."""
+    residuals, summary = class_residuals(table, codes, n_classes, bounds=True)
+    moments = class_moments(residuals, summary, rounding_unit(table))
+    return debias_moments(moments, summary.counts) if debias else moments
+
+
+def _spreads(X: Any, y: Any, debias: bool, backend: str | Backend) -> ClassSpreads:
+    check_flag("debias", debias)
+    table = read_matrix(X, backend)
+    classes, codes = read_classes(y, table.shape[0])
+    if debias:
+        return labelled_moments(table, codes, len(classes), debias=True)
+    return class_spreads(
+        *class_residuals(table, codes, len(classes), bounds=False), rounding_unit(table)
+    )

@@ -1,0 +1,195 @@
+"""Tables that rank representations, and pairs of classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._input.labels import read_classes
+from .._input.matrix import read_local_matrix
+from .._input.seeds import Seed, read_seed
+from .._math.arguments import Shots, check_count, check_flag
+from .._math.bounds import error_bound
+from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from ..backends._select import HOST, move
+from ..fewshot._measure import few_shot_error
+from ..fewshot._progress import tracked
+from ._collapse import labelled_moments
+from ._table import ResultTable
+
+
+def compare_representations(
+    representations: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
+    y: Any,
+    *,
+    n_shots: int = 5,
+    n_ways: int | None = 2,
+    method: str = "cantelli",
+    debias: bool = True,
+    n_episodes: int = 500,
+    random_state: Seed = 0,
+    progress: bool = False,
+) -> ResultTable:
+    """Compare encoders, layers or checkpoints on the same labelled rows.
+
+    Parameters
+    ----------
+    representations : dict, or iterable of (name, X)
+        One matrix for each name, with the same rows in the same order. A generator lets you hold
+        one at a time.
+    y : array-like of shape (n_samples,), or a dict or data frame of them
+        One labeling, or several by name, such as classes and superclasses.
+    n_shots : int, default=5
+    n_ways : int or None, default=2
+        The classes in a task, for the bound and the error; None is all of them.
+    method : str, default="cantelli"
+        See `skdircol.theory.pairwise_error_bound`.
+    debias : bool, default=True
+        Correct the moments for the optimism of a small sample, which favours wide
+        representations. False gives the published CDNVs.
+    n_episodes : int, default=500
+        Every representation is measured on the same episodes.
+    random_state : int, Generator, RandomState or None, default=0
+    progress : bool, default=False
+        Show a progress bar, with tqdm.
+
+    Returns
+    -------
+    ResultTable
+        One row for each representation and labeling, in the order given, with the columns
+        ``representation``, ``labeling``, ``directional_cdnv``, ``cdnv``, ``bound``, ``error`` and
+        ``std_error``. Lower is better in each.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol.metrics import compare_representations
+    >>> X, y = load_digits(return_X_y=True)
+    >>> table = compare_representations({"top half": X[:, :32], "whole": X}, y)
+    >>> table.sorted("directional_cdnv")["representation"]
+    ['whole', 'top half']
+    """
+    check_flag("debias", debias)
+    if hasattr(representations, "shape"):
+        raise ValueError("representations must be a dict of matrices by name, such as {'mine': X}.")
+    labelings = (
+        {name: y[name] for name in getattr(y, "columns", y)} if _has_several(y) else {"y": y}
+    )
+    named = representations.items() if isinstance(representations, Mapping) else representations
+    total = len(representations) if isinstance(representations, Mapping) else None
+    seed = (
+        random_state
+        if isinstance(random_state, int)
+        else int(read_seed(random_state).integers(2**63))
+    )
+    table = []
+    for name, X in tracked(named, total, "representations", progress):
+        rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
+        for labeling, labels in labelings.items():
+            classes, codes = read_classes(labels, rows.shape[0], name=str(labeling))
+            moments = labelled_moments(rows, codes, len(classes), debias=bool(debias))
+            measured = few_shot_error(
+                rows.data, labels, n_shots, n_ways=n_ways, n_episodes=n_episodes, random_state=seed
+            )
+            table.append(
+                {
+                    "representation": name,
+                    "labeling": labeling,
+                    "directional_cdnv": mean_over_pairs(pairwise_directional_cdnv(moments)),
+                    "cdnv": mean_over_pairs(pairwise_cdnv(moments)),
+                    "bound": error_bound(moments, n_shots, n_ways=n_ways, method=method),
+                    "error": measured.mean,
+                    "std_error": measured.std_error,
+                }
+            )
+    if not table:
+        raise ValueError("representations and y must each hold at least one entry.")
+    return ResultTable(table)
+
+
+def most_confusable_pairs(
+    estimator: Any,
+    n_pairs: int = 10,
+    *,
+    n_shots: Shots | None = None,
+    method: str | None = None,
+    class_names: Any = None,
+) -> ResultTable:
+    """List the pairs of classes with the highest bounds on their two-way error.
+
+    Parameters
+    ----------
+    estimator : NearestCentroidCertified or DirectionalCollapseScorer
+        Fitted, alone or at the end of a Pipeline.
+    n_pairs : int, default=10
+    n_shots, method
+        As in the estimator's ``pairwise_error_bound``.
+    class_names : sequence or dict, optional
+        Names to show for the labels: one for each of ``classes_``, or by label.
+
+    Returns
+    -------
+    ResultTable
+        Worst first, with the columns ``first``, ``second``, and the ``bound`` and
+        ``directional_cdnv``, each averaged over the two directions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skdircol import NearestCentroidCertified
+    >>> from skdircol.metrics import most_confusable_pairs
+    >>> iris = load_iris()
+    >>> classifier = NearestCentroidCertified().fit(iris.data, iris.target)
+    >>> most_confusable_pairs(classifier, 1, class_names=iris.target_names)
+    first       second      bound  directional_cdnv
+    versicolor  virginica  0.4285            0.1832
+    """
+    check_count("n_pairs", n_pairs)
+    estimator = bounding_step(estimator)
+    names = class_labels(estimator, class_names)
+    bounds = move(estimator.pairwise_error_bound(n_shots, method=method), HOST)
+    spreads = move(pairwise_directional_cdnv(estimator.moments_), HOST)
+    i, j = np.triu_indices(len(names), 1)
+    bounds, spreads = (bounds[i, j] + bounds[j, i]) / 2, (spreads[i, j] + spreads[j, i]) / 2
+    return ResultTable(
+        {
+            "first": names[i[pair]],
+            "second": names[j[pair]],
+            "bound": float(bounds[pair]),
+            "directional_cdnv": float(spreads[pair]),
+        }
+        for pair in np.lexsort((-spreads, -bounds))[:n_pairs]
+    )
+
+
+def bounding_step(estimator: Any) -> Any:
+    """Return the estimator that gives bounds, out of a Pipeline if it ends one."""
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    if not hasattr(estimator, "pairwise_error_bound"):
+        raise ValueError(
+            "estimator must be a NearestCentroidCertified or a DirectionalCollapseScorer; got "
+            f"{estimator!r}."
+        )
+    check_is_fitted(estimator)
+    return estimator
+
+
+def class_labels(estimator: Any, class_names: Any) -> list[Any]:
+    """Return what to show for each of a fitted estimator's classes."""
+    labels: list[Any] = estimator.classes_.tolist()
+    if class_names is None:
+        return labels
+    if isinstance(class_names, Mapping):
+        return [class_names.get(label, label) for label in labels]
+    if len(class_names) != len(labels):
+        raise ValueError(f"class_names has {len(class_names)} names for {len(labels)} classes.")
+    return list(np.asarray(class_names).tolist())
+
+
+def _has_several(y: Any) -> bool:
+    return isinstance(y, Mapping) or hasattr(y, "columns")

@@ -1,0 +1,147 @@
+"""Where the within-class variance lies: along the decision axis, or off it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.labels import named, read_classes
+from .._input.matrix import read_local_matrix
+from .._input.seeds import Seed, read_seed
+from .._math.arguments import check_count
+from .._moments.class_moments import squared_distances
+from .._moments.group_means import group_means
+from .._moments.residuals import Residuals
+from .._moments.rows import Rows, rounding_unit
+from ..backends._base import Array, Indices
+from ..backends._memory import require_memory
+from ..backends._select import HOST, move
+
+
+@dataclass(frozen=True)
+class VarianceDecomposition:
+    """A pair's pooled within-class variance, split up and averaged over pairs.
+
+    Attributes
+    ----------
+    along_axis : float
+        The variance along the decision axis.
+    top_orthogonal : dict of int to float
+        For each k, the variance in the top k directions orthogonal to the axis.
+    orthogonal : float
+        The variance in all orthogonal directions.
+    total : float
+        ``along_axis + orthogonal``.
+    pairs : list of tuple
+        The labels of the pairs that were averaged.
+    """
+
+    along_axis: float
+    top_orthogonal: dict[int, float]
+    orthogonal: float
+    total: float
+    pairs: list[tuple[Any, Any]]
+
+
+def variance_decomposition(
+    X: Any,
+    y: Any,
+    *,
+    top_k: Iterable[int] = (1, 10, 100),
+    n_pairs: int = 20,
+    random_state: Seed = 0,
+) -> VarianceDecomposition:
+    """Split the within-class variance of class pairs into the decision axis and the rest.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    top_k : sequence of int, default=(1, 10, 100)
+        Numbers of leading orthogonal directions to report.
+    n_pairs : int, default=20
+        Random pairs of classes to average; all pairs if there are no more than this.
+    random_state : int, Generator, RandomState or None, default=0
+
+    Returns
+    -------
+    VarianceDecomposition
+
+    Examples
+    --------
+    >>> from skdircol.metrics import variance_decomposition
+    >>> result = variance_decomposition([[-1, -9], [1, 9], [9, -9], [11, 9]], [0, 0, 1, 1])
+    >>> round(result.along_axis, 6), round(result.orthogonal, 6)
+    (1.0, 81.0)
+    """
+    top_k = list(top_k) if isinstance(top_k, Iterable) else [top_k]
+    for k in top_k:
+        check_count("Each of top_k", k)
+    check_count("n_pairs", n_pairs)
+    rows = read_local_matrix(X, "variance_decomposition")
+    classes, codes = read_classes(y, rows.shape[0])
+    rows.check_values()
+    pairs = _some_pairs(codes, n_pairs, read_seed(random_state))
+    parts = np.mean([_split(rows, codes, pair, classes[pair], top_k) for pair in pairs], axis=0)
+    total, along_axis, orthogonal, *tops = parts.tolist()
+    labels = [(first, second) for first, second in classes[pairs].tolist()]
+    return VarianceDecomposition(
+        along_axis, dict(zip(top_k, tops, strict=True)), orthogonal, total, labels
+    )
+
+
+def _some_pairs(codes: Indices, n_pairs: int, rng: np.random.Generator) -> Indices:
+    # Numbered by first appearance, so that the names of the labels do not matter.
+    by_appearance = np.argsort(np.unique(codes, return_index=True)[1])
+    starts = np.cumsum(np.arange(len(by_appearance)))
+    numbers = rng.choice(starts[-1], min(n_pairs, starts[-1]), replace=False)
+    later = np.searchsorted(starts, numbers, side="right")
+    pairs = by_appearance[np.stack([numbers - starts[later - 1], later], axis=1)]
+    return np.unique(np.sort(pairs, axis=1), axis=0)
+
+
+def _split(
+    rows: Rows, codes: Indices, pair: Indices, labels: NDArray[Any], top_k: list[int]
+) -> list[float]:
+    """Return the total, the variance along the axis and off it, and that in the top directions."""
+    members = np.flatnonzero(np.isin(codes, pair))
+    rows, sides = replace(rows, subset=members), (codes[members] == pair[1]).astype(np.intp)
+    backend, xp, (n, d) = rows.backend, rows.backend.xp, rows.shape
+    require_memory(
+        backend,
+        32.0 * d * min(n, d),
+        f"The covariance of {n:,} rows and {d:,} features",
+        "Pass fewer rows.",
+    )
+    summary = group_means(rows, sides, 2)
+    axis = summary.means[1, :] - summary.means[0, :]
+    axis = axis / (float(xp.linalg.vector_norm(axis)) or 1.0)
+    total, along = backend.zeros(()), backend.zeros(())
+    off_axis: list[Array] = []
+    for stack in Residuals(rows, sides, 2, summary.means).stacks():
+        residuals = backend.asarray(xp.reshape(stack.values, (-1, d)), backend.wide)
+        projections = residuals @ axis
+        total, along = total + xp.sum(residuals**2), along + projections @ projections
+        off = residuals - projections[:, None] * axis[None, :]
+        # The smaller of the two Gram matrices has the same spectrum.
+        off_axis = [sum(off_axis) + backend.gram(off)] if n > d else [*off_axis, off]
+    rows.require_finite(total)
+    if (
+        float(
+            squared_distances(summary, backend.zeros((2,)) + total / n, rounding_unit(rows))[0, 1]
+        )
+        == 0
+    ):
+        raise ValueError(
+            f"Classes {named(labels)} of y have one mean, so they have no decision axis."
+        )
+    scatter = off_axis[0] if n > d else backend.gram(xp.concat(off_axis).T)
+    spectrum = np.maximum(
+        move(backend.top_eigenpairs(scatter, min(max(top_k, default=1), n, d))[0], HOST), 0
+    )
+    sums = [total, along, xp.linalg.trace(scatter), *(spectrum[:k].sum() for k in top_k)]
+    return [float(value) / n for value in sums]

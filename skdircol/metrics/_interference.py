@@ -1,0 +1,166 @@
+"""The overlap between the decision axes of two labelings."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from .._input.labels import read_classes
+from .._input.matrix import read_matrix
+from .._math.interference import interference_bound
+from .._moments.class_moments import decision_points, squared_distances
+from .._moments.group_means import group_means
+from .._moments.records import added
+from .._moments.residuals import Residuals
+from .._moments.rows import Table, rounding_unit
+from ..backends._base import Array, Indices
+from ..backends._memory import require_memory
+from ..backends._select import HOST, move
+
+# Departures that are smaller than this, or that chance explains, get no warning.
+_NEGLIGIBLE = 0.01
+_SIGNIFICANCE = 0.001
+
+
+@dataclass(frozen=True)
+class TaskInterference:
+    """The result of `task_interference`.
+
+    Attributes
+    ----------
+    cosines : ndarray of shape (n_pairs1, n_pairs2)
+        The absolute cosine between each axis of ``y1`` and each of ``y2``; 0 if a pair has one
+        mean, and so no axis.
+    bounds : ndarray of shape (n_pairs1, n_pairs2)
+        Proposition 4.2's bound on each cosine, above 1 too.
+    pairs1, pairs2 : list of tuple
+        The labels of each axis, in `itertools.combinations` order of the sorted labels.
+    imbalance : float
+        The total variation distance between a labeling's shares and equal ones; the larger of two.
+    dependence : float
+        The total variation distance between the joint shares and the product of the margins.
+    applies : bool
+        Whether the labelings look balanced and independent. If ``imbalance`` and ``dependence``
+        are 0 the bound holds exactly for these rows; otherwise it is an estimate.
+    """
+
+    cosines: NDArray[Any]
+    bounds: NDArray[Any]
+    pairs1: list[tuple[Any, Any]]
+    pairs2: list[tuple[Any, Any]]
+    imbalance: float
+    dependence: float
+    applies: bool
+
+
+def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
+    """Return the cosines between two labelings' decision axes, and the bound on each.
+
+    If both labelings have a small directional CDNV, and they are balanced and independent, their
+    axes must be nearly orthogonal. A warning says when they are not.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+    y1, y2 : array-like of shape (n_samples,)
+
+    Returns
+    -------
+    TaskInterference
+
+    Examples
+    --------
+    >>> from skdircol.datasets import make_multitask_factors
+    >>> from skdircol.metrics import task_interference
+    >>> data = make_multitask_factors(random_state=0)
+    >>> result = task_interference(data.X, data.Y[:, 0], data.Y[:, 1])
+    >>> result.applies, bool(result.cosines[0, 0] <= result.bounds[0, 0] < 0.3)
+    (True, True)
+    """
+    table = read_matrix(X)
+    classes1, codes1 = read_classes(y1, table.shape[0], name="y1")
+    classes2, codes2 = read_classes(y2, table.shape[0], name="y2")
+    k1, k2 = len(classes1), len(classes2)
+    require_memory(
+        table.backend,
+        12.0 * (k1 * k2) ** 2 + 32.0 * (k1**3 + k2**3),
+        f"Comparing all axes of the {k1:,} classes in y1 with those of the {k2:,} in y2",
+        "Keep the rows of fewer classes.",
+    )
+    (means1, gaps1, variances1), (means2, gaps2, variances2) = (
+        _axes(table, codes1, k1),
+        _axes(table, codes2, k2),
+    )
+    inner = move(means1 @ means2.T, HOST)
+    (a, b), (c, d) = np.triu_indices(k1, 1), np.triu_indices(k2, 1)
+    inner = inner[b] - inner[a]
+    lengths = np.outer(gaps1, gaps2)
+    cosines = np.abs(inner[:, d] - inner[:, c]) / np.where(lengths > 0, lengths, np.inf)
+    if not lengths.all():
+        message = (
+            "Two classes have one mean and so no axis: its cosines are 0, its bounds infinite."
+        )
+        warnings.warn(message, UserWarning, stacklevel=2)
+    return TaskInterference(
+        np.minimum(cosines, 1.0),
+        interference_bound(gaps1, variances1, k1, gaps2, variances2, k2),
+        list(combinations(classes1.tolist(), 2)),
+        list(combinations(classes2.tolist(), 2)),
+        *_departures(np.bincount(codes1 * k2 + codes2, minlength=k1 * k2).reshape(k1, k2)),
+    )
+
+
+def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, NDArray[Any], NDArray[Any]]:
+    """Return the centred means, and each pair's gap and largest class variance along its axis."""
+    summary = group_means(table, codes, n_classes)
+    points, unit = decision_points(summary)
+    residuals = Residuals(table, codes, n_classes, summary.means)
+    norms, scatters = residuals.reduce(partial(_scatter_of_projections, points), added)
+    variances = norms / table.backend.asarray(1.0 * summary.counts)
+    i, j = np.triu_indices(n_classes, 1)
+    gaps = move(squared_distances(summary, variances, rounding_unit(table)), HOST)[i, j]
+    covariances = move(scatters, HOST) * unit**2 / summary.counts[:, None, None]
+    along = covariances[:, i, i] + covariances[:, j, j] - 2 * covariances[:, i, j]
+    return (
+        points * unit,
+        np.sqrt(gaps),
+        np.maximum(along.max(axis=0), 0) / np.where(gaps > 0, gaps, 1),
+    )
+
+
+def _scatter_of_projections(points: Array, residuals: Residuals) -> tuple[Array, ...]:
+    backend, n_classes = residuals.table.backend, residuals.n_groups
+    points = move(points, backend, backend.wide)
+    norms, scatters = backend.zeros((n_classes,)), backend.zeros((n_classes,) * 3)
+    for stack in residuals.stacks(row_width=n_classes, group_width=n_classes**2):
+        values = backend.asarray(stack.values, backend.wide)
+        projections = values @ points.T
+        backend.add_rows(norms, stack.groups, backend.xp.sum(values**2, axis=(1, 2)))
+        backend.add_rows(scatters, stack.groups, projections.mT @ projections)
+    residuals.rows.require_finite(norms)
+    return norms, scatters
+
+
+def _departures(counts: Indices) -> tuple[float, float, bool]:
+    first, second, n_rows = counts.sum(axis=1), counts.sum(axis=0), counts.sum()
+    imbalance = max(float(np.abs(m / n_rows - 1 / len(m)).sum() / 2) for m in (first, second))
+    dependence = float(np.abs(counts - np.outer(first, second) / n_rows).sum() / (2 * n_rows))
+    # Balanced and independent together mean that all cells are equally likely.
+    is_chance = stats.chisquare(counts.ravel()).pvalue > _SIGNIFICANCE and counts.all()
+    applies = bool(max(imbalance, dependence) < _NEGLIGIBLE or is_chance)
+    if not applies:
+        warnings.warn(
+            "The bound does not apply: it needs y1 and y2 to be balanced and independent. Their "
+            f"imbalance is {imbalance:.3f} and their dependence {dependence:.3f}. Keep equally "
+            "many rows for each combination of labels.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return imbalance, dependence, applies

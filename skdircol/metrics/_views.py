@@ -1,0 +1,114 @@
+"""The terms of the spectral contrastive loss (Wu, Sun and Yang, arXiv:2511.12278, equation 1)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._input.matrix import read_matrix
+from .._input.pair_sources import two_views
+from .._math.arguments import check_size
+from .._moments.dask_rows import DaskRows
+from .._moments.records import added
+from .._moments.rows import Rows
+from ..backends._base import Array
+from ..backends._memory import require_memory
+from ..backends._select import move
+
+
+def alignment(Z: Any, Z_pos: Any) -> float:
+    """Return the mean inner product between two views, ``E[zᵀz⁺]``. Greater is better.
+
+    Nothing is centred or normalised. For whitened views it is the sum of the correlations.
+
+    Parameters
+    ----------
+    Z, Z_pos : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skdircol.metrics import alignment
+    >>> alignment([[1, 0], [0, 1]], [[1, 0], [1, 0]])
+    0.5
+    """
+    first, second = two_views(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos")).tables
+    return first.reduce(_inner_products, float.__add__, second) / first.shape[0]
+
+
+def uniformity(Z: Any) -> float:
+    """Return ``‖E[z zᵀ] - I‖_F``. Lower is better, and whitened rows give 0.
+
+    Parameters
+    ----------
+    Z : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skdircol.metrics import uniformity
+    >>> uniformity([[1, 1], [1, -1]])
+    0.0
+    """
+    return _distance_to_identity(read_matrix(Z, name="Z"))
+
+
+def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
+    """Return ``-alignment(Z, Z_pos) + tau * uniformity``, the latter over both views.
+
+    Parameters
+    ----------
+    Z, Z_pos : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+    tau : float, default=1.0
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skdircol.metrics import spectral_contrastive_loss
+    >>> spectral_contrastive_loss([[1, 1], [1, -1]], [[1, 1], [1, -1]])
+    -2.0
+    """
+    check_size("tau", tau)
+    agreement = alignment(Z, Z_pos)
+    return (
+        tau * _distance_to_identity(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos"))
+        - agreement
+    )
+
+
+def _inner_products(first: Rows, second: Rows) -> float:
+    backend, slices = first.backend, first.slices(first.rows_per_block())
+    total = backend.zeros(())
+    for a, b in zip(first.blocks(slices), second.blocks(slices), strict=True):
+        total += backend.xp.sum(backend.asarray(a, backend.wide) * backend.asarray(b, backend.wide))
+    if not bool(backend.xp.isfinite(total)):
+        second.check_values()
+        first.require_finite(total)
+    return float(total)
+
+
+def _distance_to_identity(*tables: Rows | DaskRows) -> float:
+    backend, (n_rows, d) = tables[0].backend, tables[0].shape
+    require_memory(
+        backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
+    )
+    total = sum(move(table.reduce(_second_moments, added)[0], backend) for table in tables)
+    identity = backend.xp.eye(d, dtype=backend.wide, device=backend.device)
+    return float(backend.xp.linalg.matrix_norm(total / (n_rows * len(tables)) - identity))
+
+
+def _second_moments(rows: Rows) -> tuple[Array, ...]:
+    blocks = rows.blocks(rows.slices(rows.rows_per_block()))
+    total = sum(
+        rows.backend.gram(rows.backend.asarray(block, rows.backend.wide)) for block in blocks
+    )
+    rows.require_finite(total)
+    return (total,)
