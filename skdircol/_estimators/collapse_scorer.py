@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from .._input.labels import named, positions_in, read_labels, read_weights
 from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._math.subspaces import axis_basis
-from .._moments.axis_sums import axis_sums
+from .._moments.axis_sums import AxisSums
 from .._moments.class_moments import ClassSpreads, decision_points, squared_distances
 from .._moments.products import project
 from .._moments.records import moved
@@ -149,8 +150,8 @@ class DirectionalCollapseScorer(ClassEstimator):
             )
         summary = moved(self._state.summary, table.backend).select(seen)
         points, unit = decision_points(summary)
-        residuals = Residuals(table, codes, len(seen), summary.means)
-        _, squares = axis_sums(residuals, points, higher=False, weights=weights)
+        residuals = Residuals(table, codes, len(seen), summary.means, weights=weights)
+        _, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
         sizes = np.bincount(codes, weights, minlength=len(seen))
         divisors = table.backend.asarray(np.where(sizes > 0, sizes, 1.0))
         variances = table.backend.take(move(self.moments_.variances, table.backend), seen)

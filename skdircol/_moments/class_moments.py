@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..backends._base import Array, Backend, Indices
 from ..backends._memory import require_memory
 from ..backends._select import backend_of
-from .axis_sums import axis_sums
+from .axis_sums import AxisSums
 from .cross_traces import scatter_products
 from .group_means import GroupMeans, group_means
 from .residuals import Residuals
@@ -113,13 +114,16 @@ def squared_distances(summary: GroupMeans, variances: Array, rounding: float) ->
 def class_spreads(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassSpreads:
     """Return the second moments of the rows as they are (divisor n)."""
     points, unit = decision_points(summary)
-    return _spreads(summary, unit, rounding, *axis_sums(residuals, points, higher=False))
+    return _spreads(
+        summary, unit, rounding, *residuals.sum(partial(AxisSums, points=points, higher=False))
+    )
 
 
 def class_moments(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassMoments:
     """Return all moments of the rows as they are (divisor n)."""
     xp, (points, unit) = residuals.table.backend.xp, decision_points(summary)
-    norms, squares, norms4, mixed, cubes, quartics = axis_sums(residuals, points, higher=True)
+    along_axes = partial(AxisSums, points=points, higher=True)
+    traces, norms, squares, norms4, mixed, cubes, quartics = scatter_products(residuals, along_axes)
     spreads, counts = _spreads(summary, unit, rounding, norms, squares), _divisors(summary)
     skewness = kurtosis = None
     if residuals.squared_norms is None:  # a sketch does not keep these
@@ -130,7 +134,7 @@ def class_moments(residuals: Residuals, summary: GroupMeans, rounding: float) ->
     del squares, cubes, quartics
     return ClassMoments(
         **vars(spreads),
-        cross_traces=scatter_products(residuals) / (counts[:, None] * counts[None, :]),
+        cross_traces=traces / (counts[:, None] * counts[None, :]),
         third_moments=xp.where(spreads.squared_distances > 0, mixed * unit / counts[:, None], 0.0),
         fourth_moments=norms4 / counts,
         axis_skewness=skewness,

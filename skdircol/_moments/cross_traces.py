@@ -10,47 +10,53 @@ import numpy as np
 
 from ..backends._base import Array, Backend
 from ..backends._memory import memory_limit
-from .records import added
-from .residuals import Residuals
+from .residuals import Residuals, StartSums
 from .rows import TOO_LARGE, Rows
 from .stacks import Stack
 
-_TILE = 256
+_TILE = 192
 _PASS_BYTES = 2**30
 # A pass over Dask blocks holds one such state for each running task.
 _DASK_PASS_BYTES = 2**27
 _Tile = tuple[slice, slice]
 
 
-def scatter_products(residuals: Residuals) -> Array:
-    """Return ``tr(S_i S_j)`` for the scatter matrices S, by the cheaper of two routes."""
+def scatter_products(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
+    """Return ``tr(S_i S_j)`` for the scatter matrices S, and then the totals of ``alongside``.
+
+    Those sums ride on the first pass, which saves reading the rows once more.
+    """
     table, n_classes = residuals.table, residuals.n_groups
     n_rows, n_features = table.shape
     by_rows = n_rows**2 * (n_features + 200)
     by_features = n_features**2 * (n_rows + n_classes**2 / 2 + 50 * n_classes)
-    route = (
-        _through_rows if isinstance(table, Rows) and by_rows < by_features else _through_features
-    )
     with np.errstate(all="ignore"):
-        products = route(residuals)
+        if isinstance(table, Rows) and by_rows < by_features:
+            others = list(residuals.sum(alongside))
+            products = _through_rows(residuals)
+        else:
+            products, *others = _through_features(residuals, alongside)
     if not bool(table.backend.xp.all(table.backend.xp.isfinite(products))):
         raise ValueError(f"Input X contains {TOO_LARGE}.")
-    return products
+    return products, *others
 
 
-def _through_features(residuals: Residuals) -> Array:
+def _through_features(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
     """Take inner products of the scatters, by tiles of one triangle, as many as fit per pass."""
     table, backend = residuals.table, residuals.table.backend
     budget = _PASS_BYTES if isinstance(table, Rows) else _DASK_PASS_BYTES
     budget = int(min(budget, memory_limit(backend) / 4))
     values_per_class = max(1, budget // ((4 if table.is_single else 8) * residuals.n_groups))
     total = backend.zeros((residuals.n_groups,) * 2)
+    others: list[Array] = []
     for tiles in _passes(table.shape[1], values_per_class):
-        scatters = list(residuals.reduce(partial(_fill_tiles, tiles), added))
+        riders = [] if others else [alongside]
+        results = list(residuals.sum(partial(_TileSums, tiles=tiles), *riders))
         for first, second in tiles:
-            products = backend.asarray(backend.gram(scatters.pop(0).T), backend.wide)
+            products = backend.asarray(backend.gram(results.pop(0).T), backend.wide)
             total += products if first == second else 2 * products
-    return total
+        others += results
+    return total, *others
 
 
 def _passes(n_features: int, values_per_class: int) -> Iterator[list[_Tile]]:
@@ -61,17 +67,27 @@ def _passes(n_features: int, values_per_class: int) -> Iterator[list[_Tile]]:
     return (tiles[start : start + step] for start in range(0, len(tiles), step))
 
 
-def _fill_tiles(tiles: list[_Tile], residuals: Residuals) -> tuple[Array, ...]:
-    backend, xp = residuals.table.backend, residuals.table.backend.xp
-    areas = [(a.stop - a.start) * (b.stop - b.start) for a, b in tiles]
-    scatters = tuple(
-        backend.zeros((residuals.n_groups, area), residuals.rows.dtype) for area in areas
-    )
-    for stack in residuals.stacks(group_width=max(areas)):
-        for (first, second), area, scatter in zip(tiles, areas, scatters, strict=True):
-            product = stack.values[:, :, first].mT @ stack.values[:, :, second]
-            backend.add_rows(scatter, stack.groups, xp.reshape(product, (-1, area)))
-    return scatters
+class _TileSums:
+    """Some tiles of each class's scatter matrix."""
+
+    def __init__(self, residuals: Residuals, *, tiles: list[_Tile]) -> None:
+        self.backend, self.tiles = residuals.table.backend, tiles
+        shapes = [(residuals.n_groups, a.stop - a.start, b.stop - b.start) for a, b in tiles]
+        self.row_width, self.group_width = 0, max(a * b for _, a, b in shapes)
+        self.scatters = [self.backend.zeros(shape, residuals.rows.dtype) for shape in shapes]
+        self.is_begun = np.zeros(residuals.n_groups, bool)
+
+    def add(self, stack: Stack) -> None:
+        for (first, second), scatter in zip(self.tiles, self.scatters, strict=True):
+            left, right = stack.values[:, :, first], stack.values[:, :, second]
+            if self.is_begun[stack.groups[0]]:
+                self.backend.add_rows(scatter, stack.groups, left.mT @ right)
+            else:
+                self.backend.set_products(scatter, stack.groups, left, right)
+        self.is_begun[stack.groups] = True
+
+    def totals(self) -> tuple[Array, ...]:
+        return tuple(self.backend.xp.reshape(S, (S.shape[0], -1)) for S in self.scatters)
 
 
 def _through_rows(residuals: Residuals) -> Array:

@@ -107,6 +107,10 @@ class Backend:
         for position, row in enumerate(rows.tolist()):
             total[row, ...] += values[position, ...]
 
+    def set_products(self, total: Array, rows: Indices, A: Array, B: Array) -> None:
+        """Put the batched products ``A.mT @ B`` in ``total[rows]``, which holds zeros."""
+        self.add_rows(total, rows, A.mT @ B)
+
     def gram(self, A: Array) -> Array:
         """Return ``A.T @ A``, with both triangles filled."""
         return A.T @ A

@@ -25,7 +25,9 @@ class NumpyBackend(Backend):
         return np.asarray(A, dtype=dtype)
 
     def take(self, A: Array, rows: Indices) -> Array:
-        # np.take would first copy all of an array that is not C-contiguous.
+        # np.take is faster, but would first copy all of an array that is not in C order.
+        if A.flags.c_contiguous and A.flags.aligned:
+            return A.take(rows, axis=0)
         return np.ascontiguousarray(A[rows])
 
     def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
@@ -34,6 +36,13 @@ class NumpyBackend(Backend):
                 total[row] += value
         else:
             total[rows] += values
+
+    def set_products(self, total: Array, rows: Indices, A: Array, B: Array) -> None:
+        if A.shape[2] * B.shape[2] <= 4096:
+            total[rows] = A.mT @ B
+            return
+        for row, a, b in zip(rows, A, B, strict=True):
+            np.matmul(a.T, b, out=total[row])
 
     def triangular_factor(self, A: Array) -> Array:
         return np.linalg.qr(A, mode="r")
