@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._math.components import ALIGNMENT_ONLY, numerical_rank
+from .._math.components import ALIGNMENT_ONLY, numerical_rank, patterns_of
 from .._math.krylov import krylov_eigenpairs
 from .._math.projection import Projection, Settings, fit_projection
 from .._math.subspaces import orthonormalised
@@ -105,7 +106,15 @@ def fit_in_subspace(
     fitted = fit_projection(
         pairs.on(reduced).folded(n_folds), settings, rounding, total_variance / d
     )
-    return None if fitted is None else fitted.in_basis(views.mean, basis)
+    if fitted is None:
+        return None
+    fitted = fitted.in_basis(views.mean, basis)
+    if solver == "samples":
+        return fitted
+    # S may carry these filters out of the basis.
+    return replace(
+        fitted, patterns=patterns_of(fitted.filters, views.covariance_times(fitted.filters))
+    )
 
 
 def _sample_basis(views: StackedViews, width: int, rounding: float) -> tuple[Array, float]:

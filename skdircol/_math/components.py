@@ -79,11 +79,9 @@ def scaled(filters: Array, eigenvalues: Array, variances: Array, scaling: str) -
     return orthonormalised(filters, filters.T @ images)
 
 
-def patterns_of(filters: Array, variances: Array) -> Array:
-    """Return the least-squares map from components back to the axes: ``S V (VᵀS V)⁻¹``."""
-    xp = backend_of(filters).xp
-    images = variances[:, None] * filters
-    return xp.linalg.solve(filters.T @ images, images.T).T
+def patterns_of(filters: Array, images: Array) -> Array:
+    """Return the least-squares map back from components, ``S V (VᵀS V)⁻¹``, given ``S V``."""
+    return backend_of(filters).xp.linalg.solve(filters.T @ images, images.T).T
 
 
 def alignments(filters: Array, total: Array, shared: Array) -> Array:

@@ -110,7 +110,7 @@ def fit_projection(
     return Projection(
         whole.mean,
         axes @ filters,
-        axes @ patterns_of(filters, variances),
+        axes @ patterns_of(filters, variances[:, None] * filters),
         eigenvalues,
         choice.truncation,
         choice.shrinkage,

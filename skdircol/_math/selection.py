@@ -19,6 +19,7 @@ SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 # "Clearly above zero", in standard errors of the alignment of unrelated views.
 _CLEARLY = 3.0
 _N_GAPS = 3
+_LARGEST_CHEAP_RANK = 200
 
 
 @dataclass(frozen=True)
@@ -115,15 +116,16 @@ def choose(
         """Return the best cut, so that one unlucky component does not hide those after it."""
         return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - threshold)])))
 
-    # The best ridge moves slowly with the rank, so climb to it from that of the rank before.
     ladder, rung = list(shrinkages), 0
     for s in truncations:
-        for step in (1, -1):
-            scores((s, ladder[rung]))
-            while 0 <= rung + step < len(ladder) and (
-                scores((s, ladder[rung + step])).mean() > scores((s, ladder[rung])).mean() + 1e-9
-            ):
-                rung += step
+        # Large ranks are dear, so there the search climbs from no ridge or the last rank's best.
+        rungs = set(range(len(ladder))) if s <= _LARGEST_CHEAP_RANK else {0, rung}
+        while True:
+            rung = max(sorted(rungs), key=lambda i: round(scores((s, ladder[i])).mean(), 9))
+            neighbours = {max(rung - 1, 0), min(rung + 1, len(ladder) - 1)}
+            if neighbours <= rungs:
+                break
+            rungs |= neighbours
 
     candidates = sorted(tried)
     table = np.array([scores(candidate) for candidate in candidates])

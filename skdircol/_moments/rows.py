@@ -115,7 +115,8 @@ class Rows:
             )
 
     def sample(self, n_rows: int) -> NDArray[Any]:
-        """Return at most so many evenly spaced rows, on the host."""
+        """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""
+        n_rows = max(2, min(n_rows, HOST.block_size // self.shape[1]))
         chosen = np.arange(0, self.shape[0], -(-self.shape[0] // n_rows))
         return self._on_host(self._read(chosen))
 

@@ -1,0 +1,35 @@
+"""Settings for the tests and for the examples in docstrings and docs."""
+
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=25, derandomize=True, **common)
+settings.register_profile("long", max_examples=1000, **common)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the backend tests on CuPy too")
+
+
+def pytest_configure(config):
+    if config.getoption("--gpu"):
+        try:
+            import cupy
+
+            cupy.zeros(1).get()
+        except Exception as error:
+            raise pytest.UsageError(f"--gpu needs CuPy and a working GPU: {error}") from error
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

@@ -1,0 +1,154 @@
+import importlib.util
+import pickle
+
+import array_api_strict
+import numpy as np
+import pytest
+import scipy.sparse
+from outcomes import assert_same, every_job, make, outcome, readings, targets
+from sklearn.base import clone
+
+from skdircol import NearestCentroidCertified, PCAPlusPlus
+from skdircol.backends import Backend
+
+
+@every_job
+def test_device_input_stays_on_the_device(job, backend, labelled, small_blocks):
+    X, y = labelled
+    assert_same(outcome(job, X, y, backend.asarray), outcome(job, X, y))
+    fitted = make(job).fit(backend.asarray(X), **targets(job, X, y, backend.asarray))
+    arrays = [
+        value
+        for name, value in vars(fitted).items()
+        if hasattr(value, "shape") and name != "classes_"
+    ]
+    assert len(arrays) >= 2
+    assert all(map(backend.holds, [*arrays, fitted.transform(backend.asarray(X))]))
+
+
+@every_job
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_host_input_is_streamed_and_gives_numpy(job, backend, labelled, small_blocks, convert):
+    X, y = labelled
+    assert_same(outcome(job, X, y, convert, backend=backend), outcome(job, X, y))
+    arguments = targets(job, X, y, convert)
+    fitted = (
+        make(job, backend=backend).fit(convert(X), **arguments).partial_fit(convert(X), **arguments)
+    )
+    assert isinstance(fitted.transform(X), np.ndarray)
+    stored = pickle.dumps(fitted.set_params(backend="auto"))
+    assert not any(library in stored for library in (b"array_api_strict", b"torch", b"cupy"))
+
+
+@every_job
+def test_fitted_arrays_follow_the_input(job, backend, labelled):
+    X, y = labelled
+    fitted = make(job).fit(backend.asarray(X), **targets(job, X, y, backend.asarray))
+    assert isinstance(fitted.transform(X), np.ndarray)
+    assert_same(readings(fitted, X, targets(job, X, y)), outcome(job, X, y))
+
+
+@every_job
+def test_a_device_without_float64(job, labelled):
+    devices = [
+        d for d in array_api_strict.__array_namespace_info__().devices() if "no_float64" in repr(d)
+    ]
+    if not devices:
+        pytest.skip("this array-api-strict has no such device")
+    X, y = labelled
+    assert_same(
+        outcome(job, X, y, Backend(array_api_strict, devices[0]).asarray), outcome(job, X, y), 1e-3
+    )
+
+
+class CountingBackend(Backend):
+    """A user's own backend: the strict device, with a product of its own and counters."""
+
+    block_size = 70
+
+    def __init__(self):
+        super().__init__(array_api_strict, array_api_strict.Device("device1"))
+        self.grams = self.largest_block = 0
+
+    def gram(self, A):
+        self.grams += 1
+        return self.xp.tensordot(A, A, axes=([0], [0]))
+
+    def stream(self, blocks):
+        for block in blocks:
+            self.largest_block = max(self.largest_block, block.size)
+            yield self.asarray(block)
+
+
+@every_job
+def test_a_users_own_backend(job, labelled):
+    own = CountingBackend()
+    assert_same(outcome(job, *labelled, backend=own), outcome(job, *labelled))
+    assert own.grams > 0
+    assert 0 < own.largest_block <= 3 * own.block_size
+    assert isinstance(clone(make(job, backend=own)).backend, CountingBackend)
+
+
+@pytest.mark.parametrize("job", ["classifier", "pca++ X_pos", "pca++ y"])
+def test_the_host_does_not_wait_on_the_device_for_each_block(job, labelled, monkeypatch):
+    def count_waits(repeats):
+        waits = []
+        with monkeypatch.context() as patch:
+            kind = type(array_api_strict.zeros(1))
+            for owner, name in [
+                (kind, "__bool__"),
+                (kind, "__float__"),
+                (kind, "__int__"),
+                (Backend, "to_numpy"),
+            ]:
+                patch.setattr(
+                    owner, name, lambda *a, f=getattr(owner, name): waits.append(1) or f(*a)
+                )
+            X, y = np.tile(labelled[0], (repeats, 1)), np.tile(labelled[1], repeats)
+            fitted = make(job, backend=CountingBackend())
+            if job != "classifier":
+                fitted.set_params(n_components=2, truncation=4, shrinkage=0)
+            fitted.fit(X, **targets(job, X, y))
+        return len(waits)
+
+    assert 0 < count_waits(1) == count_waits(4)
+
+
+@pytest.mark.skipif(importlib.util.find_spec("cupy") is not None, reason="CuPy is installed")
+def test_a_missing_backend_is_an_error(labelled):
+    with pytest.raises(ImportError, match="pip install cupy-cuda12x"):
+        NearestCentroidCertified(backend="cupy").fit(*labelled)
+
+
+def test_string_labels_come_back_on_the_host(backend, labelled):
+    X, y = backend.asarray(labelled[0]), labelled[1].astype(str)
+    assert NearestCentroidCertified().fit(X, y).predict(X).dtype == y.dtype
+
+
+@every_job
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "int32"])
+def test_torch_tensors(job, labelled, dtype):
+    torch = pytest.importorskip("torch")
+    X, y = np.round(8 * labelled[0]), labelled[1]
+
+    def convert(X):
+        return torch.tensor(X, dtype=getattr(torch, dtype), requires_grad="float" in dtype)
+
+    assert_same(outcome(job, X, y, convert), outcome(job, X, y), 1e-4)
+    Z = (
+        make(job, backend="torch")
+        .fit(convert(X), **targets(job, X, y, convert))
+        .transform(convert(X))
+    )
+    assert (Z.dtype, Z.requires_grad) == (
+        torch.float64 if dtype == "int32" else torch.float32,
+        False,
+    )
+
+
+def test_augment_gets_the_inputs_own_kind_of_array(backend, views):
+    def second_view(X, rng):
+        assert backend.holds(X)
+        return backend.asarray(views.X_pos)
+
+    assert PCAPlusPlus(augment=second_view).fit(backend.asarray(views.X)).n_components_ == 2

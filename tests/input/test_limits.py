@@ -1,0 +1,81 @@
+"""A job that cannot fit is refused before it allocates."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
+from skdircol.metrics import cdnv, task_interference
+
+TALL, IDS = np.zeros((200_000, 2)), np.arange(200_000)
+WIDE = scipy.sparse.eye_array(100_000, 300_000, format="csr")
+REFUSED = {
+    "classifier": (
+        lambda: NearestCentroidCertified().fit(TALL, IDS),
+        "200,000 classes.*row ids.*bound=None",
+    ),
+    "batch": (lambda: NearestCentroidCertified().partial_fit(TALL, IDS), "row ids"),
+    "scorer": (lambda: DirectionalCollapseScorer().fit(TALL, IDS), "row ids"),
+    "metric": (lambda: cdnv(TALL, IDS), "row ids"),
+    "interference": (lambda: task_interference(TALL, IDS % 3000, IDS % 2999), "fewer classes"),
+    "covariances": (
+        lambda: PCAPlusPlus().partial_fit(WIDE, X_pos=WIDE),
+        "300,000 x 300,000.*solver='auto'",
+    ),
+    "untruncated": (
+        lambda: PCAPlusPlus(truncation=None).fit(WIDE, X_pos=WIDE),
+        "smaller truncation",
+    ),
+    "sketch": (lambda: NearestCentroidCertified().partial_fit(WIDE, IDS[:100_000] % 2), "Call fit"),
+}
+
+
+@pytest.mark.parametrize("job", REFUSED)
+def test_refused_at_once(job, monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "64")
+    call, message = REFUSED[job]
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=f"(?=.*would need about [0-9,.]+ GB).*{message}"):
+        call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
+
+
+def test_the_way_out_works():
+    X = np.random.default_rng(0).normal(size=(200_000, 2))
+    assert NearestCentroidCertified(bound=None).fit(X, IDS).predict(X[:20]).tolist() == list(
+        range(20)
+    )
+
+
+def test_five_thousand_classes():
+    rng, y = np.random.default_rng(0), np.arange(20_000) % 5000
+    X = (rng.normal(size=(5000, 8))[y] + 0.02 * rng.normal(size=(len(y), 8))).astype(np.float32)
+    assert 0 < NearestCentroidCertified().fit(X, y).error_bound(5, n_ways=2) < 0.001
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is read on Linux only")
+def test_under_a_memory_cap():
+    code = """
+import resource, numpy as np, skdircol
+X = np.random.default_rng(0).normal(size=(16_000, 4))
+X.T @ X
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 10**9,) * 2)
+print(skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 2000).error_bound())
+skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 4000)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "1.0\n"
+    assert "ValueError: The pairwise moments of the 4,000 classes in y would need" in result.stderr
+
+
+def test_a_bad_limit(monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "lots")
+    with pytest.raises(ValueError, match="SKDIRCOL_MEMORY_LIMIT must be a positive number"):
+        cdnv(TALL, IDS)

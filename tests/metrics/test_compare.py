@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
+from skdircol.fewshot import few_shot_error
+from skdircol.metrics import compare_representations, most_confusable_pairs
+
+
+@pytest.mark.parametrize("several", [dict, pd.DataFrame])
+def test_the_table_holds_what_the_functions_give(labelled, several):
+    X, y = labelled
+    representations, labelings = {"all": X, "some": X[:, :3]}, {"fine": y, "coarse": y // 2}
+    table = compare_representations(
+        iter(representations.items()), several(labelings), n_shots=3, n_episodes=40
+    )
+    assert table["representation"] == ["all", "all", "some", "some"]
+    for row in table:
+        data = representations[row["representation"]], labelings[row["labeling"]]
+        scorer = DirectionalCollapseScorer(debias=True).fit(*data)
+        assert [row["directional_cdnv"], row["cdnv"], row["bound"], row["error"]] == pytest.approx(
+            [
+                scorer.directional_cdnv_,
+                scorer.cdnv_,
+                scorer.error_bound(3, n_ways=2),
+                few_shot_error(*data, 3, n_ways=2, n_episodes=40).mean,
+            ]
+        )
+    assert pd.DataFrame(table).shape == (4, 7)
+    assert table.sorted("bound")["bound"] == sorted(table["bound"])
+
+
+def test_bad_representations(labelled):
+    X, y = labelled
+    for representations, message in [
+        (X, "must be a dict"),
+        ({}, "at least one"),
+        ({"bad": X * np.nan}, r"\['bad'\] contains NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            compare_representations(representations, y)
+
+
+def test_most_confusable_pairs():
+    y = np.arange(400) % 4
+    X = np.array([0.0, 10, 11, 4])[y, None] + 0.3 * np.random.default_rng(0).normal(size=(400, 1))
+    fitted = make_pipeline("passthrough", NearestCentroidCertified()).fit(X, y)
+    table = most_confusable_pairs(fitted, 2, n_shots=5, class_names=list("abcd"))
+    assert list(zip(table["first"], table["second"], strict=True)) == [("b", "c"), ("a", "d")]
+    bounds = fitted[-1].pairwise_error_bound(5)
+    assert table[0]["bound"] == pytest.approx((bounds[1, 2] + bounds[2, 1]) / 2)
+    assert most_confusable_pairs(fitted, class_names={1: "one"})[0]["first"] == "one"
+    with pytest.raises(ValueError, match="2 names for 4 classes"):
+        most_confusable_pairs(fitted, class_names=["a", "b"])

@@ -1,0 +1,64 @@
+"""One job for each estimator, and all that a user can read from it, for comparing two inputs."""
+
+import numpy as np
+import pytest
+
+from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
+from skdircol.backends import get_backend
+
+JOBS = {
+    "classifier": (NearestCentroidCertified, {}, "y"),
+    "scorer": (DirectionalCollapseScorer, {}, "y"),
+    "pca++ y": (PCAPlusPlus, {}, "y"),
+    "pca++ X_pos": (PCAPlusPlus, {}, "X_pos"),
+    "pca++ pair_ids": (PCAPlusPlus, {"n_components": 2}, "pair_ids"),
+    "pca+ X_pos": (PCAPlus, {"n_components": 2}, "X_pos"),
+}
+every_job = pytest.mark.parametrize("job", JOBS)
+jobs_with_labels = pytest.mark.parametrize("job", [job for job in JOBS if JOBS[job][2] == "y"])
+
+
+def host(A):
+    A = A.compute() if hasattr(A, "compute") else A
+    return get_backend("auto", A).to_numpy(A)
+
+
+def make(job, **parameters):
+    kind, defaults, _ = JOBS[job]
+    return kind(**defaults, **parameters)
+
+
+def targets(job, X, y, convert=lambda X: X):
+    """Return the arguments that go with X: labels, ids, or another row of each row's class."""
+    order = np.argsort(y, kind="stable")
+    partner, ids = np.empty((2, len(y)), int)
+    partner[order], ids[order] = np.roll(order, 1), np.arange(len(y)) // 3
+    source = JOBS[job][2]
+    return {source: convert(X[partner]) if source == "X_pos" else {"y": y, "pair_ids": ids}[source]}
+
+
+def readings(estimator, X, arguments):
+    result = {"transform": host(estimator.transform(X)), "score": estimator.score(X, **arguments)}
+    if hasattr(estimator, "error_bound"):
+        result["bounds"] = host(estimator.pairwise_error_bound(5))
+    else:
+        result["eigenvalues"] = host(estimator.eigenvalues_)
+        result["restored"] = host(estimator.inverse_transform(estimator.transform(X)))
+    if hasattr(estimator, "predict"):
+        result["decision"] = host(estimator.decision_function(X))
+        result["predict"] = np.searchsorted(estimator.classes_, host(estimator.predict(X)))
+    return result
+
+
+def outcome(job, X, y, convert=lambda X: X, **parameters):
+    data, arguments = convert(X), targets(job, X, y, convert)
+    return readings(make(job, **parameters).fit(data, **arguments), data, arguments)
+
+
+def assert_same(actual, expected, tolerance=1e-9):
+    """Compare each reading, relative to its largest value."""
+    assert actual.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_allclose(
+            actual[name], value, rtol=0, atol=tolerance * np.max(np.abs(value)), err_msg=name
+        )
