@@ -1,0 +1,23 @@
+"""Pictures of the results. Drawing needs matplotlib: ``pip install "skdircol[plot]"``.
+
+Each display has class methods that compute and draw, and a ``plot`` that draws the same results
+again. The artists are kept as attributes, so that they can be restyled.
+"""
+
+from ._class_pairs import ClassPairDisplay
+from ._collapse import CollapseDisplay
+from ._decomposition import VarianceDecompositionDisplay
+from ._few_shot import FewShotErrorDisplay
+from ._interference import TaskInterferenceDisplay
+from ._projection import ProjectionDisplay
+from ._spectrum import SpectrumDisplay
+
+__all__ = [
+    "ClassPairDisplay",
+    "CollapseDisplay",
+    "FewShotErrorDisplay",
+    "ProjectionDisplay",
+    "SpectrumDisplay",
+    "TaskInterferenceDisplay",
+    "VarianceDecompositionDisplay",
+]

@@ -1,0 +1,100 @@
+"""Getting matplotlib's axes, and scaling them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+# The size of a figure with its legend beside it.
+WIDE = (8.0, 4.5)
+
+
+def pyplot() -> Any:
+    """Import pyplot. Displays call this before they compute, so that no work is lost."""
+    try:
+        import matplotlib.pyplot
+    except ImportError as error:
+        raise ImportError(
+            'Plotting needs matplotlib. Install the plot extra: pip install "skdircol[plot]".'
+        ) from error
+    return matplotlib.pyplot
+
+
+def get_axes(ax: Axes | None, figsize: tuple[float, float] | None = None) -> Axes:
+    """Return ``ax``, or the axes of a new figure."""
+    plt = pyplot()
+    if ax is None:
+        ax = plt.subplots(figsize=figsize, layout="constrained")[1]
+    if not isinstance(ax, plt.Axes):
+        raise ValueError(f"ax must be one matplotlib Axes or None; got {type(ax).__name__}.")
+    axes: Axes = ax
+    return axes
+
+
+def use_log_y(ax: Axes, lines: Sequence[Line2D]) -> list[Line2D]:
+    """Make the y axis logarithmic, and return markers on its edges for 0 and infinity.
+
+    Left to itself, matplotlib would drop those points in silence.
+    """
+    values = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines])
+    is_log = bool(np.any((values > 0) & (values < np.inf)))
+    if is_log:
+        ax.set_yscale("log", nonpositive="mask")
+        label_log_axis(ax, "y")
+    edges = [(np.inf, 1, "^", "infinite"), (0.0, 0, "v", "zero")][: 1 + is_log]
+    markers = []
+    for value, height, shape, label in edges:
+        hits = [line for line in lines if value in np.asarray(line.get_ydata())]
+        for number, line in enumerate(hits):
+            x = np.asarray(line.get_xdata())[np.asarray(line.get_ydata()) == value]
+            # Each is smaller than the one before, so that none is hidden.
+            markers += ax.plot(
+                x,
+                [height] * len(x),
+                shape,
+                color=line.get_color(),
+                markersize=7 + 8 * (len(hits) - 1 - number) / max(len(hits) - 1, 1),
+                transform=ax.get_xaxis_transform(),
+                clip_on=False,
+                zorder=3,
+            )
+        if hits:
+            ax.plot([], [], shape, color="0.4", label=f"{label}: off the axis")
+    return markers
+
+
+def label_log_axis(ax: Axes, which: str) -> None:
+    """Write plain numbers at 1, 2 and 5, or at powers of ten if the axis is long."""
+    from matplotlib import ticker
+
+    axis, span = getattr(ax, f"{which}axis"), np.ptp(np.log10(getattr(ax, f"get_{which}lim")()))
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 3.5 else (1,), numticks=12))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def use_whole_x(ax: Axes) -> None:
+    """Put the x ticks on integers."""
+    from matplotlib import ticker
+
+    ax.xaxis.set_major_locator(
+        ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
+
+
+def add_legend(ax: Axes, *, beside: bool = False) -> None:
+    """Add a faint grid, and a legend if anything is labelled.
+
+    ``beside`` is for figures made here, whose layout leaves room for it.
+    """
+    ax.grid(alpha=0.25)
+    if beside:
+        ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    elif ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small")

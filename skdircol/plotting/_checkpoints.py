@@ -1,0 +1,114 @@
+"""Named representations: measuring each in turn, and laying them along the x axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._input.seeds import Seed, read_seed
+from ._axes import pyplot, use_log_y, use_whole_x
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+Representations: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
+Result = TypeVar("Result")
+
+# Names are slanted once they would take more characters than this, side by side.
+_LEVEL_CHARACTERS = 70
+
+
+def measure_each(
+    representations: Representations, measure: Callable[[Any], Result]
+) -> tuple[list[Any], list[Result]]:
+    """Return the names and the result for each, in rising order if the names are numbers."""
+    pyplot()
+    wanted = "representations must be a dict of matrices by name, or (name, X) pairs."
+    if hasattr(representations, "shape") or not isinstance(representations, Iterable):
+        raise ValueError(f"{wanted} For one matrix, call from_data.")
+    results = []
+    for entry in (
+        representations.items() if isinstance(representations, Mapping) else representations
+    ):
+        if not isinstance(entry, tuple) or len(entry) != 2:
+            raise ValueError(f"{wanted} Got an entry of type {type(entry).__name__}.")
+        name, X = entry
+        try:
+            results.append((name, measure(X)))
+        except ValueError as error:
+            if name is None:
+                raise
+            raise ValueError(f"For representations[{name!r}]: {error}") from error
+    if _are_numbers([name for name, _ in results]):
+        results.sort(key=lambda result: result[0])
+    return [name for name, _ in results], [result for _, result in results]
+
+
+def repeatable(random_state: Seed) -> int:
+    """Return a seed that gives every call the same draws, which a generator would not."""
+    if isinstance(random_state, int):
+        return random_state
+    return int(read_seed(random_state).integers(2**63))
+
+
+def check_one_each(names: Sized, **results: Sized) -> None:
+    if not len(names):
+        raise ValueError("There must be at least one representation.")
+    for argument, values in results.items():
+        if len(values) != len(names):
+            raise ValueError(f"{argument} has {len(values)} entries for {len(names)} names.")
+
+
+def place_names(ax: Axes, names: Sequence[Any]) -> NDArray[Any]:
+    """Label the x axis, and return the position of each name: its value, if all are numbers."""
+    if len(names) > 1 and _are_numbers(names):
+        positions = np.array(names, float)
+        ax.set_xlabel("Checkpoint")
+        if np.all(positions == np.round(positions)):
+            use_whole_x(ax)
+        return positions
+    labels = ["" if name is None else str(name) for name in names]
+    ax.set_xticks(range(len(names)), labels)
+    if (
+        len(names) * max(len(line) for label in labels for line in label.split("\n"))
+        > _LEVEL_CHARACTERS
+    ):
+        pyplot().setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    return np.arange(len(names), dtype=float)
+
+
+def draw_levels(
+    ax: Axes, names: Sequence[Any], levels: Mapping[str, tuple[ArrayLike, dict[str, Any]]]
+) -> tuple[list[Line2D], list[Line2D]]:
+    """Draw styled series on a log axis, and return their lines and the markers on its edges.
+
+    One representation has no course to show, so its levels stand side by side with their values.
+    """
+    lines = []
+    if len(names) > 1:
+        x = place_names(ax, names)
+        for label, (values, style) in levels.items():
+            lines += ax.plot(x, values, label=label.replace("\n", " "), **style)
+    else:
+        for place, (values, style) in zip(
+            place_names(ax, list(levels)), levels.values(), strict=True
+        ):
+            lines += ax.plot([place], values, **style)
+            lines[-1].set_markersize(9)
+            if 0 < (value := np.asarray(values).item()) < np.inf:
+                text, point = f"{value:.3g}", (place, value)
+                ax.annotate(text, point, (9, 0), textcoords="offset points", va="center")
+        if names[0] is not None:
+            ax.set_title(str(names[0]))
+    ax.margins(y=0.15)
+    return lines, use_log_y(ax, lines)
+
+
+def _are_numbers(names: Iterable[Any]) -> bool:
+    return all(isinstance(name, Real) and not isinstance(name, bool) for name in names)

@@ -1,0 +1,232 @@
+"""Few-shot error against shots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .._estimators.nearest_centroid import NearestCentroidCertified
+from .._input.labels import read_classes
+from .._input.seeds import Seed
+from .._math.arguments import check_count, check_flag, check_n_ways
+from ..fewshot import FewShotError, Forecast, few_shot_error, forecast_error
+from ._axes import WIDE, add_legend, get_axes, label_log_axis, pyplot, use_log_y
+from ._checkpoints import repeatable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PolyCollection
+    from matplotlib.lines import Line2D
+
+
+class FewShotErrorDisplay:
+    """The error of nearest centroid against shots: measured, bounded and forecast.
+
+    Bounds from fitted moments are estimates, and nothing drawn here is a certificate. Make one
+    with `from_data`.
+
+    Parameters
+    ----------
+    n_ways : int
+        The classes in a task, which set the chance line.
+    measured : dict of int to skdircol.fewshot.FewShotError, optional
+        By shots.
+    forecasts : dict of int to skdircol.fewshot.Forecast, optional
+        By shots.
+    bounds : dict of str to dict of int to float, optional
+        By method, and then by shots. An entry at ``math.inf`` is drawn as a level line.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D or None
+        The measured error.
+    forecast_line_ : matplotlib Line2D or None
+    forecast_band_ : matplotlib PolyCollection or None
+    bound_lines_, limit_lines_ : dict of str to matplotlib Line2D
+        By method: the bound, and its limit at infinitely many shots.
+    chance_line_ : matplotlib Line2D
+    off_axis_ : list of matplotlib Line2D
+        Triangles on the edges of the log axis, for values that are 0 or infinite.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol.plotting import FewShotErrorDisplay
+    >>> X, y = load_digits(return_X_y=True)
+    >>> display = FewShotErrorDisplay.from_data(X[:200], y[:200], n_shots=[1, 5, 50], n_ways=2)
+    >>> list(display.measured), list(display.forecasts)
+    ([1, 5], [5, 50])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_ways: int,
+        measured: Mapping[int, FewShotError] | None = None,
+        forecasts: Mapping[int, Forecast] | None = None,
+        bounds: Mapping[str, Mapping[float, float]] | None = None,
+    ) -> None:
+        check_count("n_ways", n_ways, 2)
+        self.n_ways = n_ways
+        self.measured = dict(sorted((measured or {}).items()))
+        self.forecasts = dict(sorted((forecasts or {}).items()))
+        self.bounds = {name: dict(sorted(curve.items())) for name, curve in (bounds or {}).items()}
+        if not (self.measured or self.forecasts or self.bounds):
+            raise ValueError("There is nothing to draw: no measured error, forecast or bound.")
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        n_shots: Iterable[int] = (1, 2, 5, 10, 20, 50, 100, 200, 500),
+        n_ways: int | None = None,
+        methods: str | Iterable[str] = ("cantelli",),
+        debias: bool = True,
+        forecast: bool = True,
+        n_episodes: int = 500,
+        random_state: Seed = 0,
+        ax: Axes | None = None,
+    ) -> Self:
+        """Measure the error as far as the rows allow, forecast it beyond, and draw the bounds.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        n_shots : sequence of int, default=(1, 2, 5, 10, 20, 50, 100, 200, 500)
+            The error is measured at those below the size of the smallest class.
+        n_ways : int, optional
+            Tasks have this many random classes; all of them by default. The bounds add up over
+            rival classes, so they say most about tasks of few.
+        methods : str or sequence of str, default=("cantelli",)
+            The bounds to draw, if any. See `skdircol.theory.pairwise_error_bound`.
+        debias : bool, default=True
+            Correct the bounds' moments for the optimism of a small sample.
+        forecast : bool, default=True
+            Forecast the shots that cannot be measured, starting from the last that can. It takes
+            4 rows a class.
+        n_episodes : int, default=500
+            For each measured error.
+        random_state : int, Generator, RandomState or None, default=0
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        FewShotErrorDisplay
+        """
+        pyplot()
+        check_flag("forecast", forecast)
+        shots = _read_shots(n_shots)
+        classes, codes = read_classes(y, None)
+        ways, seed = check_n_ways(n_ways, len(classes)), repeatable(random_state)
+        bounds = {}
+        if methods := [methods] if isinstance(methods, str) else list(methods):
+            fitted = NearestCentroidCertified(debias=debias).fit(X, y)
+            bounds = {
+                name: {
+                    m: fitted.error_bound(m, n_ways=ways, method=name) for m in [*shots, math.inf]
+                }
+                for name in methods
+            }
+        within = [m for m in shots if m < np.bincount(codes).min()]
+        measured = {
+            m: few_shot_error(X, y, m, n_ways=ways, n_episodes=n_episodes, random_state=seed)
+            for m in within
+        }
+        beyond = shots[len(within) :] if forecast else []
+        forecasts = {
+            m: forecast_error(X, y, m, n_ways=ways, random_state=seed)
+            for m in (within[-1:] + beyond if beyond else [])
+        }
+        return cls(n_ways=ways, measured=measured, forecasts=forecasts, bounds=bounds).plot(ax)
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw the curves on log axes.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        self
+        """
+        beside, ax = ax is None, get_axes(ax, WIDE)
+        ax.set_xscale("log")
+        self.chance_line_ = ax.axhline(
+            1 - 1 / self.n_ways, color="0.3", ls="-.", lw=1, label="chance"
+        )
+        self._draw_bounds(ax)
+        self._draw_errors(ax)
+        curves = [*self.bound_lines_.values(), self.line_, self.forecast_line_]
+        self.off_axis_ = use_log_y(ax, [line for line in curves if line is not None])
+        self.forecast_band_ = self._draw_band(ax) if self.forecasts else None
+        label_log_axis(ax, "x")
+        ax.set(xlabel="Shots (labelled rows a class)", ylabel=f"Error of {self.n_ways}-way tasks")
+        add_legend(ax, beside=beside)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw_bounds(self, ax: Axes) -> None:
+        self.bound_lines_: dict[str, Line2D] = {}
+        self.limit_lines_: dict[str, Line2D] = {}
+        for number, (method, curve) in enumerate(self.bounds.items(), 1):
+            shots, color = [m for m in curve if m != math.inf], f"C{number}"
+            label = "CDNV proxy (not a bound)" if method == "cdnv" else f"estimated bound: {method}"
+            (self.bound_lines_[method],) = ax.plot(
+                shots, [curve[m] for m in shots], ".-", color=color, label=label
+            )
+            if 0 < curve.get(math.inf, 0) < math.inf:
+                self.limit_lines_[method] = ax.axhline(curve[math.inf], color=color, ls=":")
+        if self.limit_lines_:
+            color = "C1" if len(self.bounds) == 1 else "0.4"
+            ax.plot([], [], ":", color=color, label="bound at infinite shots")
+
+    def _draw_errors(self, ax: Axes) -> None:
+        self.line_: Line2D | None = None
+        self.forecast_line_: Line2D | None = None
+        if self.measured:
+            means = [result.mean for result in self.measured.values()]
+            (self.line_,) = ax.plot(
+                list(self.measured), means, "o-", c="C0", label="measured", zorder=3
+            )
+        if self.forecasts:
+            means = [result.mean for result in self.forecasts.values()]
+            (self.forecast_line_,) = ax.plot(
+                list(self.forecasts), means, "o--", c="C0", mfc="white", label="forecast"
+            )
+            # An end near 0 must not stretch the log axis: the band runs off its foot instead.
+            for m, result in self.forecasts.items():
+                ends = [end for end in (result.low, result.high) if end > result.high / 30]
+                ax.update_datalim([(m, end) for end in ends])
+
+    def _draw_band(self, ax: Axes) -> PolyCollection:
+        shots, results = np.array(list(self.forecasts)), list(self.forecasts.values())
+        foot, _ = ax.set_ylim(ax.get_ylim())
+        return ax.fill_between(
+            shots if len(shots) > 1 else shots * [0.95, 1.05],
+            [max(result.low, foot) for result in results],
+            [result.high for result in results],
+            color="C0",
+            alpha=0.2,
+            linewidth=0,
+            label=f"{100 * results[0].level:g}% forecast interval",
+        )
+
+
+def _read_shots(n_shots: Iterable[int]) -> list[int]:
+    shots = list(n_shots) if isinstance(n_shots, Iterable) else []
+    if not shots:
+        raise ValueError(f"n_shots must list shot counts, such as [1, 5, 20]; got {n_shots!r}.")
+    for m in shots:
+        check_count("Each of n_shots", m)
+    return sorted(set(map(int, shots)))

@@ -1,0 +1,210 @@
+"""The spectrum of PCA++, and its held-out choices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._estimators.pair_base import PairEstimator
+from .._math.arguments import check_option
+from ..backends._select import HOST, move
+from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+_PANELS = ("spectrum", "alignment", "truncation")
+
+
+class SpectrumDisplay:
+    """The spectrum of `~skdircol.PCAPlusPlus` or `~skdircol.PCAPlus`, and its held-out choices.
+
+    It has up to three panels. ``"spectrum"`` shows the eigenvalues of the components kept.
+    ``"alignment"`` shows each component's alignment on training and held-out pairs, and needs a
+    held-out search. ``"truncation"`` shows the held-out score of each rank, and needs a search
+    over ranks. Make one with `from_estimator`.
+
+    Parameters
+    ----------
+    eigenvalues : array-like of shape (n_components,)
+    selection : dict, optional
+        The estimator's ``selection_``.
+
+    Attributes
+    ----------
+    lines_ : dict of str to matplotlib Line2D
+        Those of the panels drawn: ``"eigenvalues"``; ``"training"``, ``"held_out"``,
+        ``"threshold"`` and ``"n_components"``; ``"candidates"``, ``"scores"`` and ``"chosen"``.
+    axes_ : dict of str to matplotlib Axes
+        By panel.
+    ax_ : matplotlib Axes
+        The first panel.
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from skdircol import PCAPlusPlus
+    >>> from skdircol.datasets import make_contrastive_factors
+    >>> from skdircol.plotting import SpectrumDisplay
+    >>> data = make_contrastive_factors(random_state=0)
+    >>> display = SpectrumDisplay.from_estimator(PCAPlusPlus().fit(data.X, X_pos=data.X_pos))
+    >>> list(display.axes_)
+    ['spectrum', 'alignment', 'truncation']
+    """
+
+    def __init__(self, eigenvalues: Any, *, selection: Mapping[str, Any] | None = None) -> None:
+        self.eigenvalues = move(eigenvalues, HOST)
+        if self.eigenvalues.ndim != 1 or not self.eigenvalues.size:
+            raise ValueError(
+                f"eigenvalues must be 1-D and not empty; got shape {self.eigenvalues.shape}."
+            )
+        self.selection = selection
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        panels: str | Sequence[str] | None = None,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Self:
+        """Draw what a fitted estimator found and chose.
+
+        Parameters
+        ----------
+        estimator : PCAPlusPlus or PCAPlus
+            Fitted, alone or as any step of a Pipeline. Of several, the last is drawn.
+        panels, ax
+            As in `plot`.
+
+        Returns
+        -------
+        SpectrumDisplay
+        """
+        if not (steps := _pair_steps(estimator)):
+            raise ValueError(
+                "estimator must be a PCAPlusPlus or a PCAPlus, or a Pipeline with one; got "
+                f"{estimator!r}."
+            )
+        check_is_fitted(fitted := steps[-1])
+        return cls(fitted.eigenvalues_, selection=fitted.selection_).plot(ax, panels=panels)
+
+    def plot(
+        self, ax: Axes | Sequence[Axes] | None = None, *, panels: str | Sequence[str] | None = None
+    ) -> Self:
+        """Draw the panels side by side.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or sequence of them, optional
+            One for each panel, or one whose place the panels share. By default a new figure.
+        panels : str or sequence of str, optional
+            Among ``"spectrum"``, ``"alignment"`` and ``"truncation"``. By default all that the
+            fit has results for.
+
+        Returns
+        -------
+        self
+        """
+        names = self._read_panels(panels)
+        self.axes_ = dict(zip(names, _panel_axes(ax, len(names)), strict=True))
+        self.lines_: dict[str, Line2D] = {}
+        for name, axes in self.axes_.items():
+            if name == "spectrum":
+                self._draw_spectrum(axes)
+            else:
+                assert self.selection is not None
+                draw = self._draw_alignment if name == "alignment" else self._draw_truncation
+                draw(axes, self.selection)
+            add_legend(axes)
+        self.ax_ = self.axes_[names[0]]
+        self.figure_ = self.ax_.figure
+        return self
+
+    def _read_panels(self, panels: str | Sequence[str] | None) -> list[str]:
+        n_ranks = 0 if self.selection is None else len(set(self.selection["truncations"]))
+        available = _PANELS[: 1 + min(n_ranks, 2)]
+        if panels is None:
+            return list(available)
+        names = [panels] if isinstance(panels, str) else list(dict.fromkeys(panels))
+        if not names:
+            raise ValueError("panels must name at least one panel.")
+        for name in names:
+            check_option("Each of panels", name, _PANELS)
+            if name not in available:
+                raise ValueError(
+                    f"The {name!r} panel shows a held-out search that this fit did not make. It "
+                    "takes enough pairs, and n_components='auto' or truncation='auto'."
+                )
+        return names
+
+    def _draw_spectrum(self, ax: Axes) -> None:
+        (self.lines_["eigenvalues"],) = _by_component(ax, self.eigenvalues, color="C2")
+        ax.update_datalim([(1, 0)])
+        ax.set(title="Spectrum", xlabel="Component kept", ylabel="Eigenvalue")
+
+    def _draw_alignment(self, ax: Axes, selection: Mapping[str, Any]) -> None:
+        lines, k = self.lines_, len(self.eigenvalues)
+        (lines["training"],) = _by_component(
+            ax, selection["training_alignment"], color="C1", marker="s", label="training"
+        )
+        (lines["held_out"],) = _by_component(
+            ax, selection["held_out_alignment"], color="C0", label="held out"
+        )
+        lines["threshold"] = ax.axhline(
+            selection["threshold"], color="0.3", ls=":", label="clearly above zero"
+        )
+        lines["n_components"] = ax.axvline(k + 0.5, color="C3", ls="--", lw=1, label=f"{k} kept")
+        ax.set(title="Alignment", xlabel="Component", ylabel="Correlation between views")
+
+    def _draw_truncation(self, ax: Axes, selection: Mapping[str, Any]) -> None:
+        ranks, scores = (np.asarray(selection[key]) for key in ("truncations", "scores"))
+        distinct, chosen, lines = np.unique(ranks), selection["chosen"], self.lines_
+        best = [scores[ranks == rank].max() for rank in distinct]
+        has_ridges = len(distinct) < len(ranks)
+        ax.set_xscale("log")
+        (lines["scores"],) = ax.plot(
+            distinct, best, "o-", c="C0", ms=4, label="best shrinkage" if has_ridges else None
+        )
+        (lines["candidates"],) = ax.plot(
+            ranks, scores, ".", c="0.65", zorder=1, label="other shrinkages" if has_ridges else None
+        )
+        label = f"chosen: rank {ranks[chosen]},\nshrinkage {selection['shrinkages'][chosen]:g}"
+        (lines["chosen"],) = ax.plot(ranks[chosen], scores[chosen], "*", c="C3", ms=14, label=label)
+        label_log_axis(ax, "x")
+        ax.set(title="Choice of rank", xlabel="Truncation", ylabel="Held-out score")
+
+
+def _by_component(ax: Axes, values: Any, **style: Any) -> list[Line2D]:
+    use_whole_x(ax)
+    style = {"marker": "o", "markersize": 5 if len(values) <= 30 else 2, **style}
+    return ax.plot(np.arange(1, len(values) + 1), values, **style)
+
+
+def _pair_steps(estimator: Any) -> list[PairEstimator]:
+    if isinstance(estimator, Pipeline):
+        return [found for _, step in estimator.steps for found in _pair_steps(step)]
+    return [estimator] if isinstance(estimator, PairEstimator) else []
+
+
+def _panel_axes(ax: Any, n_panels: int) -> list[Axes]:
+    if ax is not None and not isinstance(ax, pyplot().Axes):
+        if len(given := np.ravel(ax)) != n_panels:
+            raise ValueError(
+                f"ax has {len(given)} Axes for {n_panels} panels. Pick some with panels."
+            )
+        return [get_axes(axes) for axes in given]
+    whole = get_axes(ax, (4.2 * n_panels, 3.8))
+    if n_panels == 1:
+        return [whole]
+    if (place := whole.get_subplotspec()) is None:
+        raise ValueError(f"ax is not on a grid, so it cannot be split. Pass {n_panels} Axes.")
+    grid = place.subgridspec(1, n_panels)
+    axes = [whole.figure.add_subplot(grid[column]) for column in range(n_panels)]
+    whole.remove()
+    return axes

@@ -1,0 +1,101 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skdircol import NearestCentroidCertified
+from skdircol.fewshot import few_shot_error, forecast_error
+from skdircol.plotting import FewShotErrorDisplay
+
+pytest.importorskip("matplotlib")
+
+
+@pytest.fixture
+def pilot():
+    """Three overlapping classes of 10 rows."""
+    y = np.arange(30) % 3
+    return np.random.default_rng(0).normal(size=(30, 4)) + 2 * np.eye(4)[y], y
+
+
+def test_curves_are_those_of_the_public_functions(pilot):
+    common = {"n_ways": 2, "random_state": 3}
+    display = FewShotErrorDisplay.from_data(
+        *pilot, n_shots=[40, 1, 9, 10], methods=["cantelli", "optimized"], n_episodes=20, **common
+    )
+    measured = [(m, few_shot_error(*pilot, m, n_episodes=20, **common).mean) for m in (1, 9)]
+    assert_allclose(display.line_.get_xydata(), measured)
+
+    corners = display.forecast_band_.get_paths()[0].vertices
+    for drawn, m in zip(display.forecast_line_.get_xydata(), (9, 10, 40), strict=True):
+        forecast = forecast_error(*pilot, m, **common)
+        assert_allclose(drawn, (m, forecast.mean))
+        assert_allclose(np.unique(corners[corners[:, 0] == m, 1]), (forecast.low, forecast.high))
+
+    fitted = NearestCentroidCertified().fit(*pilot)
+    for method in "cantelli", "optimized":
+        shots = (1, 9, 10, 40, math.inf)
+        *curve, limit = [(m, fitted.error_bound(m, n_ways=2, method=method)) for m in shots]
+        assert_allclose(display.bound_lines_[method].get_xydata(), curve)
+        assert_allclose(display.limit_lines_[method].get_ydata(), limit[1])
+    assert_allclose(display.chance_line_.get_ydata(), 1 / 2)
+
+
+def test_parts_can_be_left_out(pilot):
+    display = FewShotErrorDisplay.from_data(*pilot, n_shots=[2, 50], methods=[], forecast=False)
+    assert display.forecast_line_ is display.forecast_band_ is None
+    labels = [text.get_text() for text in display.ax_.get_legend().get_texts()]
+    assert labels == ["chance", "measured"]
+    assert_allclose(display.chance_line_.get_ydata(), 2 / 3)
+
+
+def test_the_proxy_is_not_called_a_bound(pilot):
+    display = FewShotErrorDisplay.from_data(*pilot, n_shots=[2], methods="cdnv")
+    assert "not a bound" in display.bound_lines_["cdnv"].get_label()
+
+
+def test_zero_error_is_marked_and_the_band_reaches_the_foot(pilot):
+    X, y = pilot
+    display = FewShotErrorDisplay.from_data(X + 30 * np.eye(4)[y], y, n_shots=[1, 5, 50])
+    assert [list(marker.get_xdata()) for marker in display.off_axis_] == [[1, 5], [5, 50]]
+    heights, (foot, top) = (
+        display.forecast_band_.get_paths()[0].vertices[:, 1],
+        display.ax_.get_ylim(),
+    )
+    assert 0 < heights.min() == foot < heights.max() < top
+    assert top > 2 / 3
+
+
+def test_a_generator_gives_forecasts_on_one_curve(pilot):
+    display = FewShotErrorDisplay.from_data(
+        *pilot, n_shots=[1000, 1001], random_state=np.random.default_rng(0)
+    )
+    assert display.line_ is None
+    assert_allclose(*display.forecast_line_.get_ydata(), atol=1e-5)
+
+
+def test_device_input(pilot, backend):
+    X, y = pilot
+    on_device, on_host = (
+        FewShotErrorDisplay.from_data(A, y, n_shots=[2], n_episodes=5)
+        for A in (backend.asarray(X), X)
+    )
+    assert_array_equal(on_device.line_.get_xydata(), on_host.line_.get_xydata())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_shots": 5}, "n_shots must list shot counts"),
+        ({"n_shots": []}, "n_shots must list shot counts"),
+        ({"n_shots": [0, 1]}, "Each of n_shots must be an integer"),
+        ({"n_ways": 4}, "more than the 3 classes"),
+        ({"methods": ["best"]}, "method must be one of"),
+        ({"forecast": "yes"}, "forecast must be True or False"),
+        ({"n_shots": [50], "methods": [], "forecast": False}, "nothing to draw"),
+        ({"n_shots": [1], "ax": "left"}, "ax must be one matplotlib Axes"),
+    ],
+)
+def test_bad_arguments(pilot, options, message):
+    with pytest.raises(ValueError, match=message):
+        FewShotErrorDisplay.from_data(*pilot, **options)

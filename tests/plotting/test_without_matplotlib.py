@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+import pytest
+
+from skdircol.plotting import CollapseDisplay, FewShotErrorDisplay, SpectrumDisplay
+
+
+def test_the_import_does_not_load_matplotlib():
+    code = "import sys, skdircol.plotting; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        SpectrumDisplay([1.0]).plot,
+        # The data is not even read.
+        lambda: CollapseDisplay.from_data(None, None),
+        lambda: FewShotErrorDisplay.from_data(None, None),
+    ],
+)
+def test_drawing_names_the_extra(monkeypatch, draw):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"skdircol\[plot\]"):
+        draw()
