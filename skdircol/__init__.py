@@ -1,6 +1,6 @@
 """Directional collapse, few-shot error bounds and PCA++, for people who work with embeddings."""
 
-from . import backends, datasets, fewshot, metrics, theory
+from . import backends, datasets, fewshot, metrics, plotting, testing, theory
 from ._estimators.collapse_scorer import DirectionalCollapseScorer
 from ._estimators.nearest_centroid import NearestCentroidCertified
 from ._estimators.pca_plus import PCAPlus
@@ -17,5 +17,7 @@ __all__ = [
     "datasets",
     "fewshot",
     "metrics",
+    "plotting",
+    "testing",
     "theory",
 ]

@@ -197,4 +197,11 @@ class ClassEstimator(BlockedEstimator):
             known = backend_of(moments.variances).asarray(1.0 * ~too_small)
             gaps = moments.squared_distances * known[:, None] * known[None, :]
             moments = replace(moments, squared_distances=gaps)
+        elif self._state.debias and (few := self._state.summary.counts < 4).any():
+            warnings.warn(
+                f"Classes {named(self.classes_[few])} have fewer than 4 rows, too few to correct "
+                "the optimism of their moments. Their bounds may be far too low.",
+                UserWarning,
+                stacklevel=3,
+            )
         return moments, method

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
+from .._input.fitted import steps_of
 from .._input.labels import named, positions_in, read_labels, read_weights
 from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._math.subspaces import axis_basis
@@ -30,8 +30,9 @@ from .nearest_centroid import NearestCentroidCertified
 class DirectionalCollapseScorer(ClassEstimator):
     """Score a representation by its variance along the axes between class means.
 
-    A lower directional CDNV means better few-shot transfer. An instance is also a ``scoring=``
-    callable, and once fitted it gives the bounds of `NearestCentroidCertified`.
+    The directional CDNV governs the error of nearest centroid when shots are many. For few shots
+    compare `error_bound`, which also counts the variance off the axes. An instance is also a
+    ``scoring=`` callable.
 
     Parameters
     ----------
@@ -179,16 +180,15 @@ class DirectionalCollapseScorer(ClassEstimator):
 
 
 def _representation(estimator: Any, X: Any) -> Any:
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if isinstance(estimator, Pipeline):
-        last = estimator.steps[-1][1]
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-        is_dropped = last in (None, "passthrough") or is_classifier(last)
-        return X if is_dropped and not isinstance(last, Pipeline) else _representation(last, X)
-    if hasattr(estimator, "transform") and not isinstance(estimator, NearestCentroidCertified):
-        return estimator.transform(X)
-    if is_classifier(estimator):
-        return X
-    raise ValueError(
-        f"estimator must be a transformer, a classifier or a Pipeline; got {estimator!r}."
-    )
+    steps = steps_of(estimator)
+    if steps and is_classifier(last := steps[-1]):
+        # A lone classifier that projects, such as LDA, is scored on its projection.
+        projects = hasattr(last, "transform") and not isinstance(last, NearestCentroidCertified)
+        steps = steps if last is estimator and projects else steps[:-1]
+    for step in steps:
+        if not hasattr(step, "transform"):
+            raise ValueError(
+                f"estimator must be a transformer, a classifier or a Pipeline; got {step!r}."
+            )
+        X = step.transform(X)
+    return X

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -76,6 +77,18 @@ def named(labels: NDArray[Any]) -> str:
     """List a few labels for a message."""
     shown = ", ".join(map(repr, labels[:5].tolist()))
     return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
+
+
+def shown_names(classes: NDArray[Any], class_names: Any) -> list[Any]:
+    """Return what to show for each class, given names in their order or by label."""
+    labels: list[Any] = classes.tolist()
+    if class_names is None:
+        return labels
+    if isinstance(class_names, Mapping):
+        return [class_names.get(label, label) for label in labels]
+    if len(class_names) != len(labels):
+        raise ValueError(f"class_names has {len(class_names)} names for {len(labels)} classes.")
+    return list(np.asarray(class_names).tolist())
 
 
 def _read_column(values: Any, n_rows: int | None, name: str) -> NDArray[Any]:

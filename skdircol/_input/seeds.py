@@ -19,3 +19,10 @@ def read_seed(random_state: Seed, *stream: int) -> np.random.Generator:
         return np.random.default_rng(random_state.randint(2**31, size=4))
     check_count("random_state", random_state, 0, also=[None])
     return np.random.default_rng(None if random_state is None else [random_state, *stream])
+
+
+def repeatable(random_state: Seed) -> int:
+    """Return a seed that gives every call the same draws, which a generator would not."""
+    if isinstance(random_state, int):
+        return random_state
+    return int(read_seed(random_state).integers(2**63))

@@ -131,6 +131,9 @@ def choose(
     table = np.array([scores(candidate) for candidate in candidates])
     means = table.mean(axis=1)
     errors = (table - table[np.argmax(means)]).std(axis=1, ddof=1) / math.sqrt(len(folds))
+    # A gain of 1/n a component is what an axis of pure noise can bring, however steady it looks.
+    n_summed = 1 if k_is_fixed else max(n_aligned(tried[candidates[np.argmax(means)]][1]), 1)
+    errors = np.maximum(errors, n_summed * (threshold / _CLEARLY) ** 2)
     close = np.flatnonzero(means >= means.max() - errors - 1e-9)
     chosen = min(close, key=lambda i: (candidates[i][0], -round(means[i], 9)))
     s, shrinkage = candidates[chosen]

@@ -23,7 +23,7 @@ def centred_products(
         for _, block in rows.sparse_blocks(width):
             norms = None
             if with_norms:
-                norms = block.multiply(block) @ np.ones(len(origin)) - 2 * (block @ origin)
+                norms = block.power(2) @ np.ones(len(origin)) - 2 * (block @ origin)
                 norms += origin @ origin
             yield block @ weights - origin @ weights, norms
         return

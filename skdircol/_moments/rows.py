@@ -108,11 +108,9 @@ class Rows:
     def sparse_blocks(self, width: int = 1) -> Iterator[tuple[slice, Any]]:
         """Yield sparse blocks in float64, since centring them implicitly cancels."""
         values_per_row = max(self.data.nnz // self.data.shape[0], width)
-        for where in self.slices(max(1, 4 * HOST.block_size // values_per_row)):
-            yield (
-                where,
-                self.data[where if self.subset is None else self.subset[where]].astype(float),
-            )
+        for where in self.slices(max(1, 2 * HOST.block_size // values_per_row)):
+            block = self.data[where if self.subset is None else self.subset[where]]
+            yield where, block.astype(float, copy=False)
 
     def sample(self, n_rows: int) -> NDArray[Any]:
         """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""

@@ -15,7 +15,8 @@ def load_digits_on_photos(*, random_state: Seed = 0) -> Bunch:
 
     The digits are scaled to [0, 0.25] and the 8 x 8 grey crops to [0, 1], so the background holds
     most of the variance. The digits are the UCI set of E. Alpaydin and C. Kaynak. The photographs
-    are by danielbuechele and vultilion, under CC BY 2.0.
+    are by danielbuechele and vultilion, under CC BY 2.0. Reading them needs Pillow, which the
+    ``plot`` extra brings.
 
     Parameters
     ----------

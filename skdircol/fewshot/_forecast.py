@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import stats
 
 from .._input.labels import read_classes
 from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed
+from .._input.seeds import Seed, read_seed, repeatable
 from .._math.arguments import check_count, check_fraction, check_n_ways
 from ._episodes import Pool
 from ._nearest import EpisodeRunner
@@ -20,8 +21,7 @@ from ._progress import tracked
 
 _MIN_PILOT = 4
 _N_SHOT_COUNTS = 4
-# Each row is a query about this often at each shot count.
-_QUERIES_PER_ROW = 30
+_EPISODES_PER_CLASS = 100
 _MAX_EPISODES = 20_000
 
 
@@ -55,7 +55,8 @@ def forecast_error(
     """Forecast the class-balanced error of nearest centroid, even at more shots than the pilot has.
 
     Within the pilot's size the error is measured. Beyond it, the errors at the larger shot
-    counts m that the pilot allows are extrapolated along a line in 1/m.
+    counts m that the pilot allows are turned into a noise-to-signal ratio, which is extrapolated
+    along a line in 1/m.
 
     Parameters
     ----------
@@ -84,53 +85,81 @@ def forecast_error(
     >>> forecast.low < forecast.mean < forecast.high
     True
     """
-    if n_shots != math.inf:
-        check_count("n_shots", n_shots)
-    check_fraction("level", level)
-    rows = read_local_matrix(X, "forecast_error")
-    pool = Pool(*read_classes(y, rows.shape[0]))
-    pool.require(_MIN_PILOT, "A forecast")
-    n_ways, most = check_n_ways(n_ways, len(pool.classes)), int(pool.sizes.min()) - 1
-    runner, rng = EpisodeRunner(rows, pool), read_seed(random_state)
-    if n_shots <= most:
-        shot_counts, weights = np.array([int(n_shots)]), np.ones(1)
-    else:
-        # Evenly spaced in 1/m. The top tenth is skipped, as it leaves few rows to query.
-        ends = 1 / math.ceil(most / 3), 1 / math.ceil(0.9 * most)
-        shot_counts = np.unique(np.round(1 / np.linspace(*ends, _N_SHOT_COUNTS)).astype(int))
-        weights = np.array([1 / n_shots, 1]) @ np.linalg.pinv(np.vander(1 / shot_counts, 2))
-    steps = tracked(shot_counts.tolist(), len(shot_counts), "shot counts", progress)
-    by_row = np.stack([_miss_rates(runner, m, n_ways, rng) for m in steps])
-    shares = 1 / (len(pool.classes) * pool.sizes[pool.codes])
-    measured, contributions = by_row @ shares, weights @ by_row
-    # More shots are not expected to hurt.
-    mean = float(np.clip(contributions @ shares, 0, measured[-1]))
-
-    class_means = np.bincount(pool.codes, contributions) / pool.sizes
-    bessel = (pool.sizes / (pool.sizes - 1))[pool.codes]
-    variance = float(np.sum(bessel * (shares * (contributions - class_means[pool.codes])) ** 2))
-    # A row also sways the others as a shot, and the curve is not quite a line.
-    variance = 1.5 * variance + ((measured[-1] - mean) / 4) ** 2
-    return Forecast(mean, *_interval(mean, variance, float(shares @ shares), level), float(level))
+    return Pilot(X, y, n_ways, random_state, progress).forecast(n_shots, level)
 
 
-def _miss_rates(
-    runner: EpisodeRunner, n_shots: int, n_ways: int, rng: np.random.Generator
-) -> NDArray[Any]:
-    """Return how often each row is missed as a query; its class's rate if it never is one."""
-    pool = runner.pool
-    query_chance = (1 - n_shots / pool.sizes.min()) * n_ways / len(pool.classes)
-    n_episodes = min(math.ceil(_QUERIES_PER_ROW / query_chance), _MAX_EPISODES)
-    missed, asked = np.zeros((2, len(pool.codes)))
-    step = runner.batch_size(n_ways)
-    for start in range(0, n_episodes, step):
-        for part in runner.misses(
-            pool.episodes(n_shots, n_ways, min(step, n_episodes - start), rng)
-        ):
-            missed[part.rows] += part.is_missed.sum(axis=1)
-            asked[part.rows] += part.is_query.sum(axis=1)
-    by_class = np.bincount(pool.codes, missed) / np.maximum(np.bincount(pool.codes, asked), 1)
-    return np.where(asked > 0, missed / np.maximum(asked, 1), by_class[pool.codes])
+class Pilot:
+    """A labelled pool that keeps its measurements, so that further forecasts cost nothing."""
+
+    def __init__(
+        self, X: Any, y: Any, n_ways: int | None, random_state: Seed, progress: bool = False
+    ) -> None:
+        rows = read_local_matrix(X, "forecast_error")
+        self.pool = Pool(*read_classes(y, rows.shape[0]))
+        self.pool.require(_MIN_PILOT, "A forecast")
+        self.n_ways, self.seed = (
+            check_n_ways(n_ways, len(self.pool.classes)),
+            repeatable(random_state),
+        )
+        self.runner, self.progress = EpisodeRunner(rows, self.pool), progress
+        self.miss_rates = cache(self._miss_rates)
+
+    def forecast(self, n_shots: float, level: float = 0.9) -> Forecast:
+        if n_shots != math.inf:
+            check_count("n_shots", n_shots)
+        check_fraction("level", level)
+        sizes, codes, most = self.pool.sizes, self.pool.codes, int(self.pool.sizes.min()) - 1
+        if n_shots <= most:
+            shot_counts, weights = np.array([int(n_shots)]), np.ones(1)
+        else:
+            # Evenly spaced in 1/m. The top tenth is skipped, as it leaves few rows to query.
+            ends = 1 / math.ceil(most / 3), 1 / math.ceil(0.9 * most)
+            shot_counts = np.unique(np.round(1 / np.linspace(*ends, _N_SHOT_COUNTS)).astype(int))
+            weights = np.array([1 / n_shots, 1]) @ np.linalg.pinv(np.vander(1 / shot_counts, 2))
+        steps = tracked(shot_counts.tolist(), len(shot_counts), "shot counts", self.progress)
+        by_row, shares = (
+            np.stack([self.miss_rates(m) for m in steps]),
+            1 / (len(sizes) * sizes[codes]),
+        )
+        measured, contributions = by_row @ shares, weights @ by_row
+        # More shots are not expected to hurt.
+        mean = straight = float(np.clip(contributions @ shares, 0, measured[-1]))
+        if n_shots > most and 0 < measured.min() <= measured.max() < 1 - 1 / self.n_ways:
+            mean = min(_through_noise_ratio(measured, weights, self.n_ways), float(measured[-1]))
+
+        deviations = shares * (contributions - (np.bincount(codes, contributions) / sizes)[codes])
+        variance = float(np.sum(deviations**2 * (sizes / (sizes - 1))[codes]))
+        # A row also sways the others as a shot, and neither curve is quite the true one.
+        variance = 1.5 * variance + ((measured[-1] - mean) / 4) ** 2 + (straight - mean) ** 2
+        return Forecast(
+            mean, *_interval(mean, variance, float(shares @ shares), level), float(level)
+        )
+
+    def _miss_rates(self, n_shots: int) -> NDArray[Any]:
+        """Return how often each row is missed as a query; its class's rate if it never is one."""
+        pool, step = self.pool, self.runner.batch_size(self.n_ways)
+        # The same episodes' classes at every shot count, or their luck would pass for a slope.
+        n_episodes = min(_EPISODES_PER_CLASS * len(pool.classes) // self.n_ways, _MAX_EPISODES)
+        missed, asked = np.zeros((2, len(pool.codes)))
+        for start in range(0, n_episodes, step):
+            size, rng = min(step, n_episodes - start), read_seed(self.seed, start)
+            for part in self.runner.misses(pool.episodes(n_shots, self.n_ways, size, rng)):
+                missed[part.rows] += part.is_missed.sum(axis=1)
+                asked[part.rows] += part.is_query.sum(axis=1)
+        by_class = np.bincount(pool.codes, missed) / np.maximum(np.bincount(pool.codes, asked), 1)
+        return np.where(asked > 0, missed / np.maximum(asked, 1), by_class[pool.codes])
+
+
+def _through_noise_ratio(errors: NDArray[Any], weights: NDArray[Any], n_ways: int) -> float:
+    """Extrapolate as if the true class's score led its rivals' by a gap, all with Gaussian noise.
+
+    The noise's variance is linear in 1/m, where the error itself bends as it nears chance.
+    """
+    gaps, noise = np.linspace(1e-3, 12, 1200), np.linspace(-12, 8, 201)
+    losing = 1 - stats.norm.cdf(noise + gaps[:, None]) ** (n_ways - 1)
+    curve = np.trapezoid(stats.norm.pdf(noise) * losing, noise)
+    ratio = weights @ np.interp(-errors, -curve, gaps) ** -2
+    return float(np.interp(ratio**-0.5, gaps, curve)) if ratio > 0 else 0.0
 
 
 def _interval(

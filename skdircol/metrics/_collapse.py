@@ -25,7 +25,8 @@ def directional_cdnv(
 ) -> float:
     """Return the variance along the decision axes over the squared gaps, averaged over pairs.
 
-    Lower means better few-shot transfer. Variance off the axes does not count.
+    It governs the error of nearest centroid when shots are many. Variance off the axes does not
+    count here, though it hurts when shots are few: then compare bounds.
 
     Parameters
     ----------

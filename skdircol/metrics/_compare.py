@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
-from .._input.labels import read_classes
+from .._input.fitted import bounding_step
+from .._input.labels import read_classes, shown_names
 from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed
+from .._input.seeds import Seed, repeatable
 from .._math.arguments import Shots, check_count, check_flag
 from .._math.bounds import error_bound
 from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
@@ -70,7 +69,7 @@ def compare_representations(
     >>> from skdircol.metrics import compare_representations
     >>> X, y = load_digits(return_X_y=True)
     >>> table = compare_representations({"top half": X[:, :32], "whole": X}, y)
-    >>> table.sorted("directional_cdnv")["representation"]
+    >>> table.sorted("bound")["representation"]
     ['whole', 'top half']
     """
     check_flag("debias", debias)
@@ -81,11 +80,7 @@ def compare_representations(
     )
     named = representations.items() if isinstance(representations, Mapping) else representations
     total = len(representations) if isinstance(representations, Mapping) else None
-    seed = (
-        random_state
-        if isinstance(random_state, int)
-        else int(read_seed(random_state).integers(2**63))
-    )
+    seed = repeatable(random_state)
     table = []
     for name, X in tracked(named, total, "representations", progress):
         rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
@@ -150,7 +145,7 @@ def most_confusable_pairs(
     """
     check_count("n_pairs", n_pairs)
     estimator = bounding_step(estimator)
-    names = class_labels(estimator, class_names)
+    names = shown_names(estimator.classes_, class_names)
     bounds = move(estimator.pairwise_error_bound(n_shots, method=method), HOST)
     spreads = move(pairwise_directional_cdnv(estimator.moments_), HOST)
     i, j = np.triu_indices(len(names), 1)
@@ -164,31 +159,6 @@ def most_confusable_pairs(
         }
         for pair in np.lexsort((-spreads, -bounds))[:n_pairs]
     )
-
-
-def bounding_step(estimator: Any) -> Any:
-    """Return the estimator that gives bounds, out of a Pipeline if it ends one."""
-    while isinstance(estimator, Pipeline):
-        estimator = estimator[-1]
-    if not hasattr(estimator, "pairwise_error_bound"):
-        raise ValueError(
-            "estimator must be a NearestCentroidCertified or a DirectionalCollapseScorer; got "
-            f"{estimator!r}."
-        )
-    check_is_fitted(estimator)
-    return estimator
-
-
-def class_labels(estimator: Any, class_names: Any) -> list[Any]:
-    """Return what to show for each of a fitted estimator's classes."""
-    labels: list[Any] = estimator.classes_.tolist()
-    if class_names is None:
-        return labels
-    if isinstance(class_names, Mapping):
-        return [class_names.get(label, label) for label in labels]
-    if len(class_names) != len(labels):
-        raise ValueError(f"class_names has {len(class_names)} names for {len(labels)} classes.")
-    return list(np.asarray(class_names).tolist())
 
 
 def _has_several(y: Any) -> bool:

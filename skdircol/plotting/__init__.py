@@ -1,4 +1,4 @@
-"""Pictures of the results. Drawing needs matplotlib: ``pip install "skdircol[plot]"``.
+"""Pictures of the results. Drawing needs matplotlib, which the ``plot`` extra brings.
 
 Each display has class methods that compute and draw, and a ``plot`` that draws the same results
 again. The artists are kept as attributes, so that they can be restyled.

@@ -21,7 +21,7 @@ def pyplot() -> Any:
         import matplotlib.pyplot
     except ImportError as error:
         raise ImportError(
-            'Plotting needs matplotlib. Install the plot extra: pip install "skdircol[plot]".'
+            "Plotting needs matplotlib: install skdircol's plot extra (pip install matplotlib)."
         ) from error
     return matplotlib.pyplot
 

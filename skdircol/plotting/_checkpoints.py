@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._input.seeds import Seed, read_seed
 from ._axes import pyplot, use_log_y, use_whole_x
 
 if TYPE_CHECKING:
@@ -47,13 +46,6 @@ def measure_each(
     if _are_numbers([name for name, _ in results]):
         results.sort(key=lambda result: result[0])
     return [name for name, _ in results], [result for _, result in results]
-
-
-def repeatable(random_state: Seed) -> int:
-    """Return a seed that gives every call the same draws, which a generator would not."""
-    if isinstance(random_state, int):
-        return random_state
-    return int(read_seed(random_state).integers(2**63))
 
 
 def check_one_each(names: Sized, **results: Sized) -> None:

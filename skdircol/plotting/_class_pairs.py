@@ -11,9 +11,10 @@ from scipy import stats
 from scipy.cluster import hierarchy
 
 from .. import theory
+from .._input.fitted import bounding_step
+from .._input.labels import shown_names
 from .._math.arguments import Shots, check_count, check_flag, check_option
 from ..backends._select import HOST, move
-from ..metrics._compare import bounding_step, class_labels
 from ._axes import get_axes, pyplot
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ class ClassPairDisplay:
         else:
             spread, name = _SPREADS[kind]
             values = spread(estimator.moments_)
-        names = class_labels(estimator, class_names)
+        names = shown_names(estimator.classes_, class_names)
         return cls(values, class_names=names, value_name=name).plot(**options)
 
     def plot(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class CollapseDisplay:
     """CDNV and directional CDNV over checkpoints, layers or encoders.
 
-    Few-shot error follows the directional CDNV, which can fall while the CDNV stays high. Make
+    The directional CDNV can fall during training while the CDNV stays high. Make
     one with `from_representations` or `from_data`.
 
     Parameters

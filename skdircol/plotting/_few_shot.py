@@ -10,11 +10,11 @@ import numpy as np
 
 from .._estimators.nearest_centroid import NearestCentroidCertified
 from .._input.labels import read_classes
-from .._input.seeds import Seed
+from .._input.seeds import Seed, repeatable
 from .._math.arguments import check_count, check_flag, check_n_ways
-from ..fewshot import FewShotError, Forecast, few_shot_error, forecast_error
+from ..fewshot import FewShotError, Forecast, few_shot_error
+from ..fewshot._forecast import Pilot
 from ._axes import WIDE, add_legend, get_axes, label_log_axis, pyplot, use_log_y
-from ._checkpoints import repeatable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -141,11 +141,10 @@ class FewShotErrorDisplay:
             m: few_shot_error(X, y, m, n_ways=ways, n_episodes=n_episodes, random_state=seed)
             for m in within
         }
-        beyond = shots[len(within) :] if forecast else []
-        forecasts = {
-            m: forecast_error(X, y, m, n_ways=ways, random_state=seed)
-            for m in (within[-1:] + beyond if beyond else [])
-        }
+        forecasts = {}
+        if forecast and (beyond := shots[len(within) :]):
+            pilot = Pilot(X, y, ways, seed)
+            forecasts = {m: pilot.forecast(m) for m in within[-1:] + beyond}
         return cls(n_ways=ways, measured=measured, forecasts=forecasts, bounds=bounds).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import Bunch
 
-from .._input.labels import read_labels
+from .._input.labels import read_labels, shown_names
 from .._math.arguments import check_count
 from ..backends._select import HOST, move
-from ..metrics._compare import class_labels
 from ._axes import get_axes, pyplot
 
 if TYPE_CHECKING:
@@ -128,7 +126,7 @@ class ProjectionDisplay:
         names = []
         if self.y is not None:
             classes, codes = np.unique(self.y, return_inverse=True)
-            names = class_labels(Bunch(classes_=classes), self.class_names)
+            names = shown_names(classes, self.class_names)
             n_colors = 10 if len(names) <= 10 else max(len(names), 20)
             cmap = {10: "tab10", 20: "tab20"}.get(n_colors, "turbo")
             n_colors = len(names) if "cmap" in style else n_colors

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.pair_base import PairEstimator
+from .._input.fitted import steps_of
 from .._math.arguments import check_option
 from ..backends._select import HOST, move
 from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x
@@ -86,7 +86,8 @@ class SpectrumDisplay:
         -------
         SpectrumDisplay
         """
-        if not (steps := _pair_steps(estimator)):
+        steps = [step for step in steps_of(estimator) if isinstance(step, PairEstimator)]
+        if not steps:
             raise ValueError(
                 "estimator must be a PCAPlusPlus or a PCAPlus, or a Pipeline with one; got "
                 f"{estimator!r}."
@@ -184,12 +185,6 @@ def _by_component(ax: Axes, values: Any, **style: Any) -> list[Line2D]:
     use_whole_x(ax)
     style = {"marker": "o", "markersize": 5 if len(values) <= 30 else 2, **style}
     return ax.plot(np.arange(1, len(values) + 1), values, **style)
-
-
-def _pair_steps(estimator: Any) -> list[PairEstimator]:
-    if isinstance(estimator, Pipeline):
-        return [found for _, step in estimator.steps for found in _pair_steps(step)]
-    return [estimator] if isinstance(estimator, PairEstimator) else []
 
 
 def _panel_axes(ax: Any, n_panels: int) -> list[Axes]:

@@ -99,7 +99,9 @@ def check_bound(
     >>> from skdircol.theory import pairwise_directional_cdnv
     >>> distribution = make_two_point_classes().distribution
     >>> check_bound(distribution, math.inf)
-    >>> check_bound(distribution, math.inf, lambda moments, m: 2 * pairwise_directional_cdnv(moments))
+    >>> def too_low(moments, n_shots):
+    ...     return 2 * pairwise_directional_cdnv(moments)
+    >>> check_bound(distribution, math.inf, too_low)
     Traceback (most recent call last):
     AssertionError: The bound 0.1 on taking class ... is below the simulated error ...
     """

@@ -131,7 +131,7 @@ def _strategies() -> ModuleType:
         from hypothesis import strategies
     except ImportError as error:
         raise ImportError(
-            "The strategies need Hypothesis: install skdircol's extra 'testing' (pip install hypothesis)."
+            "The strategies need skdircol's extra 'testing': pip install hypothesis."
         ) from error
     return strategies
 

@@ -91,6 +91,9 @@ def test_a_users_own_backend(job, labelled):
 
 @pytest.mark.parametrize("job", ["classifier", "pca++ X_pos", "pca++ y"])
 def test_the_host_does_not_wait_on_the_device_for_each_block(job, labelled, monkeypatch):
+    def counted(method, waits):
+        return lambda *arguments: waits.append(1) or method(*arguments)
+
     def count_waits(repeats):
         waits = []
         with monkeypatch.context() as patch:
@@ -101,9 +104,7 @@ def test_the_host_does_not_wait_on_the_device_for_each_block(job, labelled, monk
                 (kind, "__int__"),
                 (Backend, "to_numpy"),
             ]:
-                patch.setattr(
-                    owner, name, lambda *a, f=getattr(owner, name): waits.append(1) or f(*a)
-                )
+                patch.setattr(owner, name, counted(getattr(owner, name), waits))
             X, y = np.tile(labelled[0], (repeats, 1)), np.tile(labelled[1], repeats)
             fitted = make(job, backend=CountingBackend())
             if job != "classifier":

@@ -42,7 +42,7 @@ def test_scores_are_those_of_plain_cross_validation(views):
             table[-1].append(np.mean(np.diag(shared) / np.diag(total)))
     np.testing.assert_allclose(report.scores, np.mean(table, axis=1), atol=1e-9)
     gaps = np.array(table[np.argmax(report.scores)]) - table
-    is_close = gaps.mean(axis=1) <= gaps.std(axis=1, ddof=1) / 5**0.5
+    is_close = gaps.mean(axis=1) <= np.maximum(gaps.std(axis=1, ddof=1) / 5**0.5, 1 / 140)
     assert (
         model.truncation_ == report.truncations[is_close].min() == report.truncations[report.chosen]
     )

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from outcomes import assert_same, every_job, host, outcome
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-import sklearn
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
 from skdircol.metrics import cdnv, directional_cdnv

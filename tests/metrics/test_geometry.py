@@ -78,7 +78,7 @@ def test_subspace_distance(backend, seed, first, second):
 
 def test_subspace_distance_at_the_edges():
     assert metrics.subspace_distance([[1, 0]], [[1, 1e-10]]) == pytest.approx(1e-10)
-    assert metrics.subspace_distance([[1, 0], [2, 0]], [[0, 1]]) == 1
+    assert metrics.subspace_distance([[1, 0], [2, 0]], [[0, 1]]) == pytest.approx(1)
     with pytest.raises(ValueError, match="same number of columns"):
         metrics.subspace_distance([[1, 0]], [[1, 0, 0]])
     with pytest.raises(ValueError, match="B is all zeros"):

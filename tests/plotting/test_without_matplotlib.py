@@ -22,5 +22,5 @@ def test_the_import_does_not_load_matplotlib():
 )
 def test_drawing_names_the_extra(monkeypatch, draw):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"skdircol\[plot\]"):
+    with pytest.raises(ImportError, match="plot extra"):
         draw()
