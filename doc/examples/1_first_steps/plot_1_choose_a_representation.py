@@ -33,9 +33,9 @@ representations = {
 # One table
 # ---------
 # ``error`` is measured on tasks of two random classes with 20 labelled rows each. ``bound`` is an
-# estimate of an upper bound on it.
+# estimate of an upper bound on it, and the column to rank by.
 table = compare_representations(representations, y, n_shots=20)
-print(table.sorted("directional_cdnv"))
+print(table.sorted("bound"))
 
 # %%
 # One picture
