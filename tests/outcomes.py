@@ -46,7 +46,7 @@ def readings(estimator, X, arguments):
         result["restored"] = host(estimator.inverse_transform(estimator.transform(X)))
     if hasattr(estimator, "predict"):
         result["decision"] = host(estimator.decision_function(X))
-        result["predict"] = np.searchsorted(estimator.classes_, host(estimator.predict(X)))
+        result["predict"] = np.searchsorted(host(estimator.classes_), host(estimator.predict(X)))
     return result
 
 

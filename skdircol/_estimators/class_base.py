@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._input.labels import named, read_classes
+from .._input.labels import read_classes
 from .._input.matrix import read_matrix
+from .._input.small_classes import vouched_for
 from .._math import bounds
 from .._math.arguments import Shots, check_flag, check_option
 from .._moments.class_moments import ClassMoments
@@ -42,6 +41,7 @@ class ClassEstimator(BlockedEstimator):
         classes, codes = read_classes(y, table.shape[0])
         state = ClassState.fitted(table, classes, codes, **options)
         self._check_columns(X, table, reset=True)
+        self.classes_ = backend_of(y).asarray(state.classes)
         return self._adopt(state, table)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -66,6 +66,7 @@ class ClassEstimator(BlockedEstimator):
         state = ClassState.updated(earlier, table, y, classes, **options)
         if earlier is None:
             self._check_columns(X, table, reset=True)
+        self.classes_ = backend_of(y).asarray(state.classes)
         return self._adopt(state, table)
 
     @property
@@ -162,7 +163,6 @@ class ClassEstimator(BlockedEstimator):
 
     def _adopt(self, state: ClassState, table: Table) -> Self:
         self._state = state
-        self.classes_ = state.classes
         self.class_counts_ = table.home.asarray(state.summary.counts.copy())
         self.centroids_ = as_result(state.summary.means, table)
         return self
@@ -186,22 +186,5 @@ class ClassEstimator(BlockedEstimator):
                 "Refit with bound='cantelli' to get bounds."
             )
         method = (self._default_method() or "cantelli") if method is None else method
-        moments, too_small = self.moments_, self._state.summary.counts < 2
-        if too_small.any():
-            warnings.warn(
-                f"Classes {named(self.classes_[too_small])} have one row or none, so their spread "
-                "is unknown and the bound of their pairs is 1. It takes at least 2 rows a class.",
-                UserWarning,
-                stacklevel=3,
-            )
-            known = backend_of(moments.variances).asarray(1.0 * ~too_small)
-            gaps = moments.squared_distances * known[:, None] * known[None, :]
-            moments = replace(moments, squared_distances=gaps)
-        elif self._state.debias and (few := self._state.summary.counts < 4).any():
-            warnings.warn(
-                f"Classes {named(self.classes_[few])} have fewer than 4 rows, too few to correct "
-                "the optimism of their moments. Their bounds may be far too low.",
-                UserWarning,
-                stacklevel=3,
-            )
-        return moments, method
+        state = self._state
+        return vouched_for(self.moments_, state.classes, state.summary.counts, state.debias), method

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._input.labels import named, positions_in, read_labels, with_new_labels
 from .._math.debias import debias_moments
 from .._moments.class_moments import ClassMoments, class_moments, require_pairwise_memory
 from .._moments.group_means import GroupMeans, group_means
-from .._moments.records import moved
+from .._moments.records import ON_HOST, moved
 from .._moments.residuals import Residuals
 from .._moments.rows import Table, rounding_unit
 from .._moments.sketch import MAX_RESUMABLE_VALUES, GroupSketch
@@ -25,7 +25,7 @@ from ..backends._select import backend_of
 class ClassState:
     """The classes and their means; for bounds also their moments, or a sketch that yields them."""
 
-    classes: NDArray[Any]
+    classes: NDArray[Any] = field(metadata=ON_HOST)
     summary: GroupMeans
     rounding: float
     debias: bool

@@ -44,7 +44,7 @@ class DirectionalCollapseScorer(ClassEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
     centroids_ : array of shape (n_classes, n_features)
     class_counts_ : array of shape (n_classes,)
     components_ : array of shape (n_axes, n_features)
@@ -144,7 +144,7 @@ class DirectionalCollapseScorer(ClassEstimator):
             read_labels(y, table.shape[0]),
             read_weights(sample_weight, table.shape[0]),
         )
-        codes = positions_in(self.classes_[seen], labels)
+        codes = positions_in(self._state.classes[seen], labels)
         if np.any(codes < 0):
             raise ValueError(
                 f"y has labels not seen in fit: {named(np.unique(labels[codes < 0]))}."

@@ -35,7 +35,7 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_ : array of shape (n_classes,)
     centroids_ : array of shape (n_classes, n_features)
     class_counts_ : array of shape (n_classes,)
         A class that `partial_fit` was told of and has not seen has count 0, and is never predicted.
@@ -79,7 +79,7 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
             Where X lives, unless the labels are not numbers.
         """
         table = self._read_for("predict", X, "centroids_")
-        labels = self.classes_[self._seen]
+        labels = self._state.classes[self._seen]
         return table.apply(partial(_predict, self._rule, labels), None, labels.dtype)
 
     def decision_function(self, X: Any) -> Array:
@@ -95,10 +95,10 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
             With two classes, of shape (n_samples,): the second column less the first.
         """
         table = self._read_for("decision_function", X, "centroids_")
-        if len(self.classes_) == self._seen.sum() == 2:
+        if len(self._state.classes) == self._seen.sum() == 2:
             return table.apply(partial(_margins, self._rule), None, result_dtype(table, table.home))
         scores = -self._distances(table, power=1.0)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 1] - scores[:, 0] if len(self._state.classes) == 2 else scores
 
     def transform(self, X: Any) -> Array:
         """Return the distance to each centroid.
@@ -128,7 +128,7 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
         """
         table = self._read_for("score", X, "centroids_")
         n_rows = table.shape[0]
-        truth = positions_in(self.classes_[self._seen], read_labels(y, n_rows))
+        truth = positions_in(self._state.classes[self._seen], read_labels(y, n_rows))
         weights = read_weights(sample_weight, n_rows)
         weights = np.ones(n_rows) if weights is None else weights
         return table.reduce(partial(_hits, self._rule), float.__add__, truth, weights) / n_rows
@@ -151,7 +151,7 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.classes_)
+        return len(self._state.classes)
 
     @property
     def _seen(self) -> NDArray[np.bool_]:
@@ -166,13 +166,15 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
 
     def _distances(self, table: Table, power: float) -> Array:
         function = partial(_distances, self._rule, self._seen, power)
-        return table.apply(function, len(self.classes_), result_dtype(table, table.home))
+        return table.apply(function, len(self._state.classes), result_dtype(table, table.home))
 
 
 def _predict(rule: CentroidRule, labels: NDArray[Any], rows: Rows) -> Array:
     nearest = rule.nearest(rows)
     if rows.home is HOST or labels.dtype.kind not in "biuf":
         return labels[move(nearest, HOST)]
+    if labels.dtype.kind == "u":  # torch cannot index most unsigned dtypes
+        labels = labels.astype(np.int64)
     return rows.home.xp.take(rows.home.asarray(labels), move(nearest, rows.home))
 
 

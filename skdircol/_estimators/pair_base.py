@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.labels import read_weights
 from .._input.matrix import read_matrix
-from .._input.pair_sources import Augment, read_pairs, require_pairs
+from .._input.pair_sources import Augment, read_pairs, require_pairs, two_views
 from .._input.seeds import Seed, read_seed
 from .._math.arguments import check_count, check_option
 from .._math.projection import Projection, Settings, fit_projection
@@ -131,7 +131,7 @@ class PairEstimator(BlockedEstimator):
 
         Returns
         -------
-        array of shape (n_samples, n_components_)
+        array of shape (n_samples, n_components)
         """
         return project(
             self._read_for("transform", X, "components_"), self._origin.point, self.components_.T
@@ -142,7 +142,7 @@ class PairEstimator(BlockedEstimator):
 
         Parameters
         ----------
-        Z : array-like or Dask array of shape (n_samples, n_components_)
+        Z : array-like or Dask array of shape (n_samples, n_components)
 
         Returns
         -------
@@ -182,7 +182,8 @@ class PairEstimator(BlockedEstimator):
         source, pairs, _ = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
         require_pairs(source, pairs, to_fit=False)
         projected = (project(view, self._origin.point, self.components_.T) for view in pairs.tables)
-        pairs = pairs.on(tuple(read_matrix(Z, self.backend) for Z in projected))
+        tables = [read_matrix(Z, self.backend) for Z in projected]
+        pairs = two_views(tables[0], tables[1]) if len(tables) == 2 else pairs.on((tables[0],))
         return mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._input.labels import positions_in, with_new_labels
 from .._moments.class_views import ClassFolds, cell_codes
 from .._moments.pairs import ClassGroups, Pairs
-from .._moments.records import moved
+from .._moments.records import ON_HOST, moved
 from .._moments.rows import rounding_unit
 from .._moments.sketch import MAX_RESUMABLE_VALUES, GroupSketch
 from .._moments.view_moments import Folded, GroupFolds
@@ -37,7 +37,7 @@ class PairState:
     n_folds: int
     rounding: float
     folds: GroupFolds | None = None
-    labels: NDArray[Any] | None = None
+    labels: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
     sketch: GroupSketch | None = None
 
     @property

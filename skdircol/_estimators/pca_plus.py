@@ -24,9 +24,9 @@ class PCAPlus(PairEstimator):
 
     Attributes
     ----------
-    components_ : array of shape (n_components_, n_features)
+    components_ : array of shape (n_components, n_features)
         Orthonormal rows.
-    eigenvalues_ : array of shape (n_components_,)
+    eigenvalues_ : array of shape (n_components,)
         The covariance between views along each component, falling.
     patterns_, mean_, n_components_, pair_source_, solver_, selection_, n_features_in_
         As in `PCAPlusPlus`.

@@ -48,11 +48,12 @@ class PCAPlusPlus(PairEstimator):
 
     Attributes
     ----------
-    components_ : array of shape (n_components_, n_features)
+    components_ : array of shape (n_components, n_features)
         The filters, which extract the signal. The largest entry of each is positive.
-    patterns_ : array of shape (n_components_, n_features)
-        The directions in which the signal appears.
-    eigenvalues_ : array of shape (n_components_,)
+    patterns_ : array of shape (n_components, n_features)
+        The directions in which the signal appears. Under a strong background they need many
+        more pairs than the filters do.
+    eigenvalues_ : array of shape (n_components,)
         The ρ, falling. With no ridge they are the training alignments.
     mean_ : array of shape (n_features,)
     n_components_, truncation_ : int

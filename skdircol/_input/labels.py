@@ -79,9 +79,9 @@ def named(labels: NDArray[Any]) -> str:
     return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
 
 
-def shown_names(classes: NDArray[Any], class_names: Any) -> list[Any]:
+def shown_names(classes: Any, class_names: Any) -> list[Any]:
     """Return what to show for each class, given names in their order or by label."""
-    labels: list[Any] = classes.tolist()
+    labels: list[Any] = move(classes, HOST).tolist()
     if class_names is None:
         return labels
     if isinstance(class_names, Mapping):

@@ -62,7 +62,9 @@ def _as_host_matrix(X: Any, name: str) -> Any:
     if X is None:
         raise ValueError(f"{name} must be a 2-D array; got None.")
     try:
-        X = check_array(X, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0)
+        X = check_array(
+            X, "csr", ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
+        )
         return X if X.dtype.kind in "biuf" else _as_floats(X)
     except ValueError as error:
         raise ValueError(f"{name} is not a 2-D matrix of real numbers. {error}") from error

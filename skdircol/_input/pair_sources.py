@@ -155,8 +155,8 @@ def _warn_if_unlike(views: TwoViews) -> None:
     if high > 3 * allowance * low or gap > allowance * (low + high) / 2:
         warnings.warn(
             "X and X_pos differ grossly in their means or spreads. Behind a scaler, a Pipeline "
-            "passes X_pos on unscaled: build it with transform_input=['X_pos'], or stack the views "
-            "in X and pass pair_ids.",
+            "passes X_pos on unscaled: stack the views in X and pass pair_ids, or build it with "
+            "transform_input=['X_pos'], which covers fit but not score.",
             UserWarning,
             stacklevel=5,
         )

@@ -24,6 +24,7 @@ METHODS: dict[str, Callable[[ClassMoments, Shots], Array]] = {
 # These take unequal shots, and cap each class's error at 1.
 MARGIN_METHODS = ("cantelli", "fourth_moment")
 _MOST_SHOTS = 2**52
+_SHOTS_NEAR_THE_LIMIT = 10**5
 
 
 def pairwise_error_bound(
@@ -110,19 +111,18 @@ def shots_needed(
     -------
     int or math.inf
         The bound meets the target at this number and not at one less; ``math.inf`` if the
-        bound's limit stays above the target.
+        bound stays above the target.
     """
     check_fraction("target_error", target_error)
 
     def reaches(n_shots: float) -> bool:
         return error_bound(moments, n_shots, n_ways=n_ways, method=method) <= target_error
 
-    if reaches(1):
-        return 1
-    if not reaches(math.inf):
-        return math.inf
-    enough = 2
+    # The bound can dip below its own limit on the way there, so a high limit ends nothing early.
+    most = _MOST_SHOTS if reaches(math.inf) else _SHOTS_NEAR_THE_LIMIT
+    too_few, enough = 0, 1
     while not reaches(enough):
-        if (enough := 2 * enough) > _MOST_SHOTS:
+        too_few, enough = enough, math.ceil(1.4 * enough)
+        if enough > most:
             return math.inf
-    return bisect_left(range(enough), True, lo=enough // 2 + 1, key=reaches)
+    return bisect_left(range(enough), True, lo=too_few + 1, key=reaches)

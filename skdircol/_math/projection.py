@@ -15,7 +15,7 @@ from .subspaces import fixed_signs
 
 MAX_SEARCHED_RANK = 1024
 # With fewer independent pairs than this, folds say nothing.
-MIN_PAIRS_TO_SELECT = 20
+MIN_PAIRS_TO_SELECT = 10
 # With this many pairs the folds agree, so three are scored where eigenproblems are dear.
 _PLENTY_OF_PAIRS_PER_AXIS = 20
 _CHEAP_SIZE = 128
@@ -124,13 +124,16 @@ def _chosen(
 ) -> Choice:
     k_is_fixed, truncations = settings.n_components != "auto", [spectrum.rank]
     shrinkages = SHRINKAGES if isinstance(settings.shrinkage, str) else (settings.shrinkage,)
+    variances = move(spectrum.variances, HOST)
     if settings.from_labels and alignment_threshold(folds) > _WEAKEST_USEFUL_ALIGNMENT:
         # Too few labels to trust a cut, or a ridge near zero.
-        choice = choose(folds, truncations, shrinkages[-3:], unit=unit, k=k, k_is_fixed=True)
+        choice = choose(
+            folds, variances, truncations, shrinkages[-3:], unit=unit, k=k, k_is_fixed=True
+        )
         return replace(choice, n_aligned=k)
     if settings.truncation == "auto":
-        truncations = candidate_truncations(move(spectrum.variances, HOST), k if k_is_fixed else 1)
-    return choose(folds, truncations, shrinkages, unit=unit, k=k, k_is_fixed=k_is_fixed)
+        truncations = candidate_truncations(variances, k if k_is_fixed else 1)
+    return choose(folds, variances, truncations, shrinkages, unit=unit, k=k, k_is_fixed=k_is_fixed)
 
 
 def _by_rule(spectrum: Spectrum, settings: Settings, unit: float, k: int) -> Choice:

@@ -18,7 +18,7 @@ from .components import Spectrum, alignments
 SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 # "Clearly above zero", in standard errors of the alignment of unrelated views.
 _CLEARLY = 3.0
-_N_GAPS = 3
+_N_GAPS = 5
 _LARGEST_CHEAP_RANK = 200
 
 
@@ -34,6 +34,8 @@ class Fold:
     @classmethod
     def of(cls, training: ViewMoments, held_out: ViewMoments, most: int, rounding: float) -> Fold:
         spectrum = Spectrum.of(training, most, rounding)
+        # About the training mean: a small fold's own mean would take alignment away.
+        held_out = held_out.about(training)
         total, shared = (
             spectrum.axes.T @ (S @ spectrum.axes) for S in (held_out.total, held_out.shared)
         )
@@ -71,12 +73,8 @@ def candidate_truncations(variances: NDArray[Any], least: int) -> list[int]:
         ranks.add(s)
         s = max(s + 1, round(s * (1.2 if s < 64 else 1.6)))
     drops = variances[:-1] / variances[1:]
-    gaps = [
-        rank
-        for rank in (np.argsort(-drops) + 1).tolist()
-        if rank >= least and drops[rank - 1] > 1.25
-    ]
-    return sorted(ranks.union(gaps[:_N_GAPS]))
+    gaps = [rank for rank in (np.argsort(-drops) + 1).tolist() if rank >= least]
+    return sorted(ranks.union(rank for rank in gaps[:_N_GAPS] if drops[rank - 1] > 1.25))
 
 
 def alignment_threshold(folds: list[Fold]) -> float:
@@ -86,6 +84,7 @@ def alignment_threshold(folds: list[Fold]) -> float:
 
 def choose(
     folds: list[Fold],
+    variances: NDArray[Any],
     truncations: list[int],
     shrinkages: Iterable[float],
     *,
@@ -95,7 +94,8 @@ def choose(
 ) -> Choice:
     """Take the smallest truncation whose score is within one standard error of the best.
 
-    ``unit`` is the ridge of shrinkage 1, and ``k`` the number of components or its cap.
+    ``variances`` is the spectrum of all pairs, ``unit`` the ridge of shrinkage 1, and ``k`` the
+    number of components or its cap.
     """
     threshold = alignment_threshold(folds)
     tried: dict[tuple[int, float], NDArray[Any]] = {}
@@ -135,7 +135,8 @@ def choose(
     n_summed = 1 if k_is_fixed else max(n_aligned(tried[candidates[np.argmax(means)]][1]), 1)
     errors = np.maximum(errors, n_summed * (threshold / _CLEARLY) ** 2)
     close = np.flatnonzero(means >= means.max() - errors - 1e-9)
-    chosen = min(close, key=lambda i: (candidates[i][0], -round(means[i], 9)))
+    rank = _cut([candidates[i][0] for i in close], variances)
+    chosen = max((i for i in close if candidates[i][0] == rank), key=lambda i: round(means[i], 9))
     s, shrinkage = candidates[chosen]
     training, held_out = tried[s, shrinkage].mean(axis=1)[:, :s]
     report = {
@@ -149,3 +150,14 @@ def choose(
         "threshold": threshold,
     }
     return Choice(s, shrinkage, n_aligned(tried[s, shrinkage][1]), report)
+
+
+def _cut(ranks: list[int], variances: NDArray[Any]) -> int:
+    """Return the least rank, or one just after it at which the spectrum halves.
+
+    An outlier adds a strong axis that the folds without it lack, so they ask for too few axes.
+    """
+    least = min(ranks)
+    near = [rank for rank in ranks if rank <= least + max(2, least // 4) and rank < len(variances)]
+    drops = {rank: variances[rank - 1] / variances[rank] for rank in near}
+    return max((rank for rank in near if drops[rank] > 2), key=drops.__getitem__, default=least)

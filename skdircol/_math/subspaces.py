@@ -14,10 +14,11 @@ def fixed_signs(columns: Array) -> Array:
 
     The first entry within 0.1% of the largest decides, so rounding cannot break a tie.
     """
-    xp = backend_of(columns).xp
-    sizes = xp.abs(columns)
-    near_top = xp.astype(sizes >= 0.999 * xp.max(sizes, axis=0), xp.int8)
-    leading = xp.take_along_axis(columns, xp.argmax(near_top, axis=0)[None, :], axis=0)[0, :]
+    backend = backend_of(columns)
+    xp, sizes = backend.xp, backend.xp.abs(columns)
+    first = xp.argmax(xp.astype(sizes >= 0.999 * xp.max(sizes, axis=0), xp.int8), axis=0)
+    is_first = xp.arange(columns.shape[0], device=backend.device)[:, None] == first
+    leading = xp.sum(xp.where(is_first, columns, 0.0), axis=0)
     return xp.where(leading < 0, -1.0, xp.ones_like(leading))
 
 
@@ -47,5 +48,5 @@ def orthonormalised(columns: Array, inner: Array) -> Array:
     backend = backend_of(columns)
     xp = backend.xp
     scales = xp.linalg.diagonal(inner) ** -0.5
-    factor = xp.linalg.cholesky(inner * scales[:, None] * scales[None, :])
+    factor = backend.cholesky(inner * scales[:, None] * scales[None, :])
     return columns @ backend.asarray(xp.linalg.inv(factor).T * scales[:, None], columns.dtype)

@@ -97,4 +97,5 @@ def _fill(n_folds: int, weights: NDArray[Any], residuals: Residuals) -> tuple[Ar
         )
         within.append(plain)
         weighted = weighted + part
+    residuals.rows.require_finite(*within)
     return weighted, *within

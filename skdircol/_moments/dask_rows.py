@@ -13,8 +13,8 @@ import numpy as np
 import scipy.sparse
 
 from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of, get_backend
-from .rows import Rows, holds_single
+from ..backends._select import backend_of, get_backend, move
+from .rows import Rows, holds_single, is_frame
 
 R = TypeVar("R")
 
@@ -55,7 +55,8 @@ class DaskRows:
         import dask.array
 
         if isinstance(other, Rows):
-            data = other.data.to_numpy() if hasattr(other.data, "to_numpy") else other.data
+            data = other.data.to_numpy() if is_frame(other.data) else other.data
+            data = data if other.is_sparse else move(data, self.home)
             data = dask.array.from_array(data, chunks=self.data.chunks, name=False, asarray=False)
         else:
             data = other.data.rechunk(self.data.chunks)

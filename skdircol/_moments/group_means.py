@@ -47,12 +47,18 @@ def group_means(table: Table, codes: Indices, n_groups: int) -> GroupMeans:
     return table.reduce(partial(_fill, n_groups), GroupMeans.merge, codes)
 
 
-def _fill(n_groups: int, rows: Rows, codes: Indices) -> GroupMeans:
+def unchecked_means(rows: Rows, codes: Indices, n_groups: int) -> GroupMeans:
+    """Average local rows, for a caller that checks its own result later."""
     backend = rows.backend
     counts = np.bincount(codes + 1, minlength=n_groups + 1)[1:]
     sums = (_sparse_sums if rows.is_sparse else _dense_sums)(backend, rows, codes, n_groups)
-    rows.require_finite(sums)
     return GroupMeans(counts, sums / backend.asarray(np.maximum(counts, 1.0))[:, None])
+
+
+def _fill(n_groups: int, rows: Rows, codes: Indices) -> GroupMeans:
+    summary = unchecked_means(rows, codes, n_groups)
+    rows.require_finite(summary.means)
+    return summary
 
 
 def _dense_sums(backend: Backend, rows: Rows, codes: Indices, n_groups: int) -> Array:

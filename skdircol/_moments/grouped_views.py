@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 from .dask_rows import DaskRows
-from .group_means import GroupMeans, group_means
+from .group_means import GroupMeans, unchecked_means
 from .residuals import Residuals
 from .rows import Rows, Table
 from .view_moments import GroupFolds, ViewMoments, fold_of, merged
@@ -44,7 +44,6 @@ def within_scatter(
         else:
             scaled = stack.values * backend.asarray(factors**0.5, stack.values.dtype)[:, None, None]
             weighted += backend.asarray(backend.gram(xp.reshape(scaled, (-1, d))), backend.wide)
-    residuals.rows.require_finite(plain)
     return plain, weighted
 
 
@@ -66,7 +65,9 @@ def _fill(n_folds: int, start: int, rows: Rows, codes: Indices) -> GroupFolds:
         rows.check_values()
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
     folds = fold_of(start + codes[order], n_folds)
-    return GroupFolds(tuple(_of(rows, order[folds == fold], codes) for fold in range(n_folds)))
+    records = tuple(_of(rows, order[folds == fold], codes) for fold in range(n_folds))
+    rows.require_finite(*(record.total for record in records if record is not None))
+    return GroupFolds(records)
 
 
 def _of(rows: Rows, members: Indices, codes: Indices) -> ViewMoments | None:
@@ -79,6 +80,6 @@ def _of(rows: Rows, members: Indices, codes: Indices) -> ViewMoments | None:
 
 
 def _of_chunk(rows: Rows, codes: Indices) -> ViewMoments:
-    summary = group_means(rows, codes, int(codes[-1]) + 1)
+    summary = unchecked_means(rows, codes, int(codes[-1]) + 1)
     residuals = Residuals(rows, codes, len(summary.counts), summary.means)
     return views_of_groups(summary, *within_scatter(residuals, 1 / (summary.counts - 1), codes))

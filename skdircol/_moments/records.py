@@ -12,12 +12,13 @@ from ..backends._base import Backend
 from ..backends._select import move
 
 R = TypeVar("R")
+ON_HOST = {"on_host": True}
 
 
 def moved(record: R, backend: Backend) -> R:
     """Return a record, or a tuple of them, with its arrays on ``backend``.
 
-    Counts and labels are NumPy arrays of no floating dtype, and stay on the host.
+    Integer NumPy arrays, which are counts, stay on the host, as do fields marked `ON_HOST`.
     """
     value: Any = record
     if isinstance(value, tuple):
@@ -25,11 +26,9 @@ def moved(record: R, backend: Backend) -> R:
     elif isinstance(value, np.ndarray):
         value = move(value, backend) if value.dtype.kind == "f" else value
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        changes = {
-            name: new
-            for name, old in vars(value).items()
-            if (new := moved(old, backend)) is not old
-        }
+        names = [field.name for field in dataclasses.fields(value) if field.metadata != ON_HOST]
+        pairs = {name: (old := getattr(value, name), moved(old, backend)) for name in names}
+        changes = {name: new for name, (before, new) in pairs.items() if new is not before}
         value = dataclasses.replace(value, **changes) if changes else value
     elif not isinstance(value, np.generic) and array_api_compat.is_array_api_obj(value):
         value = move(value, backend)

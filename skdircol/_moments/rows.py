@@ -122,7 +122,7 @@ class Rows:
         """Return these rows, read as float64 if their fourth powers would leave float32."""
         sample = self.sample(16)
         with np.errstate(all="ignore"):
-            spread = float(np.max(np.abs(sample - sample[:1]))) or float(np.max(np.abs(sample)))
+            spread = float(np.max(np.abs(sample - sample[:1])))
         if 0 < spread < math.inf and not _FLOAT64_SCALES[0] < spread < _FLOAT64_SCALES[1]:
             raise ValueError(
                 f"{self.name} varies on a scale of {spread:.1e}, where its fourth moments leave "
@@ -141,9 +141,10 @@ class Rows:
     def check_values(self) -> None:
         """Read every row, and refuse NaN and infinity."""
         xp = self.backend.xp
-        for block in self.blocks(self.slices(self.rows_per_block())):
-            if not bool(xp.all(xp.isfinite(block))):
-                found = "NaN" if bool(xp.any(xp.isnan(block))) else "infinity"
+        blocks = self.blocks(self.slices(self.rows_per_block()))
+        flags = xp.stack([xp.stack([xp.any(xp.isnan(b)), xp.any(xp.isinf(b))]) for b in blocks])
+        for column, found in enumerate(("NaN", "infinity")):
+            if bool(xp.any(flags[:, column])):
                 self._refuse(f"{found}. Drop or impute those rows first")
 
     def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
@@ -200,7 +201,8 @@ def holds_single(data: Any, home: Backend) -> bool:
 
 
 def strains_float32(scale: float) -> bool:
-    return scale != 0 and not _FLOAT32_SCALES[0] < scale < _FLOAT32_SCALES[1]
+    """Tell whether a scale is extreme or, being 0, unknown."""
+    return not _FLOAT32_SCALES[0] < scale < _FLOAT32_SCALES[1]
 
 
 def result_dtype(table: Table, backend: Backend) -> Any:

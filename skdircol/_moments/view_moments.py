@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol
 
@@ -32,6 +32,15 @@ class ViewMoments:
     def n_links(self) -> int:
         """How many independent pairs the views amount to."""
         return self.n_rows - self.n_groups
+
+    def about(self, other: ViewMoments) -> ViewMoments:
+        """Return the scatter of these views about the means of others."""
+        step, partner_step = self.mean - other.mean, self.partner_mean - other.partner_mean
+        total = self.total + symmetric_outer(self.n_rows * step, step)
+        shared = self.shared + symmetric_outer(self.n_rows * step, partner_step)
+        return replace(
+            self, mean=other.mean, partner_mean=other.partner_mean, total=total, shared=shared
+        )
 
     def merge(self, other: ViewMoments) -> ViewMoments:
         n_rows = self.n_rows + other.n_rows

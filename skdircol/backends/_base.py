@@ -12,6 +12,8 @@ import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
 
+from ._standard_2023 import Completed
+
 # The array libraries share no static type.
 Array: TypeAlias = Any
 Indices: TypeAlias = NDArray[np.intp]
@@ -62,7 +64,8 @@ class Backend:
     @property
     def xp(self) -> Any:
         """The array API namespace."""
-        return sys.modules.get(self._namespace) or importlib.import_module(self._namespace)
+        xp = sys.modules.get(self._namespace) or importlib.import_module(self._namespace)
+        return Completed(xp) if getattr(xp, "__array_api_version__", "") == "2023.12" else xp
 
     @cached_property
     def wide(self) -> Any:
@@ -118,6 +121,10 @@ class Backend:
     def triangular_factor(self, A: Array) -> Array:
         """Return R of the reduced QR decomposition of ``A``."""
         return self.xp.linalg.qr(A)[1]
+
+    def cholesky(self, S: Array) -> Array:
+        """Return the lower Cholesky factor, and raise if there is none."""
+        return self.xp.linalg.cholesky(S)
 
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         """Return the k largest eigenvalues of symmetric ``S``, falling, and their columns."""

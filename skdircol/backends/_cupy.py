@@ -72,6 +72,12 @@ class CupyBackend(Backend):
         cupy.cublas.syrk("T", cupy.ascontiguousarray(A), out=half)
         return half + half.T - cupy.diag(half.diagonal())
 
+    def cholesky(self, S: Array) -> Array:
+        import cupyx
+
+        with cupyx.errstate(linalg="raise"):
+            return super().cholesky(S)
+
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         import cupyx
 

@@ -13,6 +13,7 @@ from ._base import Array, Backend, Indices
 class NumpyBackend(Backend):
     """Compute on the host, through NumPy's BLAS and LAPACK."""
 
+    xp = np
     wide = np.float64
 
     def __init__(self) -> None:

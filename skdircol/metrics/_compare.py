@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._input.fitted import bounding_step
 from .._input.labels import read_classes, shown_names
 from .._input.matrix import read_local_matrix
 from .._input.seeds import Seed, repeatable
+from .._input.small_classes import vouched_for
 from .._math.arguments import Shots, check_count, check_flag
 from .._math.bounds import error_bound
 from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
@@ -87,6 +89,7 @@ def compare_representations(
         for labeling, labels in labelings.items():
             classes, codes = read_classes(labels, rows.shape[0], name=str(labeling))
             moments = labelled_moments(rows, codes, len(classes), debias=bool(debias))
+            moments = vouched_for(moments, classes, np.bincount(codes), debias)
             measured = few_shot_error(
                 rows.data, labels, n_shots, n_ways=n_ways, n_episodes=n_episodes, random_state=seed
             )
@@ -103,6 +106,9 @@ def compare_representations(
             )
     if not table:
         raise ValueError("representations and y must each hold at least one entry.")
+    if sum(row["bound"] == 1 for row in table) > 1:
+        message = "Several bounds are 1, so they rank nothing. Sort by 'error', or lower n_ways."
+        warnings.warn(message, UserWarning, stacklevel=2)
     return ResultTable(table)
 
 

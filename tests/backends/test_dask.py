@@ -138,3 +138,9 @@ def test_a_worker_killed_during_a_fit(job, labelled, client, tmp_path):
         calm = make(job).fit(blocks(X), **arguments)
     assert int(marker.read_text()) in workers
     assert_same(readings(disturbed, X, arguments), readings(calm, X, arguments), 0)
+
+
+def test_a_second_view_on_a_device(backend, labelled):
+    X, y = labelled
+    fitted = PCAPlusPlus().fit(blocks(X), **targets("pca++ X_pos", X, y, backend.asarray))
+    assert_same(readings(fitted, X, targets("pca++ X_pos", X, y)), outcome("pca++ X_pos", X, y))

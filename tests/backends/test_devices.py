@@ -61,6 +61,13 @@ def test_a_device_without_float64(job, labelled):
     )
 
 
+@every_job
+def test_a_library_that_follows_the_2023_standard(job, labelled):
+    with array_api_strict.ArrayAPIStrictFlags(api_version="2023.12"):
+        result = outcome(job, *labelled, array_api_strict.asarray)
+    assert_same(result, outcome(job, *labelled))
+
+
 class CountingBackend(Backend):
     """A user's own backend: the strict device, with a product of its own and counters."""
 
@@ -89,7 +96,7 @@ def test_a_users_own_backend(job, labelled):
     assert isinstance(clone(make(job, backend=own)).backend, CountingBackend)
 
 
-@pytest.mark.parametrize("job", ["classifier", "pca++ X_pos", "pca++ y"])
+@pytest.mark.parametrize("job", ["classifier", "pca++ X_pos", "pca++ y", "pca++ pair_ids"])
 def test_the_host_does_not_wait_on_the_device_for_each_block(job, labelled, monkeypatch):
     def counted(method, waits):
         return lambda *arguments: waits.append(1) or method(*arguments)
@@ -153,3 +160,19 @@ def test_augment_gets_the_inputs_own_kind_of_array(backend, views):
         return backend.asarray(views.X_pos)
 
     assert PCAPlusPlus(augment=second_view).fit(backend.asarray(views.X)).n_components_ == 2
+
+
+@pytest.mark.parametrize("job", ["classifier", "scorer", "pca++ y"])
+@pytest.mark.parametrize("dtype", [float, np.uint16])
+def test_labels_of_any_dtype_stay_labels(job, backend, labelled, dtype):
+    X, y = backend.asarray(labelled[0]), labelled[1].astype(dtype)
+    fitted = make(job).partial_fit(X[:70, :], y[:70]).partial_fit(X[70:, :], y[70:])
+    assert_same(readings(fitted, X, {"y": y}), outcome(job, *labelled))
+
+
+def test_views_from_two_libraries(backend, labelled):
+    X, y = labelled
+    arguments = targets("pca++ X_pos", X, y, backend.asarray)
+    assert_same(
+        readings(PCAPlusPlus().fit(X, **arguments), X, arguments), outcome("pca++ X_pos", X, y)
+    )

@@ -73,6 +73,8 @@ def test_pairs_are_sliced_by_fold(labelled, routing, projection, last, job):
 
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_routing_takes_pairs_to_score(views, in_pipeline):
+    if in_pipeline and sklearn.__version__.startswith("1.6"):
+        pytest.skip("scikit-learn 1.6 routes no metadata to a Pipeline's own score")
     model = PCAPlusPlus(2, shrinkage=0)
     model, name = (
         (make_pipeline(model), "pcaplusplus__truncation") if in_pipeline else (model, "truncation")

@@ -36,10 +36,9 @@ def test_scores_are_those_of_plain_cross_validation(views):
             V = reference.pca_plus_plus(
                 shared, total, 2, truncation, shrinkage * whole_trace / np.trace(total)
             )[1].T
-            shared, total = reference.view_covariances(
-                views.X[folds == fold] @ V, views.X_pos[folds == fold] @ V
-            )
-            table[-1].append(np.mean(np.diag(shared) / np.diag(total)))
+            mean = (views.X + views.X_pos)[folds != fold].mean(axis=0) / 2
+            A, B = ((view[folds == fold] - mean) @ V for view in (views.X, views.X_pos))
+            table[-1].append(np.mean(2 * np.sum(A * B, axis=0) / np.sum(A**2 + B**2, axis=0)))
     np.testing.assert_allclose(report.scores, np.mean(table, axis=1), atol=1e-9)
     gaps = np.array(table[np.argmax(report.scores)]) - table
     is_close = gaps.mean(axis=1) <= np.maximum(gaps.std(axis=1, ddof=1) / 5**0.5, 1 / 140)
@@ -79,13 +78,13 @@ def test_few_labels_drop_no_direction():
 
 
 def test_tiny_inputs_follow_the_rule(views):
-    model = PCAPlusPlus().fit(views.X[:10], X_pos=views.X_pos[:10])
+    model = PCAPlusPlus().fit(views.X[:9], X_pos=views.X_pos[:9])
     assert (model.selection_, model.truncation_, model.shrinkage_) == (None, 7, 1.0)
     every = PCAPlusPlus(7, truncation=None, shrinkage=1, scaling="within").fit(
-        views.X[:10], X_pos=views.X_pos[:10]
+        views.X[:9], X_pos=views.X_pos[:9]
     )
     shared, total = reference.view_covariances(
-        every.transform(views.X[:10]), every.transform(views.X_pos[:10])
+        every.transform(views.X[:9]), every.transform(views.X_pos[:9])
     )
     assert model.n_components_ == np.sum(np.diag(shared) / np.diag(total) > 0.5)
 
@@ -100,3 +99,23 @@ def test_a_weak_signal_under_many_strong_backgrounds():
     )
     model = PCAPlusPlus().fit(data.X, X_pos=data.X_pos)
     assert (model.n_components_, model.truncation_) == (2, 72)
+
+
+def test_outliers_cost_no_factor():
+    for seed in range(6):
+        data = make_contrastive_factors(500, 100, random_state=seed)
+        data.X[:5] += 10 * data.X.std() * np.random.default_rng(seed + 100).normal(size=(5, 100))
+        model = PCAPlusPlus(5).fit(data.X, X_pos=data.X_pos)
+        Z = model.transform(data.X_pos)
+        unexplained = np.linalg.lstsq(Z, data.latent - data.latent.mean(axis=0))[1]
+        assert np.all(unexplained < 0.5 * 500 * data.latent.var(axis=0))
+
+
+@pytest.mark.parametrize("n_groups", [4, 7, 12])
+def test_a_few_large_groups_lose_no_signal(n_groups):
+    rng, ids = np.random.default_rng(0), np.arange(600) % n_groups
+    X = rng.normal(size=(600, 30))
+    X[:, :2] += 5 * rng.normal(size=(n_groups, 2))[ids]
+    model = PCAPlusPlus().fit(X, pair_ids=ids)
+    assert model.n_components_ >= 2
+    assert subspace_distance(model.components_[:2], np.eye(30)[:2]) < 0.5

@@ -24,6 +24,7 @@ CONTAINERS = {
     "pandas": pd.DataFrame,
     "pandas mixed": lambda X: pd.DataFrame(X).astype({0: int, 1: "float32"}),
     "pandas nullable": lambda X: pd.DataFrame(X).astype("Float64"),
+    "pandas sparse": lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
     "polars": lambda X: pl.DataFrame(X, orient="row"),
     "object": lambda X: X.astype(object),
     "int8": lambda X: X.astype(np.int8),

@@ -147,7 +147,7 @@ def test_a_label_never_seen(labelled):
 
 def test_a_second_view_left_unscaled_by_a_pipeline(views):
     X, X_pos = views.X + 5, views.X_pos + 5
-    with pytest.warns(UserWarning, match=r"differ grossly.*transform_input.*pair_ids"):
+    with pytest.warns(UserWarning, match=r"differ grossly.*pair_ids.*transform_input"):
         make_pipeline(StandardScaler(), PCAPlusPlus(2)).fit(X, pcaplusplus__X_pos=X_pos)
     with pytest.warns(UserWarning, match="differ grossly"):
         make_pipeline(StandardScaler(with_std=False), PCAPlusPlus(2)).fit(
@@ -161,3 +161,11 @@ def test_a_second_view_left_unscaled_by_a_pipeline(views):
         PCAPlusPlus(2).fit(X, X_pos=X_pos)
         fitted = Pipeline(steps, transform_input=["X_pos"]).fit(X, X_pos=X_pos)
     assert fitted[-1].eigenvalues_[1] > 0.7
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1e15])
+def test_an_extreme_scale_that_a_sample_of_rows_does_not_show(labelled, scale):
+    X, y = labelled[0].astype(np.float32), labelled[1]
+    X[::9] = 0
+    bounds = [NearestCentroidCertified().fit(A, y).error_bound(1, n_ways=2) for A in (X * scale, X)]
+    assert bounds[0] == pytest.approx(bounds[1], rel=1e-4)

@@ -180,3 +180,12 @@ def test_invariance(debias, distribution, seed, log_scale, method):
         for data in ((X, y), (moved, names[y]))
     )
     np.testing.assert_allclose(second[np.ix_(names, names)], first, rtol=1e-6)
+
+
+def test_shots_needed_where_the_bound_dips_below_its_limit():
+    loadings = np.zeros((2, 400, 400))
+    loadings[0, 0, 0], loadings[1, 1:, 1:] = 0.5, np.eye(399) * 0.16
+    moments = ClassDistribution(np.eye(400)[0] * [[0], [1]], loadings).moments()
+    bounds = np.array([theory.error_bound(moments, m) for m in range(1, 200)])
+    assert bounds.min() < 0.245 < theory.error_bound(moments, math.inf)
+    assert theory.shots_needed(moments, 0.245) == 1 + np.argmax(bounds <= 0.245)

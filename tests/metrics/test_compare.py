@@ -53,3 +53,11 @@ def test_most_confusable_pairs():
     assert most_confusable_pairs(fitted, class_names={1: "one"})[0]["first"] == "one"
     with pytest.raises(ValueError, match="2 names for 4 classes"):
         most_confusable_pairs(fitted, class_names=["a", "b"])
+
+
+def test_warns_of_bounds_that_mislead(labelled):
+    X, y = labelled
+    with pytest.warns(UserWarning, match="Several bounds are 1"):
+        compare_representations({"a": X[:, :1], "b": X[:, 1:2]}, np.arange(140) % 20, n_ways=None)
+    with pytest.warns(UserWarning, match="fewer than 4 rows"):
+        compare_representations({"a": X}, np.append([9] * 3, y[3:]), n_shots=1)
