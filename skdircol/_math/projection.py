@@ -133,7 +133,11 @@ def _chosen(
         return replace(choice, n_aligned=k)
     if settings.truncation == "auto":
         truncations = candidate_truncations(variances, k if k_is_fixed else 1)
-    return choose(folds, variances, truncations, shrinkages, unit=unit, k=k, k_is_fixed=k_is_fixed)
+    # Labels cap the number of components by themselves.
+    net = not k_is_fixed and not settings.from_labels
+    return choose(
+        folds, variances, truncations, shrinkages, unit=unit, k=k, k_is_fixed=k_is_fixed, net=net
+    )
 
 
 def _by_rule(spectrum: Spectrum, settings: Settings, unit: float, k: int) -> Choice:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from .._moments.view_moments import ViewMoments
 from ..backends._base import Array
-from ..backends._select import HOST, move
+from ..backends._select import HOST, backend_of, move
 from .components import Spectrum, alignments
+from .subspaces import orthonormalised
 
 SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 # "Clearly above zero", in standard errors of the alignment of unrelated views.
@@ -29,6 +30,9 @@ class Fold:
     spectrum: Spectrum
     total: Array
     shared: Array
+    n_groups: int
+    n_links: int
+    n_training_links: int
     null_variance: float
 
     @classmethod
@@ -39,21 +43,60 @@ class Fold:
         total, shared = (
             spectrum.axes.T @ (S @ spectrum.axes) for S in (held_out.total, held_out.shared)
         )
+        null_variance = 2 * held_out.n_groups / (held_out.n_rows * held_out.n_links)
         return cls(
-            spectrum, total, shared, 2 * held_out.n_groups / (held_out.n_rows * held_out.n_links)
+            spectrum,
+            total,
+            shared,
+            held_out.n_groups,
+            held_out.n_links,
+            training.n_links,
+            null_variance,
         )
 
-    def alignments(self, truncation: int, ridge: float, k: int) -> NDArray[Any]:
+    def alignments(self, truncation: int, ridge: float, k: int, *, net: bool) -> NDArray[Any]:
         """Return the training and held-out alignment of k components, padded with zeros."""
         result = np.zeros((2, k))
         if self.spectrum.rank:
             _, filters = self.spectrum.solve(truncation, ridge, k)
-            s, found = filters.shape
-            result[0, :found] = move(self.spectrum.alignments(filters), HOST)
-            result[1, :found] = move(
-                alignments(filters, self.total[:s, :s], self.shared[:s, :s]), HOST
-            )
+            training = move(self.spectrum.alignments(filters), HOST)
+            can_smear = 2 * truncation > self.n_training_links
+            held_out = self._net(filters) if net and can_smear else self._plain(filters)
+            result[:, : len(training)] = training, held_out
         return result
+
+    def _plain(self, filters: Array) -> NDArray[Any]:
+        s = filters.shape[0]
+        return np.asarray(move(alignments(filters, self.total[:s, :s], self.shared[:s, :s]), HOST))
+
+    def _net(self, filters: Array) -> NDArray[Any]:
+        """Judge each component by what it adds, on the held-out views, to those before it.
+
+        With few pairs for the axes, one signal can be smeared over many components.
+        """
+        backend, (s, k) = backend_of(filters), filters.shape
+        xp, total = backend.xp, self.total[:s, :s]
+        # More regressors than this would leave too little of the fold.
+        n_first = min(k, max(1, min(self.n_groups, self.n_links) // 2))
+        first = filters[:, :n_first]
+        inner = first.T @ (total @ first)
+        # The jitter admits components that are constant, or alike, on this fold.
+        jitter = float(xp.finfo(inner.dtype).eps) ** 0.75 * float(xp.linalg.trace(inner)) or 1.0
+        first = orthonormalised(
+            first, inner + jitter * xp.eye(n_first, dtype=inner.dtype, device=backend.device)
+        )
+        if n_first < k:
+            rest = filters[:, n_first:]
+            first = xp.concat([first, rest - first @ ((total @ first).T @ rest)], axis=1)
+        net = np.clip(self._plain(first), -1, 1)
+        # By chance, each regressor also takes a degree of freedom, from between or within groups.
+        shares = np.stack([1 + net, 1 - net]) / 2
+        regressors = shares * (np.arange(k) < n_first)
+        lost = (np.cumsum(regressors, axis=1) - regressors) / np.maximum(
+            [[self.n_groups], [self.n_links]], 2
+        )
+        between, within = shares / (1 - lost)
+        return np.asarray((between - within) / (between + within))
 
 
 @dataclass(frozen=True)
@@ -91,11 +134,12 @@ def choose(
     unit: float,
     k: int,
     k_is_fixed: bool,
+    net: bool = False,
 ) -> Choice:
     """Take the smallest truncation whose score is within one standard error of the best.
 
     ``variances`` is the spectrum of all pairs, ``unit`` the ridge of shrinkage 1, and ``k`` the
-    number of components or its cap.
+    number of components or its cap. ``net`` guards the count against signals that are smeared.
     """
     threshold = alignment_threshold(folds)
     tried: dict[tuple[int, float], NDArray[Any]] = {}
@@ -104,7 +148,7 @@ def choose(
         if candidate not in tried:
             s, shrinkage = candidate
             tried[candidate] = np.stack(
-                [fold.alignments(s, shrinkage * unit, k) for fold in folds], 1
+                [fold.alignments(s, shrinkage * unit, k, net=net) for fold in folds], 1
             )
         held_out = tried[candidate][1]
         if k_is_fixed:

@@ -119,3 +119,8 @@ def test_a_few_large_groups_lose_no_signal(n_groups):
     model = PCAPlusPlus().fit(X, pair_ids=ids)
     assert model.n_components_ >= 2
     assert subspace_distance(model.components_[:2], np.eye(30)[:2]) < 0.5
+
+
+def test_wide_data_does_not_smear_the_signal_over_many_components():
+    data = make_contrastive_factors(100, 2000, signal_variances=[400, 300, 200], random_state=0)
+    assert PCAPlusPlus().fit(data.X, X_pos=data.X_pos).n_components_ == 3
