@@ -70,7 +70,9 @@ class PairEstimator(BlockedEstimator):
             n_folds = N_FOLDS if settings.needs_folds else 1
             require_feature_memory(pairs, n_folds)
             folded = pairs.folded(n_folds)
-            fitted = fit_projection(folded, settings, max(map(rounding_unit, pairs.tables)))
+            fitted = fit_projection(
+                table.backend, folded, settings, max(map(rounding_unit, pairs.tables))
+            )
             state = resumable_state(source, pairs, folded, n_folds)
         else:
             fitted = fit_in_subspace(pairs, settings, solver, read_seed(self.random_state))
@@ -114,7 +116,7 @@ class PairEstimator(BlockedEstimator):
             )
         require_feature_memory(pairs, state.n_folds)
         state = state.updated(source, pairs)
-        fitted = fit_projection(state.folded(), settings, state.rounding)
+        fitted = fit_projection(table.backend, state.folded(), settings, state.rounding)
         if is_first:
             self._check_columns(X, table, reset=True)
         self._state = moved(state, table.home)

@@ -104,7 +104,7 @@ def fit_in_subspace(
         if isinstance(table, Rows)
     )
     fitted = fit_projection(
-        pairs.on(reduced).folded(n_folds), settings, rounding, total_variance / d
+        backend, pairs.on(reduced).folded(n_folds), settings, rounding, total_variance / d
     )
     if fitted is None:
         return None
@@ -128,7 +128,7 @@ def _sample_basis(views: StackedViews, width: int, rounding: float) -> tuple[Arr
         return backend.zeros((views.shape[1], 0)), 0.0
     basis = views.transposed_times(vectors[:, :rank] * values[:rank] ** -0.5)
     # Rounding bends the weak axes.
-    return orthonormalised(basis, backend.gram(basis)), total_variance
+    return orthonormalised(backend, basis, backend.gram(basis)), total_variance
 
 
 def _iterative_width(settings: Settings) -> int:

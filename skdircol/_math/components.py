@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from .._moments.view_moments import ViewMoments
-from ..backends._base import Array
+from ..backends._base import Array, Backend
 from ..backends._select import backend_of
 from .subspaces import orthonormalised
 from .view_alignment import correlations
@@ -21,18 +21,20 @@ _LEAST_DISAGREEMENT = 1e-6
 class Spectrum:
     """The top eigenpairs of S that stand above rounding, and S⁺ in that basis."""
 
+    backend: Backend
     variances: Array
     axes: Array
     shared: Array
 
     @classmethod
-    def of(cls, moments: ViewMoments, most: int, rounding: float) -> Spectrum:
-        backend = backend_of(moments.total)
+    def of(cls, backend: Backend, moments: ViewMoments, most: int, rounding: float) -> Spectrum:
         variances, axes = backend.top_eigenpairs(moments.total, min(most, moments.total.shape[0]))
         variances = variances / moments.n_rows
         rank = numerical_rank(variances, moments.mean, rounding)
         axes = axes[:, :rank]
-        return cls(variances[:rank], axes, axes.T @ (moments.shared @ axes) / moments.n_rows)
+        return cls(
+            backend, variances[:rank], axes, axes.T @ (moments.shared @ axes) / moments.n_rows
+        )
 
     @property
     def rank(self) -> int:
@@ -43,7 +45,7 @@ class Spectrum:
 
         They are columns of coordinates on those axes, with ``vᵀ(S + ridge)v = 1``.
         """
-        backend, s = backend_of(self.shared), min(truncation, self.rank)
+        backend, s = self.backend, min(truncation, self.rank)
         variances = self.variances[:s]
         ones = backend.xp.ones_like(variances)
         whitener = ones if ridge == ALIGNMENT_ONLY else (variances + ridge) ** -0.5
@@ -66,9 +68,11 @@ def numerical_rank(variances: Array, mean: Array, rounding: float) -> int:
     return int(xp.count_nonzero(variances > floor))
 
 
-def scaled(filters: Array, eigenvalues: Array, variances: Array, scaling: str) -> Array:
+def scaled(
+    backend: Backend, filters: Array, eigenvalues: Array, variances: Array, scaling: str
+) -> Array:
     """Scale solutions given on axes along which S has the given variances."""
-    xp = backend_of(filters).xp
+    xp = backend.xp
     if scaling == "within":
         disagreement = 1 - eigenvalues
         return (
@@ -76,7 +80,7 @@ def scaled(filters: Array, eigenvalues: Array, variances: Array, scaling: str) -
             / xp.where(disagreement > _LEAST_DISAGREEMENT, disagreement, _LEAST_DISAGREEMENT) ** 0.5
         )
     images = variances[:, None] * filters if scaling == "whiten" else filters
-    return orthonormalised(filters, filters.T @ images)
+    return orthonormalised(backend, filters, filters.T @ images)
 
 
 def patterns_of(filters: Array, images: Array) -> Array:

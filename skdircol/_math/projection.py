@@ -7,10 +7,11 @@ from itertools import islice
 from typing import Any
 
 from .._moments.view_moments import Folded
-from ..backends._base import Array
+from ..backends._base import Array, Backend
 from ..backends._select import HOST, backend_of, move
 from .components import Spectrum, patterns_of, scaled
-from .selection import SHRINKAGES, Choice, Fold, alignment_threshold, candidate_truncations, choose
+from .held_out import Fold
+from .selection import SHRINKAGES, Choice, alignment_threshold, candidate_truncations, choose
 from .subspaces import fixed_signs
 
 MAX_SEARCHED_RANK = 1024
@@ -72,7 +73,11 @@ class Projection:
 
 
 def fit_projection(
-    folded: Folded, settings: Settings, rounding: float, mean_variance: float | None = None
+    backend: Backend,
+    folded: Folded,
+    settings: Settings,
+    rounding: float,
+    mean_variance: float | None = None,
 ) -> Projection | None:
     """Solve, or return None if no two groups differ yet.
 
@@ -81,9 +86,9 @@ def fit_projection(
     whole = folded.whole()
     if whole is None or whole.n_groups < 2:
         return None
-    xp, size = backend_of(whole.total).xp, whole.total.shape[0]
+    xp, size = backend.xp, whole.total.shape[0]
     most = settings.most_axes() or size
-    spectrum = Spectrum.of(whole, most, rounding)
+    spectrum = Spectrum.of(backend, whole, most, rounding)
     if spectrum.rank == 0:
         return None
     unit = mean_variance or float(xp.linalg.trace(whole.total)) / (whole.n_rows * size)
@@ -96,7 +101,7 @@ def fit_projection(
     if settings.needs_folds and whole.n_links >= MIN_PAIRS_TO_SELECT:
         is_plenty = whole.n_links >= _PLENTY_OF_PAIRS_PER_AXIS * size
         splits = islice(folded.splits(), 3 if is_plenty and size > _CHEAP_SIZE else None)
-        folds = [Fold.of(*split, most, rounding) for split in splits]
+        folds = [Fold.of(backend, *split, most, rounding) for split in splits]
     if len(folds) > 1:
         choice = _chosen(folds, spectrum, settings, unit, k)
     else:
@@ -106,7 +111,7 @@ def fit_projection(
 
     eigenvalues, filters = spectrum.solve(choice.truncation, choice.shrinkage * unit, k)
     variances, axes = spectrum.variances[: choice.truncation], spectrum.axes[:, : choice.truncation]
-    filters = scaled(filters, eigenvalues, variances, settings.scaling)
+    filters = scaled(backend, filters, eigenvalues, variances, settings.scaling)
     return Projection(
         whole.mean,
         axes @ filters,

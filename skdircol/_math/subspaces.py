@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._moments.group_means import GroupMeans
-from ..backends._base import Array
+from ..backends._base import Array, Backend
 from ..backends._select import backend_of
 
 
@@ -43,9 +43,8 @@ def axis_basis(summary: GroupMeans, rounding: float) -> Array:
     return (basis * fixed_signs(basis)).T
 
 
-def orthonormalised(columns: Array, inner: Array) -> Array:
+def orthonormalised(backend: Backend, columns: Array, inner: Array) -> Array:
     """Apply Gram-Schmidt, in order, to columns whose inner products are ``inner``."""
-    backend = backend_of(columns)
     xp = backend.xp
     scales = xp.linalg.diagonal(inner) ** -0.5
     factor = backend.cholesky(inner * scales[:, None] * scales[None, :])

@@ -8,6 +8,7 @@ Gram matrix stands for the rows exactly, and a QR factor caps a group at d + 2 r
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -83,8 +84,9 @@ class GroupSketch:
         backend, xp = table.backend, table.backend.xp
         is_new = backend.asarray(self.summary.counts == 0)[:, None]
         anchors = xp.where(is_new, batch.means, self.anchors)
-        factors = Residuals(table, codes, len(self.factors), anchors).reduce(_fill, _merge)
-        return GroupSketch(self.summary.merge(batch), anchors, _merge(self.factors, factors))
+        merge = partial(_merge, backend)
+        factors = Residuals(table, codes, len(self.factors), anchors).reduce(_fill, merge)
+        return GroupSketch(self.summary.merge(batch), anchors, merge(self.factors, factors))
 
 
 def _fill(residuals: Residuals) -> _Factors:
@@ -102,18 +104,17 @@ def _fill(residuals: Residuals) -> _Factors:
         largest = xp.maximum(largest, xp.max(squares))
         extended = xp.concat([xp.ones_like(squares), offsets, squares], axis=2)
         for position, group in enumerate(stack.groups.tolist()):
-            factors[group] = _joined(factors[group], extended[position, ...])
+            factors[group] = _joined(backend, factors[group], extended[position, ...])
     residuals.rows.require_finite(largest * largest)
     return tuple(factors)
 
 
-def _merge(first: _Factors, second: _Factors) -> _Factors:
-    return tuple(map(_joined, first, second))
+def _merge(backend: Backend, first: _Factors, second: _Factors) -> _Factors:
+    return tuple(map(partial(_joined, backend), first, second))
 
 
-def _joined(first: Array | None, second: Array | None) -> Array | None:
+def _joined(backend: Backend, first: Array | None, second: Array | None) -> Array | None:
     if second is None:
         return first
-    backend = backend_of(second)
     rows = second if first is None else backend.xp.concat([first, second])
     return backend.triangular_factor(rows) if rows.shape[0] > 2 * rows.shape[1] else rows

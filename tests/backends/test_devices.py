@@ -176,3 +176,20 @@ def test_views_from_two_libraries(backend, labelled):
     assert_same(
         readings(PCAPlusPlus().fit(X, **arguments), X, arguments), outcome("pca++ X_pos", X, y)
     )
+
+
+@pytest.mark.parametrize(
+    "primitive",
+    ["add_rows", "cholesky", "gram", "set_products", "take", "top_eigenpairs", "triangular_factor"],
+)
+def test_each_primitive_can_be_replaced(labelled, primitive):
+    calls = []
+
+    def replacement(self, *arguments):
+        calls.append(primitive)
+        return getattr(Backend, primitive)(self, *arguments)
+
+    own = type("Own", (Backend,), {primitive: replacement})(np)
+    for job in "classifier", "pca++ X_pos":
+        assert_same(outcome(job, *labelled, backend=own), outcome(job, *labelled))
+    assert calls
