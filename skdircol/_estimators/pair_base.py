@@ -120,9 +120,9 @@ class PairEstimator(BlockedEstimator):
         if is_first:
             self._check_columns(X, table, reset=True)
         self._state = moved(state, table.home)
-        return (
-            self if fitted is None else self._adopt(fitted, table, source, "features", warn=False)
-        )
+        if fitted is None:
+            return self
+        return self._adopt(fitted, table, source, "features", warn=False)
 
     def transform(self, X: Any) -> Array:
         """Return ``(X - mean_) @ components_.T``.

@@ -122,13 +122,23 @@ def _sample_basis(views: StackedViews, width: int, rounding: float) -> tuple[Arr
     backend, n_rows = views.backend, views.shape[0]
     gram = views.inner_products()
     total_variance = float(backend.xp.linalg.trace(gram)) / n_rows
-    values, vectors = backend.top_eigenpairs(gram, min(width, n_rows))
+    values, vectors = _top_of_gram(views, gram, min(width, n_rows))
     rank = numerical_rank(values / n_rows, views.mean, rounding)
     if rank == 0:
         return backend.zeros((views.shape[1], 0)), 0.0
     basis = views.transposed_times(vectors[:, :rank] * values[:rank] ** -0.5)
     # Rounding bends the weak axes.
     return orthonormalised(backend, basis, backend.gram(basis)), total_variance
+
+
+def _top_of_gram(views: StackedViews, gram: Array, k: int) -> tuple[Array, Array]:
+    """Solve in float32 if the products were, unless that cannot resolve the weakest axis."""
+    backend, dtype = views.backend, views.parts[0].dtype
+    if dtype != backend.wide and 4 * k < gram.shape[0]:
+        values, vectors = backend.top_eigenpairs(backend.asarray(gram, dtype), k)
+        if bool(values[-1] > 1e-3 * values[0]):
+            return backend.asarray(values, backend.wide), backend.asarray(vectors, backend.wide)
+    return backend.top_eigenpairs(gram, k)
 
 
 def _iterative_width(settings: Settings) -> int:

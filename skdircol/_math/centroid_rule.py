@@ -30,10 +30,8 @@ class CentroidRule:
     def of(cls, summary: GroupMeans) -> CentroidRule:
         """Return the rule for the groups that have rows."""
         backend, origin = backend_of(summary.means), summary.centre()
-        xp, points = (
-            backend.xp,
-            backend.take(summary.means, np.flatnonzero(summary.counts)) - origin,
-        )
+        xp = backend.xp
+        points = backend.take(summary.means, np.flatnonzero(summary.counts)) - origin
         some = points[:: -(-points.shape[0] // _CENTROIDS_COMPARED), :]
         inner = some @ some.T
         lengths = xp.linalg.diagonal(inner)
@@ -65,8 +63,7 @@ class CentroidRule:
     def _scores(self, rows: Rows, wide: bool, *, with_norms: bool) -> Iterator[tuple[Array, Array]]:
         rows, xp = replace(rows, widened=wide), rows.backend.xp
         points = move(self.points, rows.backend, rows.backend.wide)
-        halves = rows.backend.asarray(xp.vecdot(points, points) / 2, rows.backend.wide)
-        narrow = rows.backend.asarray(halves, rows.dtype)
+        halves = xp.vecdot(points, points) / 2
         for scores, norms in centred_products(rows, self.origin, points.T, with_norms=with_norms):
-            scores -= narrow if scores.dtype == rows.dtype else halves
+            scores -= rows.backend.asarray(halves, scores.dtype)
             yield scores, norms

@@ -80,16 +80,20 @@ def choose(
         """Return the best cut, so that one unlucky component does not hide those after it."""
         return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - threshold)])))
 
-    ladder, rung = list(shrinkages), 0
+    ladder, rung, record = list(shrinkages), 0, -math.inf
     for s in truncations:
-        # Large ranks are dear, so there the search climbs from no ridge or the last rank's best.
+        # Large ranks are dear. There the search climbs from no ridge or the last rank's best, and
+        # as a larger rank wants more ridge, it steps down only for a rank that leads.
         rungs = set(range(len(ladder))) if s <= _LARGEST_CHEAP_RANK else {0, rung}
         while True:
-            rung = max(sorted(rungs), key=lambda i: round(scores((s, ladder[i])).mean(), 9))
-            neighbours = {max(rung - 1, 0), min(rung + 1, len(ladder) - 1)}
-            if neighbours <= rungs:
+            by_rung = {i: round(scores((s, ladder[i])).mean(), 9) for i in sorted(rungs)}
+            rung = max(by_rung, key=by_rung.__getitem__)
+            record = max(record, by_rung[rung])
+            steps = (-1, 1) if by_rung[rung] == record else (1,)
+            untried = {rung + step for step in steps}.intersection(range(len(ladder))) - rungs
+            if not untried:
                 break
-            rungs |= neighbours
+            rungs |= untried
 
     candidates = sorted(tried)
     table = np.array([scores(candidate) for candidate in candidates])

@@ -27,9 +27,7 @@ def moved(record: R, backend: Backend) -> R:
         value = move(value, backend) if value.dtype.kind == "f" else value
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value) if field.metadata != ON_HOST]
-        pairs = {name: (old := getattr(value, name), moved(old, backend)) for name in names}
-        changes = {name: new for name, (before, new) in pairs.items() if new is not before}
-        value = dataclasses.replace(value, **changes) if changes else value
+        value = dataclasses.replace(value, **{n: moved(getattr(value, n), backend) for n in names})
     elif not isinstance(value, np.generic) and array_api_compat.is_array_api_obj(value):
         value = move(value, backend)
     result: R = value

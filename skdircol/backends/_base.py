@@ -93,7 +93,7 @@ class Backend:
         return np.asarray(A)
 
     def stream(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Array]:
-        """Yield host blocks on the device, in order. A block is valid until the next is taken."""
+        """Yield host blocks on the device, in order. The caller may keep one and write to it."""
         return map(self.asarray, blocks)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:

@@ -82,3 +82,15 @@ def test_no_convergence_is_reported(monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 400))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         PCAPlusPlus(2, truncation=5, shrinkage=0, solver="iterative").fit(X, X_pos=X)
+
+
+@pytest.mark.parametrize("background", [300, 1e5])
+def test_wide_float32_agrees_with_float64(background):
+    data = make_contrastive_factors(100, 600, background_variances=[background] * 5, random_state=0)
+    X, X_pos = data.X.astype(np.float32), data.X_pos.astype(np.float32)
+    single, double = (
+        PCAPlusPlus(5, truncation=10, shrinkage=0).fit(X.astype(dtype), X_pos=X_pos.astype(dtype))
+        for dtype in (np.float32, np.float64)
+    )
+    assert single.solver_ == "samples"
+    assert subspace_distance(single.components_, double.components_) < 1e-3
