@@ -28,7 +28,13 @@ class CupyBackend(Backend):
             ) from error
         import cupy
 
-        super().__init__(xp, cupy.cuda.Device())
+        try:
+            super().__init__(xp, cupy.cuda.Device())
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise RuntimeError(
+                f"backend='cupy' found CuPy but no usable GPU ({error}). Install an NVIDIA driver, "
+                "or use backend='auto'."
+            ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
