@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -23,7 +24,6 @@ from .._moments.products import centred_products, project
 from .._moments.records import moved
 from .._moments.rows import Rows, Table, result_dtype, rounding_unit
 from .._moments.sketch import MAX_RESUMABLE_VALUES
-from .._moments.view_moments import N_FOLDS
 from ..backends._base import Array
 from ..backends._select import move
 from .base import BlockedEstimator, as_result
@@ -67,12 +67,10 @@ class PairEstimator(BlockedEstimator):
         require_pairs(source, pairs, to_fit=True)
         solver, state = pick_solver(pairs, settings, self.solver), None
         if solver == "features":
-            n_folds = N_FOLDS if settings.needs_folds else 1
+            n_folds = settings.n_folds
             require_feature_memory(pairs, n_folds)
             folded = pairs.folded(n_folds)
-            fitted = fit_projection(
-                table.backend, folded, settings, max(map(rounding_unit, pairs.tables))
-            )
+            fitted = fit_projection(table.backend, folded, settings, rounding_unit(*pairs.tables))
             state = resumable_state(source, pairs, folded, n_folds)
         else:
             fitted = fit_in_subspace(pairs, settings, solver, read_seed(self.random_state))
@@ -106,7 +104,7 @@ class PairEstimator(BlockedEstimator):
         )
         seen = 0 if is_first or self._state is None else self._state.n_groups
         source, pairs, settings = self._read_pairs(X, table, y, X_pos, pair_ids, seen)
-        n_folds = N_FOLDS if settings.needs_folds else 1
+        n_folds = settings.n_folds
         state = PairState(source, pairs.pooled, n_folds, 0.0) if is_first else self._state
         if state is None or state.n_folds < n_folds:
             raise ValueError(
@@ -185,7 +183,11 @@ class PairEstimator(BlockedEstimator):
         require_pairs(source, pairs, to_fit=False)
         projected = (project(view, self._origin.point, self.components_.T) for view in pairs.tables)
         tables = [read_matrix(Z, self.backend) for Z in projected]
-        pairs = two_views(tables[0], tables[1]) if len(tables) == 2 else pairs.on((tables[0],))
+        pairs = (
+            two_views(tables[0], tables[1])
+            if len(tables) == 2
+            else replace(pairs, tables=(tables[0],))
+        )
         return mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -59,7 +59,7 @@ class PairState:
             )
         table, n_folds = pairs.tables[0], self.n_folds
         old = moved(self, table.backend)
-        same = source, self.pooled, n_folds, max(self.rounding, *map(rounding_unit, pairs.tables))
+        same = source, self.pooled, n_folds, max(self.rounding, rounding_unit(*pairs.tables))
         if not isinstance(pairs, ClassGroups):
             folds = pairs.folded(n_folds, start=self.n_groups)
             return PairState(*same, folds=folds if old.folds is None else old.folds.merge(folds))
@@ -76,7 +76,7 @@ class PairState:
 
 def resumable_state(source: str, pairs: Pairs, folded: Folded, n_folds: int) -> PairState | None:
     """Return what lets ``partial_fit`` go on from ``fit``, if that is small."""
-    (n_rows, d), rounding = pairs.tables[0].shape, max(map(rounding_unit, pairs.tables))
+    (n_rows, d), rounding = pairs.tables[0].shape, rounding_unit(*pairs.tables)
     if isinstance(folded, GroupFolds):
         is_small = 2 * n_folds * d**2 <= MAX_RESUMABLE_VALUES
         return PairState(source, pairs.pooled, n_folds, rounding, folded) if is_small else None

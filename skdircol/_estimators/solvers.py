@@ -16,7 +16,6 @@ from .._moments.pairs import ClassGroups, Pairs
 from .._moments.products import project
 from .._moments.rows import Rows, rounding_unit
 from .._moments.stacked_views import StackedViews
-from .._moments.view_moments import N_FOLDS
 from ..backends._base import Array
 from ..backends._memory import require_memory
 
@@ -76,7 +75,7 @@ def fit_in_subspace(
 ) -> Projection | None:
     """Fit with the solver "samples" or "iterative"."""
     (n_rows, d), backend = (len(pairs.codes), pairs.tables[0].shape[1]), pairs.tables[0].backend
-    n_folds = N_FOLDS if settings.needs_folds else 1
+    n_folds = settings.n_folds
     if solver == "samples":
         width = min(settings.most_axes() or d, n_rows, d) if n_folds == 1 else min(n_rows, d)
         n_values = 4 * n_rows**2 + 2 * d * width
@@ -90,7 +89,7 @@ def fit_in_subspace(
         "Use solver='auto' with a smaller truncation, or fewer rows.",
     )
     views = StackedViews.of(pairs)
-    rounding = max(map(rounding_unit, pairs.tables))
+    rounding = rounding_unit(*pairs.tables)
     if solver == "samples":
         basis, total_variance = _sample_basis(views, width, rounding)
     else:
@@ -104,7 +103,11 @@ def fit_in_subspace(
         if isinstance(table, Rows)
     )
     fitted = fit_projection(
-        backend, pairs.on(reduced).folded(n_folds), settings, rounding, total_variance / d
+        backend,
+        replace(pairs, tables=reduced).folded(n_folds),
+        settings,
+        rounding,
+        total_variance / d,
     )
     if fitted is None:
         return None

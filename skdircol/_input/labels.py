@@ -59,6 +59,13 @@ def positions_in(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
     return np.array([lookup.get(label, -1) for label in distinct.tolist()], np.intp)[codes]
 
 
+def by_first_appearance(labels: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+    """Return the distinct labels, and each row's code, in an order that their names do not set."""
+    distinct, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return distinct[order], np.argsort(order)[codes]
+
+
 def with_new_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     """Return ``known`` followed by the labels that it lacks, in order of first appearance."""
     new = labels[positions_in(known, labels) < 0]
@@ -69,7 +76,7 @@ def with_new_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
             f"y mixes strings and numbers: earlier labels were like {known[:1].tolist()[0]!r}, "
             f"and these are like {new[:1].tolist()[0]!r}."
         )
-    new = new[np.sort(np.unique(new, return_index=True)[1])]
+    new, _ = by_first_appearance(new)
     return np.concatenate([known, new]) if len(known) else new
 
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from .._moments.dask_rows import DaskRows
 from .._moments.pairs import ClassGroups, IdGroups, Pairs, TwoViews, paired_codes
 from .._moments.rows import Rows, result_dtype
-from ..backends._base import Array, Backend, Indices
+from ..backends._base import Array, Backend
 from ..backends._memory import require_memory
 from ..backends._select import HOST
-from .labels import read_labels
+from .labels import by_first_appearance, read_labels
 from .matrix import read_matrix
 
 Augment = Callable[[Any, np.random.Generator], Any]
@@ -53,7 +53,7 @@ def read_pairs(
         _warn_if_unlike(views)
         return "X_pos", views
     if pair_ids is not None:
-        _, codes = _by_first_appearance(
+        _, codes = by_first_appearance(
             read_labels(pair_ids, table.shape[0], name="pair_ids", ids=True)
         )
         return "pair_ids", IdGroups((table,), paired_codes(codes))
@@ -61,7 +61,7 @@ def read_pairs(
         second = read_matrix(_augmented(table, augment, rng), backend, name="augment(X, rng)")
         return "augment", two_views(table, second, pooled)
     if y is not None:
-        labels, codes = _by_first_appearance(read_labels(y, table.shape[0]))
+        labels, codes = by_first_appearance(read_labels(y, table.shape[0]))
         return "y", ClassGroups((table,), codes, labels)
     raise ValueError(_NO_SOURCE)
 
@@ -94,12 +94,6 @@ def two_views(first: Rows | DaskRows, second: Rows | DaskRows, pooled: bool = Tr
     if isinstance(second, DaskRows):
         return TwoViews((second.like(first), second), pooled)
     return TwoViews((first, replace(second, backend=first.backend)), pooled)
-
-
-def _by_first_appearance(labels: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
-    distinct, first, codes = np.unique(labels, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return distinct[order], np.argsort(order)[codes]
 
 
 def _check_same_columns(X: Any, X_pos: Any) -> None:

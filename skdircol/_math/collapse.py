@@ -23,8 +23,7 @@ def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
     array of shape (C, C)
         Zero on the diagonal, and infinite for a pair whose means are not resolved.
     """
-    gaps = safe_distances(moments)
-    return on_resolved_pairs(moments, moments.axis_variances / gaps / gaps, math.inf)
+    return on_resolved_pairs(moments, axis_ratio(moments, safe_distances(moments)), math.inf)
 
 
 def pairwise_cdnv(moments: ClassSpreads) -> Array:
@@ -39,8 +38,17 @@ def pairwise_cdnv(moments: ClassSpreads) -> Array:
     array of shape (C, C)
         Zero on the diagonal, and infinite for a pair whose means are not resolved.
     """
-    spread = moments.variances[:, None] + moments.variances[None, :]
-    return on_resolved_pairs(moments, spread / safe_distances(moments), math.inf)
+    return on_resolved_pairs(moments, total_ratio(moments, safe_distances(moments)), math.inf)
+
+
+def axis_ratio(moments: ClassSpreads, gaps: Array) -> Array:
+    """Return Ṽ over `safe_distances`, so finite even where a pair is not resolved."""
+    return moments.axis_variances / gaps / gaps
+
+
+def total_ratio(moments: ClassSpreads, gaps: Array) -> Array:
+    """Return V over `safe_distances`, so finite even where a pair is not resolved."""
+    return (moments.variances[:, None] + moments.variances[None, :]) / gaps
 
 
 def safe_distances(moments: ClassSpreads) -> Array:

@@ -25,7 +25,6 @@ class Fold:
     n_groups: int
     n_links: int
     n_training_links: int
-    null_variance: float
 
     @classmethod
     def of(
@@ -42,16 +41,12 @@ class Fold:
         total, shared = (
             spectrum.axes.T @ (S @ spectrum.axes) for S in (held_out.total, held_out.shared)
         )
-        null_variance = 2 * held_out.n_groups / (held_out.n_rows * held_out.n_links)
-        return cls(
-            spectrum,
-            total,
-            shared,
-            held_out.n_groups,
-            held_out.n_links,
-            training.n_links,
-            null_variance,
-        )
+        return cls(spectrum, total, shared, held_out.n_groups, held_out.n_links, training.n_links)
+
+    @property
+    def null_variance(self) -> float:
+        """The variance of a held-out alignment between unrelated views."""
+        return 2 * self.n_groups / ((self.n_groups + self.n_links) * self.n_links)
 
     def alignments(self, truncation: int, ridge: float, k: int, *, net: bool) -> NDArray[Any]:
         """Return the training and held-out alignment of k components, padded with zeros."""

@@ -60,8 +60,11 @@ def cantelli_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     array of shape (C, C)
         Entry [i, j] bounds how often class i is taken for j. It is at most 1.
     """
-    xp = backend_of(moments.variances).xp
-    mean, variance = margin_moments(moments, n_shots)
+    return _cantelli(moments, *margin_moments(moments, n_shots))
+
+
+def _cantelli(moments: ClassMoments, mean: Array, variance: Array) -> Array:
+    xp = backend_of(mean).xp
     bound = variance / xp.where(mean > 0, variance + mean**2, 1.0)
     return on_resolved_pairs(moments, xp.where(mean > 0, bound, 1.0), 1.0)
 
@@ -87,8 +90,8 @@ def fourth_moment_bound(moments: ClassMoments, n_shots: Shots) -> Array:
             "which partial_fit cannot keep. Call fit, or use method='cantelli'."
         )
     xp = backend_of(moments.variances).xp
-    best = cantelli_bound(moments, n_shots)
     mean, variance = margin_moments(moments, n_shots)
+    best = _cantelli(moments, mean, variance)
     usable = (best < 1) & (mean > 0)
     # In units of the mean margin, x = 2 Dᵀe is the query's own share of the margin's noise.
     unit = xp.where(usable, mean, 1.0) ** 2

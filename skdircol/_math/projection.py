@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from .._moments.view_moments import Folded
+from .._moments.view_moments import N_FOLDS, Folded
 from ..backends._base import Array, Backend
 from ..backends._select import HOST, backend_of, move
 from .components import Spectrum, patterns_of, scaled
@@ -35,8 +35,8 @@ class Settings:
     from_labels: bool
 
     @property
-    def needs_folds(self) -> bool:
-        return "auto" in (self.n_components, self.truncation, self.shrinkage)
+    def n_folds(self) -> int:
+        return N_FOLDS if "auto" in (self.n_components, self.truncation, self.shrinkage) else 1
 
     def most_axes(self, searched: int = MAX_SEARCHED_RANK) -> int | None:
         """Return how many axes of S may be needed; None is all of them."""
@@ -98,7 +98,7 @@ def fit_projection(
     k = min(k, spectrum.rank)
 
     folds = []
-    if settings.needs_folds and whole.n_links >= MIN_PAIRS_TO_SELECT:
+    if settings.n_folds > 1 and whole.n_links >= MIN_PAIRS_TO_SELECT:
         is_plenty = whole.n_links >= _PLENTY_OF_PAIRS_PER_AXIS * size
         splits = islice(folded.splits(), 3 if is_plenty and size > _CHEAP_SIZE else None)
         folds = [Fold.of(backend, *split, most, rounding) for split in splits]

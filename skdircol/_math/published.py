@@ -8,7 +8,7 @@ from .._moments.class_moments import ClassMoments
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .arguments import Shots, check_size, inverse_shots
-from .collapse import on_resolved_pairs, safe_distances
+from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio
 
 
 def optimized_bound(moments: ClassMoments, n_shots: Shots) -> Array:
@@ -68,7 +68,8 @@ def luthra2025_bound(moments: ClassMoments, n_shots: Shots) -> Array:
         As computed, above 1 too.
     """
     xp, inverse = backend_of(moments.variances).xp, _common_inverse(moments, n_shots)
-    directional, total = _ratios(moments)
+    gaps = safe_distances(moments)
+    directional, total = axis_ratio(moments, gaps), total_ratio(moments, gaps)
     if inverse == 0:
         return on_resolved_pairs(moments, 4 * directional, 1.0)
     # The bound is Ṽ (a/x)² + a·leak with x = a/2 - offset > 0. It is convex in a, and least
@@ -99,14 +100,17 @@ def cdnv_proxy(moments: ClassMoments, n_shots: Shots) -> Array:
     array of shape (C, C)
     """
     inverse = _common_inverse(moments, n_shots)
-    return on_resolved_pairs(moments, (1 + inverse) * _ratios(moments)[1], 1.0)
+    return on_resolved_pairs(
+        moments, (1 + inverse) * total_ratio(moments, safe_distances(moments)), 1.0
+    )
 
 
 def _chebyshev_bound(
     moments: ClassMoments, n_shots: Shots, combine: Callable[[list[Array]], Array]
 ) -> Array:
     xp, inverse = backend_of(moments.variances).xp, _common_inverse(moments, n_shots)
-    gaps, (directional, total) = safe_distances(moments), _ratios(moments)
+    gaps = safe_distances(moments)
+    directional, total = axis_ratio(moments, gaps), total_ratio(moments, gaps)
     tails = (moments.fourth_moments[:, None] + moments.fourth_moments[None, :]) / gaps / gaps
     terms = [
         (4 * total**2 + total) * inverse,
@@ -116,12 +120,6 @@ def _chebyshev_bound(
     margin = 1 + (moments.variances[None, :] - moments.variances[:, None]) * inverse / gaps
     bound = (4 * directional + combine(terms)) / xp.where(margin > 0, margin, 1.0) ** 2
     return on_resolved_pairs(moments, xp.where(margin > 0, bound, 1.0), 1.0)
-
-
-def _ratios(moments: ClassMoments) -> tuple[Array, Array]:
-    """Return Ṽ and V, finite even where a pair is not resolved."""
-    gaps, variances = safe_distances(moments), moments.variances
-    return moments.axis_variances / gaps / gaps, (variances[:, None] + variances[None, :]) / gaps
 
 
 def _common_inverse(moments: ClassMoments, n_shots: Shots) -> float:

@@ -49,9 +49,7 @@ def _of(first: Rows, second: Rows, members: Indices, pooled: bool) -> ViewMoment
         for i, block in enumerate((a, b)):
             sums[i, :] += backend.asarray(ones @ block, wide)
             grams[i] += backend.asarray(backend.gram(block), wide)
-    if not bool(xp.all(xp.isfinite(grams[0] + grams[1]))):
-        second.check_values()
-        first.require_finite(*grams)
+    first.require_finite(*grams, partner=second)
     origin = backend.asarray(origin, wide)
     shift, half_gap = sums[0, :] / (2 * n), sums[1, :] / (2 * n)
     shared = (grams[0] - grams[1]) / 2

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,10 +34,6 @@ class TwoViews:
     def folded(self, n_folds: int, start: int = 0) -> GroupFolds:
         return paired_folds(*self.tables, pooled=self.pooled, n_folds=n_folds, start=start)
 
-    def on(self, tables: tuple[Table, ...]) -> Self:
-        """Return the same pairs of other rows."""
-        return replace(self, tables=tables)
-
 
 @dataclass(frozen=True)
 class _CodedRows:
@@ -45,9 +41,6 @@ class _CodedRows:
     # Groups are numbered by first appearance, so that folds do not depend on their names.
     codes: Indices
     pooled = True
-
-    def on(self, tables: tuple[Table, ...]) -> Self:
-        return replace(self, tables=tables)
 
 
 @dataclass(frozen=True)

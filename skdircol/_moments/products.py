@@ -17,8 +17,8 @@ def centred_products(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield ``(x - origin) @ weights`` by block, with ``|x - origin|²`` if asked, else None."""
     backend, xp, width = rows.backend, rows.backend.xp, weights.shape[1]
-    origin = move(origin, backend, backend.wide)
     if _stays_sparse(rows):
+        origin = move(origin, HOST, np.float64)
         weights = np.ascontiguousarray(move(weights, HOST, np.float64))
         for _, block in rows.sparse_blocks(width):
             norms = None
@@ -27,9 +27,8 @@ def centred_products(
                 norms += origin @ origin
             yield block @ weights - origin @ weights, norms
         return
-    weights, rounded = move(weights, backend, rows.dtype), backend.asarray(origin, rows.dtype)
-    # Far from zero, the rounding of the origin is itself large next to the spread.
-    remainder = backend.asarray(backend.asarray(rounded, backend.wide) - origin, rows.dtype)
+    weights = move(weights, backend, rows.dtype)
+    rounded, remainder = rows.rounded(origin)
     offset = remainder @ weights
     for block in rows.blocks(rows.slices(rows.rows_per_block(width))):
         centred = block - rounded
@@ -53,15 +52,14 @@ def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
         for where, block in rows.sparse_blocks(width):
             total += block.T @ coefficients[where]
         return total - np.outer(origin, coefficients.sum(axis=0, dtype=np.float64))
-    rounded = backend.asarray(origin, rows.dtype)
+    rounded, remainder = rows.rounded(origin)
     # Blocks at least as tall as the result is wide keep the running sum cheap.
     slices = rows.slices(max(rows.rows_per_block(), min(4 * width, 512)))
     for where, block in zip(slices, rows.blocks(slices), strict=True):
         part = (block - rounded).T @ backend.asarray(coefficients[where, :], rows.dtype)
         total += backend.asarray(part, backend.wide)
-    remainder = backend.asarray(rounded, backend.wide) - origin
     sums = backend.xp.sum(backend.asarray(coefficients, backend.wide), axis=0)
-    return total + remainder[:, None] * sums[None, :]
+    return total + backend.asarray(remainder, backend.wide)[:, None] * sums[None, :]
 
 
 def _project_part(origin: Array, weights: Array, rows: Rows) -> Array:

@@ -130,11 +130,23 @@ class Rows:
             )
         return replace(self, widened=True) if strains_float32(spread) else self
 
-    def require_finite(self, *results: Array) -> None:
-        """Name what is wrong with the rows if a result that they all enter is not finite."""
+    def rounded(self, origin: Array) -> tuple[Array, Array]:
+        """Return an origin in the dtype of blocks, and what to add back after subtracting it.
+
+        Far from zero, the rounding of the origin is itself large next to the spread.
+        """
+        backend = self.backend
+        origin = move(origin, backend, backend.wide)
+        rounded = backend.asarray(origin, self.dtype)
+        return rounded, backend.asarray(backend.asarray(rounded, backend.wide) - origin, self.dtype)
+
+    def require_finite(self, *results: Array, partner: Rows | None = None) -> None:
+        """Name what is wrong with the rows, or their partner, if a result is not finite."""
         for result in results:
             xp = backend_of(result).xp
             if not bool(xp.all(xp.isfinite(result))):
+                if partner is not None:
+                    partner.check_values()
                 self.check_values()
                 self._refuse(TOO_LARGE)
 
@@ -209,9 +221,9 @@ def result_dtype(table: Table, backend: Backend) -> Any:
     return backend.xp.float32 if table.is_single else backend.wide
 
 
-def rounding_unit(table: Table) -> float:
-    """Return the relative rounding error of the products that read ``table``."""
-    single = table.is_single or table.backend.wide == table.backend.xp.float32
+def rounding_unit(*tables: Table) -> float:
+    """Return the relative rounding error of the products that read these tables."""
+    single = any(t.is_single or t.backend.wide == t.backend.xp.float32 for t in tables)
     return float(np.finfo(np.float32 if single else np.float64).eps)
 
 

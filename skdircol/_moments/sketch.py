@@ -14,7 +14,7 @@ import numpy as np
 
 from ..backends._base import Array, Backend, Indices
 from ..backends._memory import require_memory
-from ..backends._select import backend_of, move
+from ..backends._select import backend_of
 from .group_means import GroupMeans, group_means, select_rows
 from .residuals import Residuals
 from .rows import Rows, Table
@@ -94,9 +94,7 @@ def _fill(residuals: Residuals) -> _Factors:
     factors: list[Array | None] = [None] * residuals.n_groups
     assert residuals.centres is not None
     # The stacks subtract anchors rounded to their dtype, which differs between batches.
-    anchors = move(residuals.centres, backend, backend.wide)
-    rounding = xp.astype(xp.astype(anchors, residuals.rows.dtype), backend.wide) - anchors
-    rounding = xp.astype(rounding, residuals.rows.dtype)
+    _, rounding = residuals.rows.rounded(residuals.centres)
     largest = backend.zeros((), residuals.rows.dtype)
     for stack in residuals.stacks():
         offsets = stack.values + backend.take(rounding, stack.groups)[:, None, :]

@@ -87,11 +87,7 @@ class EpisodeRunner:
     def _centroids(self, support: Indices) -> Array:
         """Return the mean of each support set, about the origin."""
         rows, xp, (n_episodes, n_ways, n_shots) = self.rows, self.rows.backend.xp, support.shape
-        origin = move(self.origin, rows.backend, rows.backend.wide)
-        rounded = rows.backend.asarray(origin, rows.dtype)
-        remainder = rows.backend.asarray(
-            rows.backend.asarray(rounded, origin.dtype) - origin, rows.dtype
-        )
+        rounded, remainder = rows.rounded(self.origin)
         sets, step = support.reshape(-1, n_shots), max(1, rows.rows_per_block() // n_shots)
         blocks = rows.blocks(
             sets[start : start + step].ravel() for start in range(0, len(sets), step)

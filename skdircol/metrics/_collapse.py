@@ -76,6 +76,14 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     return mean_over_pairs(pairwise_cdnv(_spreads(X, y, debias, backend)))
 
 
+def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
+    """Return the CDNV and the directional CDNV, from one reading of the rows."""
+    spreads = _spreads(X, y, debias, "auto")
+    return mean_over_pairs(pairwise_cdnv(spreads)), mean_over_pairs(
+        pairwise_directional_cdnv(spreads)
+    )
+
+
 def labelled_moments(table: Table, codes: Indices, n_classes: int, *, debias: bool) -> ClassMoments:
     """Return all moments of the classes."""
     residuals, summary = class_residuals(table, codes, n_classes, bounds=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input.labels import named, read_classes
+from .._input.labels import by_first_appearance, named, read_classes
 from .._input.matrix import read_local_matrix
 from .._input.seeds import Seed, read_seed
 from .._math.arguments import check_count
@@ -96,7 +96,7 @@ def variance_decomposition(
 
 def _some_pairs(codes: Indices, n_pairs: int, rng: np.random.Generator) -> Indices:
     # Numbered by first appearance, so that the names of the labels do not matter.
-    by_appearance = np.argsort(np.unique(codes, return_index=True)[1])
+    by_appearance, _ = by_first_appearance(codes)
     starts = np.cumsum(np.arange(len(by_appearance)))
     numbers = rng.choice(starts[-1], min(n_pairs, starts[-1]), replace=False)
     later = np.searchsorted(starts, numbers, side="right")

@@ -89,9 +89,7 @@ def _inner_products(first: Rows, second: Rows) -> float:
     total = backend.zeros(())
     for a, b in zip(first.blocks(slices), second.blocks(slices), strict=True):
         total += backend.xp.sum(backend.asarray(a, backend.wide) * backend.asarray(b, backend.wide))
-    if not bool(backend.xp.isfinite(total)):
-        second.check_values()
-        first.require_finite(total)
+    first.require_finite(total, partner=second)
     return float(total)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import metrics
+from ..metrics._collapse import both_cdnvs
 from ._axes import add_legend, get_axes
 from ._checkpoints import Representations, check_one_each, draw_levels, measure_each
 
@@ -79,10 +79,7 @@ class CollapseDisplay:
         -------
         CollapseDisplay
         """
-        measures = metrics.cdnv, metrics.directional_cdnv
-        names, results = measure_each(
-            representations, lambda X: [measure(X, y, debias=debias) for measure in measures]
-        )
+        names, results = measure_each(representations, lambda X: both_cdnvs(X, y, debias=debias))
         total, directional = np.reshape(results, (-1, 2)).T
         return cls(names=names, cdnv=total, directional_cdnv=directional).plot(ax)
 
