@@ -1,10 +1,13 @@
 """Directional collapse, few-shot error bounds and PCA++, for people who work with embeddings."""
 
+import sys
+
 from . import backends, datasets, fewshot, metrics, plotting, testing, theory
 from ._estimators.collapse_scorer import DirectionalCollapseScorer
 from ._estimators.nearest_centroid import NearestCentroidCertified
 from ._estimators.pca_plus import PCAPlus
 from ._estimators.pca_plus_plus import PCAPlusPlus
+from ._storage import publish_classes
 
 __version__ = "0.1.0"
 
@@ -21,3 +24,6 @@ __all__ = [
     "testing",
     "theory",
 ]
+
+publish_classes(sys.modules[__name__], backends, datasets, fewshot, metrics, plotting, theory)
+del publish_classes, sys

@@ -5,20 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import sklearn
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._input.matrix import read_matrix
 from .._moments.dask_rows import DaskRows
 from .._moments.rows import Rows, Table, result_dtype
+from .._storage import StoredEstimator
 from ..backends._base import Array, Backend
 from ..backends._select import move
 
-# Raise this, and migrate in __setstate__, when a stored attribute or record changes.
-FORMAT_VERSION = 1
 
-
-class BlockedEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class BlockedEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, StoredEstimator):
     backend: str | Backend
 
     def __sklearn_tags__(self) -> Any:
@@ -27,18 +25,6 @@ class BlockedEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         tags.array_api_support = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, and this skdircol "
-                f"reads formats up to {FORMAT_VERSION}. Upgrade skdircol to load it."
-            )
-        super().__setstate__(state)
 
     def _read_like_fitted(self, X: Any, *, for_fit: bool) -> Rows | DaskRows:
         """Read rows that must have the columns seen so far."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._input.labels import named, positions_in, read_labels, with_new_labels
+from .._math.centroid_rule import CentroidRule
 from .._math.debias import debias_moments
 from .._moments.class_moments import ClassMoments, class_moments, require_pairwise_memory
 from .._moments.group_means import GroupMeans, group_means
-from .._moments.records import ON_HOST, moved
+from .._moments.records import ON_HOST, moved, stored
 from .._moments.residuals import Residuals
 from .._moments.rows import Table, rounding_unit
 from .._moments.sketch import MAX_RESUMABLE_VALUES, GroupSketch
@@ -21,6 +23,7 @@ from ..backends._memory import require_memory
 from ..backends._select import backend_of
 
 
+@stored
 @dataclass(frozen=True)
 class ClassState:
     """The classes and their means; for bounds also their moments, or a sketch that yields them."""
@@ -32,6 +35,10 @@ class ClassState:
     declared: bool = False
     sketch: GroupSketch | None = None
     moments: ClassMoments | None = None
+
+    @cached_property
+    def rule(self) -> CentroidRule:
+        return CentroidRule.of(self.summary)
 
     @classmethod
     def fitted(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from ..backends._base import Array, Backend, Indices
 from ..backends._select import HOST, move
 from ..fewshot._certificates import Certificate, certify
 from .class_base import ClassEstimator
-from .class_state import ClassState
 
 
 class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
@@ -80,7 +79,7 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
         """
         table = self._read_for("predict", X, "centroids_")
         labels = self._state.classes[self._seen]
-        return table.apply(partial(_predict, self._rule, labels), None, labels.dtype)
+        return table.apply(partial(_predict, self._state.rule, labels), None, labels.dtype)
 
     def decision_function(self, X: Any) -> Array:
         """Return minus the squared distance to each centroid.
@@ -96,7 +95,9 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
         """
         table = self._read_for("decision_function", X, "centroids_")
         if len(self._state.classes) == self._seen.sum() == 2:
-            return table.apply(partial(_margins, self._rule), None, result_dtype(table, table.home))
+            return table.apply(
+                partial(_margins, self._state.rule), None, result_dtype(table, table.home)
+            )
         scores = -self._distances(table, power=1.0)
         return scores[:, 1] - scores[:, 0] if len(self._state.classes) == 2 else scores
 
@@ -131,7 +132,9 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
         truth = positions_in(self._state.classes[self._seen], read_labels(y, n_rows))
         weights = read_weights(sample_weight, n_rows)
         weights = np.ones(n_rows) if weights is None else weights
-        return table.reduce(partial(_hits, self._rule), float.__add__, truth, weights) / n_rows
+        return (
+            table.reduce(partial(_hits, self._state.rule), float.__add__, truth, weights) / n_rows
+        )
 
     def certify(self, X: Any, y: Any, *, confidence: float = 0.95) -> Certificate:
         """Certify the error of this fitted classifier on held-out rows.
@@ -160,12 +163,8 @@ class NearestCentroidCertified(ClassifierMixin, ClassEstimator):
     def _default_method(self) -> str | None:
         return self.bound
 
-    def _adopt(self, state: ClassState, table: Table) -> Self:
-        self._rule = CentroidRule.of(state.summary)
-        return super()._adopt(state, table)
-
     def _distances(self, table: Table, power: float) -> Array:
-        function = partial(_distances, self._rule, self._seen, power)
+        function = partial(_distances, self._state.rule, self._seen, power)
         return table.apply(function, len(self._state.classes), result_dtype(table, table.home))
 
 

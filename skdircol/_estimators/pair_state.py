@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from .._input.labels import positions_in, with_new_labels
 from .._moments.class_views import ClassFolds, cell_codes
 from .._moments.pairs import ClassGroups, Pairs
-from .._moments.records import ON_HOST, moved
+from .._moments.records import ON_HOST, moved, stored
 from .._moments.rows import rounding_unit
 from .._moments.sketch import MAX_RESUMABLE_VALUES, GroupSketch
 from .._moments.view_moments import Folded, GroupFolds
 from ..backends._base import Array
 
 
+@stored
 @dataclass(frozen=True)
 class Origin:
     """The mean in full precision: ``mean_`` may be float32, which is coarse far from zero."""
@@ -25,6 +26,7 @@ class Origin:
     point: Array
 
 
+@stored
 @dataclass(frozen=True)
 class PairState:
     """The moments of each fold or, for pairs from y, a sketch of each class in each fold.

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from .._moments.records import stored
 from ..backends._base import Array, Backend, Indices
 from ..backends._memory import require_memory
 from ..backends._select import backend_of
@@ -29,6 +30,7 @@ class ClassSpreads:
     variances: Array
 
 
+@stored
 @dataclass(frozen=True)
 class ClassMoments(ClassSpreads):
     """The moments of C classes from which the bounds follow.

@@ -8,12 +8,14 @@ from functools import partial
 import numpy as np
 import scipy.sparse
 
+from .._moments.records import stored
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import backend_of
 from .rows import Rows, Table
 from .stacks import read_stacks
 
 
+@stored
 @dataclass(frozen=True)
 class GroupMeans:
     """Counts, on the host, and means. The mean of an empty group is zero."""

@@ -13,6 +13,13 @@ from ..backends._select import move
 
 R = TypeVar("R")
 ON_HOST = {"on_host": True}
+STORED_RECORDS: dict[str, type] = {}
+
+
+def stored(record: type[R]) -> type[R]:
+    """Mark a dataclass that estimators keep. Its name and fields are part of the stored format."""
+    STORED_RECORDS[record.__name__] = record
+    return record
 
 
 def moved(record: R, backend: Backend) -> R:

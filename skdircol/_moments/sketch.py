@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from .._moments.records import stored
 from ..backends._base import Array, Backend, Indices
 from ..backends._memory import require_memory
 from ..backends._select import backend_of
@@ -24,6 +25,7 @@ MAX_RESUMABLE_VALUES = 2**21
 _Factors = tuple[Array | None, ...]
 
 
+@stored
 @dataclass(frozen=True)
 class GroupSketch:
     """The means of the groups, and a factor of each about its anchor."""

@@ -9,11 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
+from .._moments.records import stored
 from ..backends._base import Array, Indices
 
 N_FOLDS = 5
 
 
+@stored
 @dataclass(frozen=True)
 class ViewMoments:
     """Scatter of ``n_rows`` views of ``n_groups`` things: S is ``total / n_rows``, S⁺ likewise.
@@ -66,6 +68,7 @@ class Folded(Protocol):
         """Yield training and held-out moments, for each fold that has pairs on both sides."""
 
 
+@stored
 @dataclass(frozen=True)
 class GroupFolds:
     """Folds made of whole groups; an empty one is None."""

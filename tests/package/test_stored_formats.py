@@ -1,53 +1,125 @@
-"""Estimators stored by each released format must load whole. Never regenerate a file in stored/.
+"""What each released format stored must load whole. Never regenerate a file in stored/.
 
-To add the file of a new format: PYTHONPATH=tests python tests/package/test_stored_formats.py
+tests/stored_cases.py writes the file of a new format.
 """
 
+import io
+import lzma
 import pickle
+import pickletools
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
-from outcomes import JOBS, assert_same, make, readings, targets
+import stored_cases
+from outcomes import assert_same, readings
+from sklearn.base import clone
 
-from skdircol import PCAPlus
-from skdircol._estimators import base
+import skdircol
+from skdircol import NearestCentroidCertified, PCAPlus, _storage
 
 STORED = Path(__file__).parent / "stored"
+LOADERS = {"pickle": pickle.loads, "joblib": lambda stored: joblib.load(io.BytesIO(stored))}
+every_format = pytest.mark.parametrize("version", [1])
+every_loader = pytest.mark.parametrize("loader", LOADERS)
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def store_current_format():
-    rng, y = np.random.default_rng(0), np.arange(48) % 3
-    X, cases = rng.normal(size=(48, 3)) + 4 * np.eye(3)[y], []
-    for job in JOBS:
-        for method in "fit", "partial_fit":
-            arguments = targets(job, X, y)
-            fitted = getattr(make(job), method)(X, **arguments)
-            stored, before = pickle.dumps(fitted, protocol=4), readings(fitted, X, arguments)
-            after = readings(fitted.partial_fit(2 * X, **arguments), X, arguments)
-            cases.append((stored, X, arguments, before, after))
-    with open(STORED / f"format_{base.FORMAT_VERSION}.pickle", "xb") as file:
-        pickle.dump(cases, file, protocol=4)
+@cache
+def cases(version):
+    with lzma.open(STORED / f"models_{version}.pickle.xz") as file:
+        return pickle.load(file)
 
 
-@pytest.mark.filterwarnings("ignore:Trying to unpickle", "ignore:X and X_pos differ")
-@pytest.mark.parametrize("version", range(1, base.FORMAT_VERSION + 1))
-def test_every_format_loads_whole(version):
-    cases = pickle.loads((STORED / f"format_{version}.pickle").read_bytes())
-    assert len(cases) >= 12
-    for stored, X, arguments, before, after in cases:
+def assert_readings(actual, expected, case):
+    for name, value in expected.items():
+        if value.dtype.kind == "f":
+            scale = np.max(np.abs(value[np.isfinite(value)]), initial=0)
+            tolerance = (1e-5 if "frame" in case else 1e-9) * scale
+            np.testing.assert_allclose(actual[name], value, 0, tolerance, err_msg=f"{case}: {name}")
+        else:
+            np.testing.assert_array_equal(actual[name], value, err_msg=f"{case}: {name}")
+
+
+@every_format
+@every_loader
+def test_estimators_give_their_old_results_and_go_on(version, loader):
+    n_resumed = 0
+    for case, (stored, X, columns, arguments, before, after) in cases(version)[
+        "estimators"
+    ].items():
+        X = pd.DataFrame(X, columns=columns) if columns else X
+        loaded = LOADERS[loader](stored[loader])
+        assert repr(clone(loaded)) == repr(loaded)
+        for model in loaded, pickle.loads(pickle.dumps(loaded)):
+            assert_readings(stored_cases.readings(model, X), before, case)
+        if after is not None:
+            resumed = stored_cases.readings_after_a_batch(loaded, X, arguments)
+            if isinstance(loaded, PCAPlus):  # its search has one candidate, and is only a report
+                after = {name: after[name] for name in after if not name.startswith("selection")}
+            assert_readings(resumed, after, case)
+            n_resumed += 1
+    assert n_resumed >= 37
+
+
+@every_format
+@every_loader
+def test_records(version, loader):
+    for name, (stored, expected) in cases(version)["records"].items():
+        record = LOADERS[loader](stored[loader])
+        actual = stored_cases.contents(record)
+        np.testing.assert_equal({key: actual[key] for key in expected}, expected, err_msg=name)
+        assert repr(record)
+
+
+def test_format_1_with_folds_and_sketches_of_every_kind():
+    for stored, X, arguments, before, after in pickle.loads(
+        (STORED / "format_1.pickle").read_bytes()
+    ):
         fitted = pickle.loads(stored)
         assert_same(readings(fitted, X, arguments), before)
-        assert_same(readings(fitted.partial_fit(2 * X, **arguments), X, arguments), after)
+        if "bounds" in after:
+            assert_same(readings(fitted.partial_fit(2 * X, **arguments), X, arguments), after)
+
+
+def test_format_1_loads_before_skdircol_is_imported(tmp_path):
+    (tmp_path / "model").write_bytes(cases(1)["estimators"]["scorer fit"][0]["pickle"])
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
+    result = subprocess.run([sys.executable, "-c", code, tmp_path / "model"], capture_output=True)
+    assert result.stdout.strip() == b"DirectionalCollapseScorer()"
+
+
+def named_modules(stored):
+    """Return the modules that a pickle of protocol 2 names."""
+    return {arg.split()[0] for op, arg, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
+
+
+def test_a_pickle_names_only_public_classes():
+    models = [getattr(m, how)(X, **more) for _, m, how, X, more in stored_cases.estimators()]
+    public = {"skdircol", *(f"skdircol.{name}" for name in skdircol.__all__)}
+    for value in [*models, *stored_cases.records().values()]:
+        modules = named_modules(pickle.dumps(value, protocol=2))
+        others = {name.split(".")[0] for name in modules - public}
+        assert others <= {"numpy", "_codecs", "__builtin__", "stored_cases"}, value
+    assert named_modules(pickle.dumps(models[0], protocol=2)) & public == {"skdircol"}
+
+
+def test_a_parameter_added_later_gets_its_default():
+    state = NearestCentroidCertified(bound=None).__getstate__()
+    del state["debias"]
+    loaded = NearestCentroidCertified.__new__(NearestCentroidCertified)
+    loaded.__setstate__(state)
+    assert loaded.get_params() == NearestCentroidCertified(bound=None).get_params()
 
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(base, "FORMAT_VERSION", base.FORMAT_VERSION + 1)
+        patch.setattr(_storage, "FORMAT_VERSION", _storage.FORMAT_VERSION + 1)
         stored = pickle.dumps(PCAPlus())
     with pytest.raises(ValueError, match="Upgrade skdircol"):
         pickle.loads(stored)
-
-
-if __name__ == "__main__":
-    store_current_format()

@@ -15,6 +15,7 @@ LAYERS = [
     ["_moments"],
     ["_math"],
     ["_input", "theory"],
+    ["_storage"],
     ["datasets", "fewshot"],
     ["metrics", "testing"],
     ["_estimators"],

@@ -1,0 +1,175 @@
+"""What the stored-format fixtures hold. It uses the public API only, so any release can run it.
+
+To write the fixture of a release, with that release installed:
+
+    python tests/stored_cases.py tests/package/stored/models_N.pickle.xz
+"""
+
+import copy
+import io
+import lzma
+import pickle
+import sys
+import warnings
+
+import joblib
+import numpy as np
+import pandas as pd
+
+import skdircol
+from skdircol import backends, datasets, fewshot, metrics
+
+Y = np.arange(48) % 3
+FIXED = {"n_components": 2, "truncation": 3, "shrinkage": 0.1}
+
+
+def shifted(X, rng):
+    return X + np.sin(7 * X[:, ::-1])
+
+
+def data():
+    X = np.random.default_rng(0).normal(size=(48, 4)) + 4 * np.eye(4)[Y]
+    sources = {
+        "y": {"y": Y},
+        "X_pos": {"X_pos": np.roll(X, 3, axis=0)},
+        "pair_ids": {"pair_ids": np.arange(48) % 12},
+        "augment": {},
+    }
+    return X, sources
+
+
+def estimators():
+    """Yield a name, an estimator, the method that fits it, X, and the other arguments."""
+    X, sources = data()
+    classifier, scorer = skdircol.NearestCentroidCertified, skdircol.DirectionalCollapseScorer
+    named = {"y": np.array(["a", "b", "c"])[Y]}
+    frame = pd.DataFrame(X.astype(np.float32), columns=list("pqrs"))
+    for method in "fit", "partial_fit":
+        for bound in "cantelli", "fourth_moment", None:
+            yield f"classifier {bound} {method}", classifier(bound=bound), method, X, sources["y"]
+        own = classifier(backend=backends.Backend(np))
+        yield f"classifier backend {method}", own, method, X, sources["y"]
+        yield f"classifier frame {method}", classifier(debias=False), method, frame, named
+        yield f"scorer {method}", scorer(), method, X, sources["y"]
+        for source, arguments in sources.items():
+            for solver in ["features", "samples", "iterative"][: 3 if method == "fit" else 1]:
+                common = {"solver": solver, "augment": shifted if source == "augment" else None}
+                for name, model in {
+                    "pca++": skdircol.PCAPlusPlus(**common),
+                    "pca++ fixed": skdircol.PCAPlusPlus(**FIXED, pool_views=False, **common),
+                    "pca+": skdircol.PCAPlus(2, **common),
+                }.items():
+                    yield f"{name} {source} {solver} {method}", model, method, X, arguments
+    declared = {"y": Y, "classes": [0, 1, 2, 3]}
+    yield "classifier declared", classifier(), "partial_fit", X, declared
+    if hasattr(skdircol, "FewShotClassifier"):
+        for name, model in {
+            "few-shot": skdircol.FewShotClassifier(),
+            "few-shot landmarks": skdircol.FewShotClassifier(n_landmarks=12),
+            "classifier not resumable": classifier(resumable=False),
+            "classifier conditional": classifier(bound="conditional"),
+            "pca++ signal": skdircol.PCAPlusPlus(scaling="signal", n_neighbors=4),
+            "pca++ robust": skdircol.PCAPlusPlus(robust=True),
+            "abstaining": fewshot.AbstainingClassifier(classifier(), target_error=0.3),
+        }.items():
+            yield name, model, "fit", X, sources["y"]
+
+
+def records():
+    X, _ = data()
+    fitted = skdircol.NearestCentroidCertified().fit(X[:24], Y[:24])
+    result = {
+        "Certificate": fitted.certify(X[24:], Y[24:]),
+        "few-shot Certificate": fewshot.certify_few_shot(X, Y, 2),
+        "Forecast": fewshot.forecast_error(X, Y, 30),
+        "FewShotError": fewshot.few_shot_error(X, Y, 2, n_episodes=5),
+        "FewShotSplit": fewshot.FewShotSplit(2, n_episodes=3),
+        "ClassMoments": fitted.moments_,
+        "ResultTable": metrics.most_confusable_pairs(fitted),
+        "VarianceDecomposition": metrics.variance_decomposition(X, Y),
+        "TaskInterference": metrics.task_interference(X, Y, np.arange(48) % 2),
+        "ClassDistribution": datasets.make_two_point_classes(random_state=0).distribution,
+        "NumpyBackend": backends.NumpyBackend(),
+        "unfitted": skdircol.PCAPlusPlus(3),
+    }
+    if hasattr(fewshot, "forecast_curve"):
+        result["forecast curve"] = fewshot.forecast_curve(X, Y)
+    return result
+
+
+def contents(record):
+    """Return the public values of a record."""
+    if isinstance(record, metrics.ResultTable):
+        return {"rows": list(record)}
+    if hasattr(record, "shots_needed"):
+        return {"error": record.error(30).mean}
+    return {name: value for name, value in vars(record).items() if not name.startswith("_")}
+
+
+def readings(model, X):
+    """Return all that a user can read from a fitted model, by name."""
+    result = {
+        name: np.array(value)
+        for name, value in vars(model).items()
+        if name.endswith("_") and isinstance(value, np.ndarray | int | float | str)
+    }
+    for name, value in (getattr(model, "selection_", None) or {}).items():
+        if value is not None:
+            result[f"selection {name}"] = np.array(value)
+    for method in "transform", "predict", "decision_function", "predict_proba", "predict_set":
+        if hasattr(model, method):
+            try:
+                result[method] = np.asarray(getattr(model, method)(X))
+            except ValueError as error:
+                # A model from before probabilities asks for a refit.
+                if "refit" not in str(error).lower():
+                    raise
+    if hasattr(model, "inverse_transform"):
+        result["restored"] = model.inverse_transform(model.transform(X))
+    if hasattr(model, "error_bound") and getattr(model, "bound", "") is not None:
+        method = "conditional" if getattr(model, "bound", "") == "conditional" else "cantelli"
+        result["bounds"] = model.pairwise_error_bound(5, method=method)
+        if model.moments_.axis_kurtosis is not None:
+            result["fourth moment"] = model.pairwise_error_bound(5, method="fourth_moment")
+    return result
+
+
+def readings_after_a_batch(model, X, arguments):
+    """Go on with partial_fit, at fixed settings, since what "auto" chooses may improve."""
+    model = copy.deepcopy(model)
+    if isinstance(model, skdircol.PCAPlusPlus):
+        model.set_params(**FIXED)
+    second = {name: 2 * value if name == "X_pos" else value for name, value in arguments.items()}
+    try:
+        model.partial_fit(2 * X, **second)
+    except (ValueError, AttributeError):
+        return None
+    return readings(model, X)
+
+
+def dumps(value):
+    file = io.BytesIO()
+    joblib.dump(value, file)
+    return {"pickle": pickle.dumps(value, protocol=4), "joblib": file.getvalue()}
+
+
+def write(path):
+    cases = {"estimators": {}, "records": {}}
+    for name, model, method, X, arguments in estimators():
+        stored = dumps(getattr(model, method)(X, **arguments))
+        after = readings_after_a_batch(model, X, arguments)
+        columns = list(getattr(X, "columns", []))
+        case = stored, np.asarray(X), columns, arguments, readings(model, X), after
+        cases["estimators"][name] = case
+    for name, record in records().items():
+        cases["records"][name] = dumps(record), contents(record)
+    with lzma.open(path, "xb") as file:
+        pickle.dump(cases, file, protocol=4)
+
+
+if __name__ == "__main__":
+    # By its module's name, so that the models' `augment` function can be found again.
+    import stored_cases
+
+    warnings.simplefilter("ignore")
+    stored_cases.write(sys.argv[1])
