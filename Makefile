@@ -20,7 +20,7 @@ test-long: .venv-test/ready
 	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m hypothesis
 
 test-oldest: .venv-oldest/ready
-	$(PYTEST) -n auto --maxprocesses 4 tests/estimators tests/fewshot tests/package
+	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/pairs tests/fewshot tests/package
 
 test-gpu: .venv-gpu/ready
 	$(PYTEST) --gpu

@@ -3,10 +3,10 @@
 import sys
 
 from . import backends, datasets, fewshot, metrics, plotting, testing, theory
-from ._estimators.collapse_scorer import DirectionalCollapseScorer
-from ._estimators.nearest_centroid import NearestCentroidCertified
-from ._estimators.pca_plus import PCAPlus
-from ._estimators.pca_plus_plus import PCAPlusPlus
+from ._classes.collapse_scorer import DirectionalCollapseScorer
+from ._classes.nearest_centroid import NearestCentroidCertified
+from ._pairs.pca_plus import PCAPlus
+from ._pairs.pca_plus_plus import PCAPlusPlus
 from ._storage import publish_classes
 
 __version__ = "0.1.0"

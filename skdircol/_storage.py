@@ -13,11 +13,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from ._moments.records import STORED_RECORDS
+from ._data.estimators import keeps_resume_state
+from ._data.records import STORED_RECORDS
 
 FORMAT_VERSION = 2
 
@@ -55,7 +55,7 @@ class StoredEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         # `resumable` may have been switched off since the fit.
-        if is_switched_off(state.get("resumable")) and state.get("_state") is not None:
+        if state.get("_state") is not None and not keeps_resume_state(state.get("resumable", True)):
             state["_state"] = state["_state"].without_resume_state()
         plain = {name: _to_plain(value) for name, value in state.items()}
         return {**plain, "_format_version": FORMAT_VERSION}
@@ -74,10 +74,6 @@ class StoredEstimator(BaseEstimator):
         super().__setstate__({**_parameter_defaults(type(self)), **restored})
 
 
-def is_switched_off(resumable: Any) -> bool:
-    return isinstance(resumable, bool | np.bool_) and not resumable
-
-
 def publish_classes(*modules: ModuleType) -> None:
     """Make pickle name each exported class by its public module, and resolve format 1's names."""
     public: dict[str, type] = {}
@@ -91,7 +87,7 @@ def publish_classes(*modules: ModuleType) -> None:
             name = f"{__package__}.{level}"
             old_module = sys.modules.setdefault(name, ModuleType(name))
         for name in names:
-            vars(old_module).setdefault(name, public.get(name) or type(name, (_Format1Record,), {}))
+            setattr(old_module, name, public.get(name) or type(name, (_Format1Record,), {}))
 
 
 class _Format1Record:
@@ -111,7 +107,7 @@ def _to_plain(value: Any) -> Any:
         return {"_record": "Bunch", **value}
     if isinstance(value, _Format1Record):
         fields = vars(value)
-    elif STORED_RECORDS.get(kind) is type(value):
+    elif dataclasses.is_dataclass(value) and STORED_RECORDS.get(kind) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     else:
         return value

@@ -12,7 +12,7 @@ import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
 
-from ._standard_2023 import Completed
+from ._standard_2023 import Standard2023Adapter
 
 # The array libraries share no static type.
 Array: TypeAlias = Any
@@ -65,13 +65,20 @@ class Backend:
     def xp(self) -> Any:
         """The array API namespace."""
         xp = sys.modules.get(self._namespace) or importlib.import_module(self._namespace)
-        return Completed(xp) if getattr(xp, "__array_api_version__", "") == "2023.12" else xp
+        return (
+            Standard2023Adapter(xp) if getattr(xp, "__array_api_version__", "") == "2023.12" else xp
+        )
 
     @cached_property
     def wide(self) -> Any:
-        """The dtype of running sums: float64, or float32 on a device that has nothing wider."""
+        """The widest float dtype of the device. Override this to change `float64`."""
         floats = self.xp.__array_namespace_info__().dtypes(device=self.device, kind="real floating")
         return floats.get("float64", self.xp.float32)
+
+    @property
+    def float64(self) -> Any:
+        """The dtype of running sums: float64, or float32 on a device that has nothing wider."""
+        return self.wide
 
     def holds(self, A: Array) -> bool:
         """Tell whether ``A`` is an array of this library, on this device."""
@@ -83,7 +90,7 @@ class Backend:
     def asarray(self, A: Array, dtype: Any = None) -> Array:
         """Put a NumPy array, or one of this library, on the device. Copy only if needed."""
         if dtype is None and isinstance(A, np.ndarray) and A.dtype == np.float64:
-            dtype = self.wide
+            dtype = self.float64
         return self.xp.asarray(A, dtype=dtype, device=self.device)
 
     def to_numpy(self, A: Array) -> NDArray[Any]:
@@ -97,8 +104,10 @@ class Backend:
         return map(self.asarray, blocks)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
-        """Return zeros on the device, of dtype ``wide`` unless another is given."""
-        return self.xp.zeros(shape, dtype=self.wide if dtype is None else dtype, device=self.device)
+        """Return zeros on the device, of dtype `float64` unless another is given."""
+        return self.xp.zeros(
+            shape, dtype=self.float64 if dtype is None else dtype, device=self.device
+        )
 
     def take(self, A: Array, rows: Indices) -> Array:
         """Return a new array that holds the given rows of ``A``."""

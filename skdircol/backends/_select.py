@@ -43,11 +43,11 @@ def get_backend(backend: str | Backend = "auto", X: Any = None) -> Backend:
             "backend must be 'auto', 'numpy', 'cupy', 'torch' or an instance of "
             f"skdircol.backends.Backend; got {backend!r}."
         )
-    home = backend_of(X)
-    if backend == "auto" or isinstance(home, _BY_NAME[backend]):
-        return home
-    named: Backend = _BY_NAME[backend]()
-    return named
+    input_backend = backend_of(X)
+    if backend == "auto" or isinstance(input_backend, _BY_NAME[backend]):
+        return input_backend
+    requested: Backend = _BY_NAME[backend]()
+    return requested
 
 
 def backend_of(A: Any) -> Backend:

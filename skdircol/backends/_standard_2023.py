@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 
-class Completed:
+class Standard2023Adapter:
     """A namespace with ``count_nonzero``, and a ``where`` that takes Python floats."""
 
     def __init__(self, xp: Any) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
-from .._input.labels import named, read_classes
-from .._input.seeds import Seed, read_seed
-from .._math.arguments import check_count, check_n_ways
+from .._data.arguments import check_count, check_n_ways
+from .._data.labels import format_labels, read_classes
+from .._data.seeds import Seed, read_seed
 from ..backends._base import Indices
 
 
@@ -36,7 +36,7 @@ class Pool:
         if len(short := self.classes[self.sizes < n_rows]):
             raise ValueError(
                 f"{purpose} needs at least {n_rows} rows a class, and y has fewer for "
-                f"{named(short)}; the smallest class has {self.sizes.min()}."
+                f"{format_labels(short)}; the smallest class has {self.sizes.min()}."
             )
 
     def episodes(

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from .._input.labels import read_classes
-from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed, repeatable
-from .._math.arguments import check_count, check_fraction, check_n_ways
+from .._data.arguments import check_count, check_fraction, check_n_ways
+from .._data.labels import read_classes
+from .._data.matrix import read_local_matrix
+from .._data.seeds import Seed, fixed_seed, read_seed
 from ._episodes import Pool
 from ._nearest import EpisodeRunner
-from ._progress import tracked
+from ._progress import with_progress
 
 _MIN_PILOT = 4
 _N_SHOT_COUNTS = 4
@@ -99,7 +99,7 @@ class Pilot:
         self.pool.require(_MIN_PILOT, "A forecast")
         self.n_ways, self.seed = (
             check_n_ways(n_ways, len(self.pool.classes)),
-            repeatable(random_state),
+            fixed_seed(random_state),
         )
         self.runner, self.progress = EpisodeRunner(rows, self.pool), progress
         self.miss_rates = cache(self._miss_rates)
@@ -116,7 +116,7 @@ class Pilot:
             ends = 1 / math.ceil(most / 3), 1 / math.ceil(0.9 * most)
             shot_counts = np.unique(np.round(1 / np.linspace(*ends, _N_SHOT_COUNTS)).astype(int))
             weights = np.array([1 / n_shots, 1]) @ np.linalg.pinv(np.vander(1 / shot_counts, 2))
-        steps = tracked(shot_counts.tolist(), len(shot_counts), "shot counts", self.progress)
+        steps = with_progress(shot_counts.tolist(), len(shot_counts), "shot counts", self.progress)
         by_row, shares = (
             np.stack([self.miss_rates(m) for m in steps]),
             1 / (len(sizes) * sizes[codes]),
@@ -138,7 +138,8 @@ class Pilot:
     def _miss_rates(self, n_shots: int) -> NDArray[Any]:
         """Return how often each row is missed as a query; its class's rate if it never is one."""
         pool, step = self.pool, self.runner.batch_size(self.n_ways)
-        # The same episodes' classes at every shot count, or their luck would pass for a slope.
+        # Reuse the class subsets at every shot count, so that sampling noise does not bias
+        # the slope.
         n_episodes = min(_EPISODES_PER_CLASS * len(pool.classes) // self.n_ways, _MAX_EPISODES)
         missed, asked = np.zeros((2, len(pool.codes)))
         for start in range(0, n_episodes, step):

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._input.labels import positions_in, read_classes, read_labels
-from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed
-from .._moments.rows import is_frame
+from .._data.labels import positions_in, read_classes, read_labels
+from .._data.matrix import read_local_matrix
+from .._data.rows import is_frame
+from .._data.seeds import Seed, read_seed
 from ..backends._base import Indices
 from ..backends._select import HOST, backend_of
 from ._episodes import Pool
 from ._nearest import EpisodeRunner
-from ._progress import tracked
+from ._progress import with_progress
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,12 @@ def few_shot_error(
         batches = np.array_split(
             episodes, math.ceil(n_episodes / runner.batch_size(episodes.shape[1]))
         )
-        steps = tracked(batches, len(batches), "batches of episodes", progress)
+        steps = with_progress(batches, len(batches), "batches of episodes", progress)
         errors = np.concatenate([runner.errors(batch) for batch in steps])
     else:
         jobs = (delayed(_error)(clone(estimator), rows.data, pool, support) for support in episodes)
         results = Parallel(n_jobs, return_as="generator")(jobs)
-        errors = np.array(list(tracked(results, n_episodes, "episodes", progress)))
+        errors = np.array(list(with_progress(results, n_episodes, "episodes", progress)))
     spread = float(errors.std(ddof=1)) if n_episodes > 1 else math.inf
     return FewShotError(float(errors.mean()), spread / math.sqrt(n_episodes), errors)
 
@@ -117,4 +117,4 @@ def _error(estimator: Any, X: Any, pool: Pool, support: Indices) -> float:
 def _take(X: Any, rows: Indices) -> Any:
     if is_frame(X) and hasattr(X, "iloc"):
         return X.iloc[rows]
-    return X[rows] if (home := backend_of(X)) is HOST else home.take(X, rows)
+    return X[rows] if (input_backend := backend_of(X)) is HOST else input_backend.take(X, rows)

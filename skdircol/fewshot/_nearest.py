@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._math.centroid_rule import CentroidRule
-from .._moments.group_means import group_means
-from .._moments.products import centred_products
-from .._moments.rows import Rows
+from .._classes.centroids import CentroidRule, centroid_scores
+from .._data.groups import group_means
+from .._data.rows import Rows
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, move
 from ._episodes import Pool
@@ -34,7 +33,7 @@ class Misses:
 class EpisodeRunner:
     def __init__(self, rows: Rows, pool: Pool) -> None:
         rule = CentroidRule.of(group_means(rows, pool.codes, len(pool.classes)))
-        self.rows = replace(rows, widened=rows.widened or rule.needs_float64)
+        self.rows = replace(rows, in_float64=rows.in_float64 or rule.needs_float64)
         self.pool, self.origin = pool, rule.origin
 
     def batch_size(self, n_ways: int) -> int:
@@ -54,12 +53,11 @@ class EpisodeRunner:
             members = self.pool.members[code]
             points = centroids if len(episodes) == n_episodes else backend.take(centroids, episodes)
             points = xp.reshape(points, (-1, points.shape[2]))
-            halves, start = xp.vecdot(points, points) / 2, 0
+            start = 0
             shots = np.searchsorted(members, support[episodes, ways])
-            for scores, _ in centred_products(
-                replace(self.rows, subset=members), self.origin, points.T
+            for scores, _ in centroid_scores(
+                replace(self.rows, subset=members), self.origin, points
             ):
-                scores -= halves
                 winners = move(
                     xp.argmax(xp.reshape(scores, (-1, len(episodes), n_ways)), axis=2), HOST
                 )

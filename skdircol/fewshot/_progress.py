@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeVar
 
-from .._math.arguments import check_flag
+from .._data.arguments import check_flag
 
 T = TypeVar("T")
 
 
-def tracked(steps: Iterable[T], total: int | None, description: str, progress: bool) -> Iterable[T]:
+def with_progress(
+    steps: Iterable[T], total: int | None, description: str, progress: bool
+) -> Iterable[T]:
     check_flag("progress", progress)
     if not progress:
         return steps

@@ -1,11 +1,11 @@
 """Measures of a representation's geometry."""
 
+from .._data.result_table import ResultTable
 from ._collapse import cdnv, directional_cdnv
 from ._compare import compare_representations, most_confusable_pairs
 from ._decomposition import VarianceDecomposition, variance_decomposition
 from ._interference import TaskInterference, task_interference
 from ._subspaces import subspace_distance
-from ._table import ResultTable
 from ._views import alignment, spectral_contrastive_loss, uniformity
 
 __all__ = [

@@ -4,20 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._input.labels import read_classes
-from .._input.matrix import read_matrix
-from .._math.arguments import check_flag
-from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._math.debias import debias_moments
-from .._moments.class_moments import (
-    ClassMoments,
-    ClassSpreads,
-    class_moments,
-    class_residuals,
-    class_spreads,
-)
-from .._moments.rows import Table, rounding_unit
-from ..backends._base import Backend, Indices
+from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._classes.collapse import read_spreads
+from ..backends._base import Backend
 
 
 def directional_cdnv(
@@ -48,7 +37,7 @@ def directional_cdnv(
     >>> round(directional_cdnv(X, [0, 0, 1, 1]), 6)
     0.01
     """
-    return mean_over_pairs(pairwise_directional_cdnv(_spreads(X, y, debias, backend)))
+    return mean_over_pairs(pairwise_directional_cdnv(read_spreads(X, y, debias, backend)))
 
 
 def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto") -> float:
@@ -73,30 +62,12 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     >>> round(cdnv(X, [0, 0, 1, 1]), 6)
     1.64
     """
-    return mean_over_pairs(pairwise_cdnv(_spreads(X, y, debias, backend)))
+    return mean_over_pairs(pairwise_cdnv(read_spreads(X, y, debias, backend)))
 
 
 def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
     """Return the CDNV and the directional CDNV, from one reading of the rows."""
-    spreads = _spreads(X, y, debias, "auto")
+    spreads = read_spreads(X, y, debias, "auto")
     return mean_over_pairs(pairwise_cdnv(spreads)), mean_over_pairs(
         pairwise_directional_cdnv(spreads)
-    )
-
-
-def labelled_moments(table: Table, codes: Indices, n_classes: int, *, debias: bool) -> ClassMoments:
-    """Return all moments of the classes."""
-    residuals, summary = class_residuals(table, codes, n_classes, bounds=True)
-    moments = class_moments(residuals, summary, rounding_unit(table))
-    return debias_moments(moments, summary.counts) if debias else moments
-
-
-def _spreads(X: Any, y: Any, debias: bool, backend: str | Backend) -> ClassSpreads:
-    check_flag("debias", debias)
-    table = read_matrix(X, backend)
-    classes, codes = read_classes(y, table.shape[0])
-    if debias:
-        return labelled_moments(table, codes, len(classes), debias=True)
-    return class_spreads(
-        *class_residuals(table, codes, len(classes), bounds=False), rounding_unit(table)
     )

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from .._input.fitted import bounding_step
-from .._input.labels import read_classes, shown_names
-from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, repeatable
-from .._input.small_classes import vouched_for
-from .._math.arguments import Shots, check_count, check_flag
-from .._math.bounds import error_bound
-from .._math.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.methods import error_bound
+from .._classes.bounds import mask_small_classes
+from .._classes.collapse import labelled_moments
+from .._data.arguments import Shots, check_count, check_flag
+from .._data.estimators import bounding_step
+from .._data.labels import read_classes, shown_names
+from .._data.matrix import read_local_matrix
+from .._data.result_table import ResultTable
+from .._data.seeds import Seed, fixed_seed
 from ..backends._select import HOST, move
 from ..fewshot._measure import few_shot_error
-from ..fewshot._progress import tracked
-from ._collapse import labelled_moments
-from ._table import ResultTable
+from ..fewshot._progress import with_progress
 
 
 def compare_representations(
@@ -80,16 +80,16 @@ def compare_representations(
     labelings = (
         {name: y[name] for name in getattr(y, "columns", y)} if _has_several(y) else {"y": y}
     )
-    named = representations.items() if isinstance(representations, Mapping) else representations
+    items = representations.items() if isinstance(representations, Mapping) else representations
     total = len(representations) if isinstance(representations, Mapping) else None
-    seed = repeatable(random_state)
+    seed = fixed_seed(random_state)
     table = []
-    for name, X in tracked(named, total, "representations", progress):
+    for name, X in with_progress(items, total, "representations", progress):
         rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
         for labeling, labels in labelings.items():
             classes, codes = read_classes(labels, rows.shape[0], name=str(labeling))
             moments = labelled_moments(rows, codes, len(classes), debias=bool(debias))
-            moments = vouched_for(moments, classes, np.bincount(codes), debias)
+            moments = mask_small_classes(moments, classes, np.bincount(codes), debias)
             measured = few_shot_error(
                 rows.data, labels, n_shots, n_ways=n_ways, n_episodes=n_episodes, random_state=seed
             )

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input.labels import by_first_appearance, named, read_classes
-from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed
-from .._math.arguments import check_count
-from .._moments.class_moments import squared_distances
-from .._moments.group_means import group_means
-from .._moments.residuals import Residuals
-from .._moments.rows import Rows, rounding_unit
+from .._classes.moments import squared_distances
+from .._data.arguments import check_count
+from .._data.groups import Residuals, group_means
+from .._data.labels import by_first_appearance, format_labels, read_classes
+from .._data.matrix import read_local_matrix
+from .._data.memory import require_memory
+from .._data.rows import Rows, rounding_unit
+from .._data.seeds import Seed, read_seed
 from ..backends._base import Array, Indices
-from ..backends._memory import require_memory
 from ..backends._select import HOST, move
 
 
@@ -123,7 +122,7 @@ def _split(
     total, along = backend.zeros(()), backend.zeros(())
     off_axis: list[Array] = []
     for stack in Residuals(rows, sides, 2, summary.means).stacks():
-        residuals = backend.asarray(xp.reshape(stack.values, (-1, d)), backend.wide)
+        residuals = backend.asarray(xp.reshape(stack.values, (-1, d)), backend.float64)
         projections = residuals @ axis
         total, along = total + xp.sum(residuals**2), along + projections @ projections
         off = residuals - projections[:, None] * axis[None, :]
@@ -137,7 +136,7 @@ def _split(
         == 0
     ):
         raise ValueError(
-            f"Classes {named(labels)} of y have one mean, so they have no decision axis."
+            f"Classes {format_labels(labels)} of y have one mean, so they have no decision axis."
         )
     scatter = off_axis[0] if n > d else backend.gram(xp.concat(off_axis).T)
     spectrum = np.maximum(

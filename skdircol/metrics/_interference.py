@@ -12,16 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from .._input.labels import read_classes
-from .._input.matrix import read_matrix
-from .._math.interference import interference_bound
-from .._moments.class_moments import decision_points, squared_distances
-from .._moments.group_means import group_means
-from .._moments.records import added
-from .._moments.residuals import Residuals
-from .._moments.rows import Table, rounding_unit
+from .._bounds.interference import interference_bound
+from .._classes.moments import decision_points, squared_distances
+from .._data.groups import Residuals, group_means
+from .._data.labels import read_classes
+from .._data.matrix import read_matrix
+from .._data.memory import require_memory
+from .._data.records import add_sums
+from .._data.rows import Table, rounding_unit
 from ..backends._base import Array, Indices
-from ..backends._memory import require_memory
 from ..backends._select import HOST, move
 
 # Departures that are smaller than this, or that chance explains, get no warning.
@@ -122,7 +121,7 @@ def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, NDArray[
     summary = group_means(table, codes, n_classes)
     points, unit = decision_points(summary)
     residuals = Residuals(table, codes, n_classes, summary.means)
-    norms, scatters = residuals.reduce(partial(_scatter_of_projections, points), added)
+    norms, scatters = residuals.reduce(partial(_scatter_of_projections, points), add_sums)
     variances = norms / table.backend.asarray(1.0 * summary.counts)
     i, j = np.triu_indices(n_classes, 1)
     gaps = move(squared_distances(summary, variances, rounding_unit(table)), HOST)[i, j]
@@ -137,10 +136,10 @@ def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, NDArray[
 
 def _scatter_of_projections(points: Array, residuals: Residuals) -> tuple[Array, ...]:
     backend, n_classes = residuals.table.backend, residuals.n_groups
-    points = move(points, backend, backend.wide)
+    points = move(points, backend, backend.float64)
     norms, scatters = backend.zeros((n_classes,)), backend.zeros((n_classes,) * 3)
     for stack in residuals.stacks(row_width=n_classes, group_width=n_classes**2):
-        values = backend.asarray(stack.values, backend.wide)
+        values = backend.asarray(stack.values, backend.float64)
         projections = values @ points.T
         backend.add_rows(norms, stack.groups, backend.xp.sum(values**2, axis=(1, 2)))
         backend.add_rows(scatters, stack.groups, projections.mT @ projections)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._input.matrix import read_local_matrix
-from .._math.subspaces import column_basis
-from .._moments.rows import rounding_unit
+from .._data.matrix import read_local_matrix
+from .._data.rows import rounding_unit
+from .._data.subspaces import column_basis
 from ..backends._base import Array
 from ..backends._select import backend_of, move
 
@@ -48,7 +48,7 @@ def _basis(A: Any, name: str) -> Array:
     rows.check_values()
     xp = rows.backend.xp
     directions = rows.backend.asarray(
-        next(rows.blocks([slice(0, rows.shape[0])])), rows.backend.wide
+        next(rows.blocks([slice(0, rows.shape[0])])), rows.backend.float64
     )
     lengths = xp.linalg.vector_norm(directions, axis=1, keepdims=True)
     basis = column_basis(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._input.matrix import read_matrix
-from .._input.pair_sources import two_views
-from .._math.arguments import check_size
-from .._moments.dask_rows import DaskRows
-from .._moments.records import added
-from .._moments.rows import Rows
+from .._data.arguments import check_size
+from .._data.dask_rows import DaskRows
+from .._data.matrix import read_matrix
+from .._data.memory import require_memory
+from .._data.records import add_sums
+from .._data.rows import Rows
+from .._pairs.sources import two_views
 from ..backends._base import Array
-from ..backends._memory import require_memory
 from ..backends._select import move
 
 
@@ -88,7 +88,9 @@ def _inner_products(first: Rows, second: Rows) -> float:
     backend, slices = first.backend, first.slices(first.rows_per_block())
     total = backend.zeros(())
     for a, b in zip(first.blocks(slices), second.blocks(slices), strict=True):
-        total += backend.xp.sum(backend.asarray(a, backend.wide) * backend.asarray(b, backend.wide))
+        total += backend.xp.sum(
+            backend.asarray(a, backend.float64) * backend.asarray(b, backend.float64)
+        )
     first.require_finite(total, partner=second)
     return float(total)
 
@@ -98,15 +100,15 @@ def _distance_to_identity(*tables: Rows | DaskRows) -> float:
     require_memory(
         backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
     )
-    total = sum(move(table.reduce(_second_moments, added)[0], backend) for table in tables)
-    identity = backend.xp.eye(d, dtype=backend.wide, device=backend.device)
+    total = sum(move(table.reduce(_second_moments, add_sums)[0], backend) for table in tables)
+    identity = backend.xp.eye(d, dtype=backend.float64, device=backend.device)
     return float(backend.xp.linalg.matrix_norm(total / (n_rows * len(tables)) - identity))
 
 
 def _second_moments(rows: Rows) -> tuple[Array, ...]:
     blocks = rows.blocks(rows.slices(rows.rows_per_block()))
     total = sum(
-        rows.backend.gram(rows.backend.asarray(block, rows.backend.wide)) for block in blocks
+        rows.backend.gram(rows.backend.asarray(block, rows.backend.float64)) for block in blocks
     )
     rows.require_finite(total)
     return (total,)

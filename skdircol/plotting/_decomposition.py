@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._input.seeds import Seed, repeatable
+from .._data.seeds import Seed, fixed_seed
 from ..metrics import VarianceDecomposition, variance_decomposition
 from ._axes import WIDE, add_legend, get_axes, pyplot
 from ._checkpoints import Representations, check_one_each, draw_levels, measure_each
@@ -91,7 +91,7 @@ class VarianceDecompositionDisplay:
             y=y,
             top_k=list(top_k) if isinstance(top_k, Iterable) else top_k,
             n_pairs=n_pairs,
-            random_state=repeatable(random_state),
+            random_state=fixed_seed(random_state),
         )
         names, results = measure_each(representations, measure)
         return cls(names=names, decompositions=results).plot(ax)

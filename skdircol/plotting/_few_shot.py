@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._estimators.nearest_centroid import NearestCentroidCertified
-from .._input.labels import read_classes
-from .._input.seeds import Seed, repeatable
-from .._math.arguments import check_count, check_flag, check_n_ways
+from .._classes.nearest_centroid import NearestCentroidCertified
+from .._data.arguments import check_count, check_flag, check_n_ways
+from .._data.labels import read_classes
+from .._data.seeds import Seed, fixed_seed
 from ..fewshot import FewShotError, Forecast, few_shot_error
 from ..fewshot._forecast import Pilot
 from ._axes import WIDE, add_legend, get_axes, label_log_axis, pyplot, use_log_y
@@ -126,7 +126,7 @@ class FewShotErrorDisplay:
         check_flag("forecast", forecast)
         shots = _read_shots(n_shots)
         classes, codes = read_classes(y, None)
-        ways, seed = check_n_ways(n_ways, len(classes)), repeatable(random_state)
+        ways, seed = check_n_ways(n_ways, len(classes)), fixed_seed(random_state)
         bounds = {}
         if methods := [methods] if isinstance(methods, str) else list(methods):
             fitted = NearestCentroidCertified(debias=debias).fit(X, y)

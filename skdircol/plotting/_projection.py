@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse
 
-from .._input.labels import read_labels, shown_names
-from .._math.arguments import check_count
+from .._data.arguments import check_count
+from .._data.labels import read_labels, shown_names
 from ..backends._select import HOST, move
 from ._axes import get_axes, pyplot
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.pair_base import PairEstimator
-from .._input.fitted import steps_of
-from .._math.arguments import check_option
+from .._data.arguments import check_option
+from .._data.estimators import steps_of
+from .._pairs.projector import PairProjector
 from ..backends._select import HOST, move
 from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x
 
@@ -86,7 +86,7 @@ class SpectrumDisplay:
         -------
         SpectrumDisplay
         """
-        steps = [step for step in steps_of(estimator) if isinstance(step, PairEstimator)]
+        steps = [step for step in steps_of(estimator) if isinstance(step, PairProjector)]
         if not steps:
             raise ValueError(
                 "estimator must be a PCAPlusPlus or a PCAPlus, or a Pipeline with one; got "

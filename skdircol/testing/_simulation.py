@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from .._input.seeds import Seed, read_seed
-from .._math.arguments import Shots, check_count, check_fraction, inverse_shots
-from .._math.bounds import pairwise_error_bound
-from .._moments.class_moments import ClassMoments
+from .._bounds.methods import pairwise_error_bound
+from .._bounds.moments import ClassMoments
+from .._data.arguments import Shots, check_count, check_fraction, inverse_shots
+from .._data.seeds import Seed, read_seed
 from ..backends._select import HOST, move
 from ..datasets._classes import ClassDistribution
 

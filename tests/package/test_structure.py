@@ -12,14 +12,14 @@ import skdircol
 PACKAGE, ROOT = Path(skdircol.__file__).parent, Path(__file__).parents[2]
 LAYERS = [
     ["backends"],
-    ["_moments"],
-    ["_math"],
-    ["_input", "theory"],
+    ["_data"],
     ["_storage"],
-    ["datasets", "fewshot"],
-    ["metrics", "testing"],
-    ["_estimators"],
-    ["plotting"],
+    ["_bounds"],
+    ["_classes", "_pairs"],
+    ["fewshot", "theory"],
+    ["metrics"],
+    ["datasets"],
+    ["plotting", "testing"],
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".backends", ".datasets", ".fewshot", ".metrics", ".plotting", ".testing", ".theory"]
@@ -45,7 +45,7 @@ def test_imports_point_one_way():
 def test_libraries_stay_in_their_layer():
     pairs = set(imports())
     assert {user for user, used in pairs if used in ("cupy", "cupyx", "torch")} == {"backends"}
-    assert min(LEVELS[user] for user, used in pairs if used == "sklearn") == LEVELS["_input"]
+    assert {user for user, used in pairs if used == "sklearn"}.isdisjoint({"backends", "_bounds"})
     assert {user for user, used in pairs if used == "matplotlib"} == {"plotting"}
 
 

@@ -1,0 +1,1 @@
+"""Pure formulas: from moments to bounds, and from counts to confidence limits."""

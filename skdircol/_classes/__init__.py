@@ -1,0 +1,1 @@
+"""Labelled rows: their moments, the classifiers and the collapse scorer."""

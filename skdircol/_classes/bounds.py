@@ -1,0 +1,151 @@
+"""The bounds of a fitted classifier or scorer."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
+from .._bounds.moments import ClassMoments
+from .._data.arguments import Shots
+from .._data.labels import format_labels
+from ..backends._base import Array, Backend, Indices
+from ..backends._select import backend_of, get_backend
+from .state import ClassState
+
+
+class BoundsMixin:
+    """The methods that turn the fitted ``_state`` into bounds."""
+
+    backend: str | Backend
+    _state: ClassState
+
+    @property
+    def moments_(self) -> ClassMoments:
+        """The class moments, as the functions of `skdircol.theory` take them."""
+        check_is_fitted(self)
+        if self._state.moments is None:
+            if self._state.sketch is None:
+                raise AttributeError("moments_ is not kept with bound=None.")
+            # After partial_fit they are worked out on first use, so that batches stay cheap.
+            backend = get_backend(self.backend, self._state.summary.means)
+            self._state = self._state.with_moments(backend)
+        assert self._state.moments is not None
+        return self._state.moments
+
+    def error_bound(
+        self, n_shots: Shots | None = None, *, n_ways: int | None = None, method: str | None = None
+    ) -> float:
+        """Bound the expected class-balanced error of nearest centroid with ``n_shots`` a class.
+
+        The bound holds for the true moments. From fitted moments it is an estimate, and not a
+        certificate.
+
+        Parameters
+        ----------
+        n_shots : int, math.inf or array-like of shape (n_classes,), optional
+            By default the fitted class sizes; for the published methods, which need equal shots,
+            the smallest of them.
+        n_ways : int, optional
+            Tasks have this many random classes; all of them by default.
+        method : str, optional
+            See `skdircol.theory.pairwise_error_bound`. By default the classifier's ``bound``, and
+            ``"cantelli"`` for the scorer.
+
+        Returns
+        -------
+        float
+        """
+        moments, method = self._moments_for(method)
+        return error_bound(moments, self._shots(n_shots, method), n_ways=n_ways, method=method)
+
+    def pairwise_error_bound(
+        self, n_shots: Shots | None = None, *, method: str | None = None
+    ) -> Array:
+        """Bound how often class i is taken for class j, in a task of those two.
+
+        Parameters
+        ----------
+        n_shots, method
+            As in `error_bound`.
+
+        Returns
+        -------
+        array of shape (n_classes, n_classes)
+            With a zero diagonal.
+        """
+        moments, method = self._moments_for(method)
+        return pairwise_error_bound(moments, self._shots(n_shots, method), method=method)
+
+    def shots_needed(
+        self, target_error: float, *, n_ways: int | None = None, method: str | None = None
+    ) -> int | float:
+        """Return the shots a class at which `error_bound` falls to ``target_error``.
+
+        Parameters
+        ----------
+        target_error : float
+            Strictly between 0 and 1.
+        n_ways, method
+            As in `error_bound`.
+
+        Returns
+        -------
+        int or math.inf
+            ``math.inf`` if no number of shots brings the bound that low.
+        """
+        moments, method = self._moments_for(method)
+        return shots_needed(moments, target_error, n_ways=n_ways, method=method)
+
+    def _shots(self, n_shots: Shots | None, method: str) -> Shots:
+        if n_shots is not None:
+            return n_shots
+        sizes = np.maximum(self._state.summary.counts, 1)
+        return sizes if method in MARGIN_METHODS else int(sizes.min())
+
+    def _require_two_classes(self) -> None:
+        check_is_fitted(self)
+        if np.count_nonzero(self._state.summary.counts) < 2:
+            raise ValueError("The batches so far hold 1 class, and at least 2 classes are needed.")
+
+    def _moments_for(self, method: str | None) -> tuple[ClassMoments, str]:
+        self._require_two_classes()
+        if self._state.moments is None and self._state.sketch is None:
+            raise ValueError(
+                "This estimator was fitted with bound=None, which keeps centroids only. "
+                "Refit with bound='cantelli' to get bounds."
+            )
+        method = (getattr(self, "bound", None) or "cantelli") if method is None else method
+        state = self._state
+        return mask_small_classes(
+            self.moments_, state.classes, state.summary.counts, state.debias
+        ), method
+
+
+def mask_small_classes(
+    moments: ClassMoments, classes: NDArray[Any], counts: Indices, debiased: bool
+) -> ClassMoments:
+    """Warn of small classes, and leave the pairs of those with one row or none unresolved."""
+    if (is_unknown := counts < 2).any():
+        warnings.warn(
+            f"Classes {format_labels(classes[is_unknown])} have one row or none, so their "
+            "spread is unknown and the bound of their pairs is 1. It takes 2 rows a class.",
+            UserWarning,
+            stacklevel=4,
+        )
+        known = backend_of(moments.variances).asarray(1.0 * ~is_unknown)
+        gaps = moments.squared_distances * known[:, None] * known[None, :]
+        return replace(moments, squared_distances=gaps)
+    if debiased and (is_small := counts < 4).any():
+        warnings.warn(
+            f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
+            "correct the optimism of their moments. Their bounds may be far too low.",
+            UserWarning,
+            stacklevel=4,
+        )
+    return moments

@@ -1,0 +1,298 @@
+"""The estimator that scores a representation by its directional collapse."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.moments import ClassSpreads
+from .._data.arguments import check_flag
+from .._data.estimators import (
+    MatrixTransformerMixin,
+    as_result,
+    columns_of,
+    keeps_resume_state,
+    read_for,
+    read_like_fitted,
+    steps_of,
+    swap_in,
+)
+from .._data.groups import GroupMeans, Residuals, group_means
+from .._data.labels import format_labels, positions_in, read_classes, read_labels, read_weights
+from .._data.matrix import read_matrix
+from .._data.products import project
+from .._data.records import move_record
+from .._data.rows import Table, rounding_unit
+from .._data.sketch import GroupSketch
+from .._data.subspaces import column_basis, fixed_signs
+from .._storage import StoredEstimator
+from ..backends._base import Array, Backend
+from ..backends._select import backend_of, move
+from .bounds import BoundsMixin
+from .collapse import read_spreads
+from .moments import (
+    AxisSums,
+    decision_points,
+    estimate_moments,
+    require_class_memory,
+    squared_distances,
+)
+from .nearest_centroid import NearestCentroidCertified
+from .state import ClassState, state_after_batch
+
+
+class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstimator):
+    """Score a representation by its variance along the axes between class means.
+
+    The directional CDNV governs the error of nearest centroid when shots are many. For few shots
+    compare `error_bound`, which also counts the variance off the axes. An instance is also a
+    ``scoring=`` callable.
+
+    Parameters
+    ----------
+    debias : bool, default=False
+        False takes the moments of the rows as they are, which is the published definition. True
+        corrects them for the optimism of a small sample.
+    resumable : bool or "auto", default="auto"
+        Whether to keep the state that `partial_fit` goes on from. **Training rows can be recovered
+        from it**. True always keeps it, and False never does. ``"auto"`` keeps it after
+        `partial_fit`, and after `fit` if it has at most 2,097,152 values. Setting False on a fitted
+        model leaves the state out when the model is saved.
+    backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
+        Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    centroids_ : array of shape (n_classes, n_features)
+    class_counts_ : array of shape (n_classes,)
+    components_ : array of shape (n_axes, n_features)
+        An orthonormal basis of the decision axes, in falling order of the centroids' spread.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X has string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol import DirectionalCollapseScorer
+    >>> X, y = load_digits(return_X_y=True)
+    >>> scorer = DirectionalCollapseScorer().fit(X, y)
+    >>> round(scorer.directional_cdnv_, 3), round(scorer.cdnv_, 3)
+    (0.037, 1.431)
+    >>> scorer.transform(X).shape
+    (1797, 9)
+    """
+
+    def __init__(
+        self,
+        *,
+        debias: bool = False,
+        resumable: bool | str = "auto",
+        backend: str | Backend = "auto",
+    ) -> None:
+        self.debias = debias
+        self.resumable = resumable
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes' centroids and moments.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Class labels.
+
+        Returns
+        -------
+        self
+        """
+        check_flag("debias", self.debias)
+        table = read_matrix(X, self.backend)
+        classes, codes = read_classes(y, table.shape[0])
+        require_class_memory(table, len(classes), len(codes), bounds=True)
+        is_resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
+        summary = group_means(table, codes, len(classes))
+        moments = estimate_moments(table, codes, summary, debias=self.debias)
+        sketch = GroupSketch.of(table, codes, summary) if is_resumable else None
+        state = ClassState(
+            classes, summary, rounding_unit(table), bool(self.debias), False, sketch, moments
+        )
+        return swap_in(self, _attributes(state, table, y), columns_of(X, table))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add a batch of rows. Any split into batches gives the result of one `fit`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like, optional
+            All labels that may appear. Without it, classes are added as they come.
+
+        Returns
+        -------
+        self
+        """
+        check_flag("debias", self.debias)
+        table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
+        state = state_after_batch(
+            earlier,
+            table,
+            y,
+            classes,
+            bounds=True,
+            debias=bool(self.debias),
+            resumable=self.resumable,
+        )
+        columns = columns_of(X, table) if earlier is None else None
+        return swap_in(self, _attributes(state, table, y), columns)
+
+    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        """Return minus the directional CDNV of a fitted estimator's representation of X.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A transformer, a classifier or a Pipeline, whose final classifier is left off. A
+            classifier that learns no projection represents X as it is.
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        float
+        """
+        spreads = read_spreads(_representation(estimator, X), y, self.debias, self.backend)
+        return -mean_over_pairs(pairwise_directional_cdnv(spreads))
+
+    @property
+    def pairwise_directional_cdnv_(self) -> Array:
+        """Entry [i, j]: the variance of class i along the axis to j, over the squared gap."""
+        return pairwise_directional_cdnv(self.moments_)
+
+    @property
+    def pairwise_cdnv_(self) -> Array:
+        """Entry [i, j]: the total variance of both classes, over the squared gap."""
+        return pairwise_cdnv(self.moments_)
+
+    @property
+    def directional_cdnv_(self) -> float:
+        """The mean of ``pairwise_directional_cdnv_`` over ordered pairs."""
+        return self._mean(self.pairwise_directional_cdnv_)
+
+    @property
+    def cdnv_(self) -> float:
+        """The mean of ``pairwise_cdnv_`` over pairs."""
+        return self._mean(self.pairwise_cdnv_)
+
+    def transform(self, X: Any) -> Array:
+        """Return coordinates in an orthonormal basis of the decision axes.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_axes)
+        """
+        table = read_for(self, "transform", X, "components_")
+        return project(table, self._state.summary.centre(), self.components_.T)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return minus the directional CDNV of these rows about the fitted centroids and axes.
+
+        It averages over the classes present, each against every other fitted class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Weights of the rows within their class.
+
+        Returns
+        -------
+        float
+        """
+        table = read_for(self, "score", X, "components_", for_fit=True)
+        self._require_two_classes()
+        seen = np.flatnonzero(self._state.summary.counts)
+        labels, weights = (
+            read_labels(y, table.shape[0]),
+            read_weights(sample_weight, table.shape[0]),
+        )
+        codes = positions_in(self._state.classes[seen], labels)
+        if np.any(codes < 0):
+            raise ValueError(
+                f"y has labels not seen in fit: {format_labels(np.unique(labels[codes < 0]))}."
+            )
+        summary = move_record(self._state.summary, table.backend).select(seen)
+        points, unit = decision_points(summary)
+        residuals = Residuals(table, codes, len(seen), summary.means, weights=weights)
+        _, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
+        sizes = np.bincount(codes, weights, minlength=len(seen))
+        divisors = table.backend.asarray(np.where(sizes > 0, sizes, 1.0))
+        variances = table.backend.take(move(self.moments_.variances, table.backend), seen)
+        spreads = ClassSpreads(
+            squared_distances(summary, variances, self._state.rounding),
+            squares * unit**2 / divisors[:, None],
+            variances,
+        )
+        return -mean_over_pairs(pairwise_directional_cdnv(spreads), np.flatnonzero(sizes))
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.components_.shape[0])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _mean(self, pairwise: Array) -> float:
+        seen = np.flatnonzero(self._state.summary.counts)
+        if len(seen) < 2:
+            raise AttributeError("The batches so far hold 1 class, and a CDNV needs 2.")
+        return mean_over_pairs(pairwise, seen, seen)
+
+
+def _attributes(state: ClassState, table: Table, y: Any) -> dict[str, Any]:
+    basis = axis_basis(state.summary, state.rounding)
+    return {**state.attributes(table, y), "components_": as_result(basis, table)}
+
+
+def _representation(estimator: Any, X: Any) -> Any:
+    steps = steps_of(estimator)
+    if steps and is_classifier(last := steps[-1]):
+        # A lone classifier that projects, such as LDA, is scored on its projection.
+        projects = hasattr(last, "transform") and not isinstance(last, NearestCentroidCertified)
+        steps = steps if last is estimator and projects else steps[:-1]
+    for step in steps:
+        if not hasattr(step, "transform"):
+            raise ValueError(
+                f"estimator must be a transformer, a classifier or a Pipeline; got {step!r}."
+            )
+        X = step.transform(X)
+    return X
+
+
+def axis_basis(summary: GroupMeans, rounding: float) -> Array:
+    """Return orthonormal rows that span the differences of the means; one zero row if none."""
+    backend = backend_of(summary.means)
+    xp, means = backend.xp, backend.take(summary.means, np.flatnonzero(summary.counts))
+    floor = 8 * xp.finfo(means.dtype).eps * float(xp.linalg.vector_norm(means))
+    basis = column_basis(
+        (means - xp.mean(means, axis=0)).T, max(64 * rounding, 1e-10), float(floor)
+    )
+    basis = basis[:, : min(basis.shape[1], means.shape[0] - 1)]
+    if basis.shape[1] == 0:
+        return backend.zeros((1, means.shape[1]))
+    return (basis * fixed_signs(basis)).T

@@ -1,0 +1,164 @@
+"""The second pass over labelled rows: from residuals to the moments of the classes."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from .._bounds.debias import debias_moments
+from .._bounds.moments import ClassMoments, ClassSpreads
+from .._data.groups import GroupMeans, Residuals, Stack
+from .._data.memory import require_memory
+from .._data.rows import Table, rounding_unit
+from ..backends._base import Array, Indices
+from ..backends._select import backend_of, move
+from .cross_traces import scatter_products
+
+# How many C x C float64 arrays are alive at the peak.
+_ARRAYS_FOR_SPREADS, _ARRAYS_FOR_BOUNDS = 6, 20
+
+
+def require_class_memory(
+    table: Table, n_classes: int, n_rows: int, bounds: bool | None, name: str = "y"
+) -> None:
+    """Refuse too many classes. ``bounds`` is None for the pairwise second moments alone."""
+    hint = ""
+    if name == "y" and 2 * n_classes > n_rows:
+        hint = "y looks like row ids: pass class labels. "
+    if bounds is not False:
+        require_memory(
+            table.backend,
+            8.0 * (_ARRAYS_FOR_BOUNDS if bounds else _ARRAYS_FOR_SPREADS) * n_classes**2,
+            f"The pairwise moments of the {n_classes:,} classes in {name}",
+            f"{hint}Use fewer classes, or NearestCentroidCertified(bound=None), which keeps "
+            "centroids only.",
+        )
+    require_memory(
+        table.backend,
+        4 * 8.0 * n_classes * table.shape[1],
+        f"The means of the {n_classes:,} classes in {name}, of {table.shape[1]:,} features each,",
+        f"{hint}Use fewer classes or fewer features.",
+    )
+
+
+def estimate_moments(
+    table: Table, codes: Indices, summary: GroupMeans, *, debias: bool
+) -> ClassMoments:
+    """Return the moments of labelled rows whose means are known."""
+    residuals = Residuals(table, codes, len(summary.counts), summary.means)
+    moments = class_moments(residuals, summary, rounding_unit(table))
+    return debias_moments(moments, summary.counts) if debias else moments
+
+
+def decision_points(summary: GroupMeans) -> tuple[Array, float]:
+    """Return the centred means in a unit that makes the longest of length 1, and that unit."""
+    backend = backend_of(summary.means)
+    xp = backend.xp
+    centred = (summary.means - summary.centre()) * backend.asarray(1.0 * (summary.counts > 0))[
+        :, None
+    ]
+    unit = float(xp.max(xp.vecdot(centred, centred))) ** 0.5 or 1.0
+    return centred / unit, unit
+
+
+def squared_distances(summary: GroupMeans, variances: Array, rounding: float) -> Array:
+    """Return ``|μ_j - μ_i|²``, with exact zeros where rounding could explain all of it."""
+    backend = backend_of(summary.means)
+    xp, (points, unit) = backend.xp, decision_points(summary)
+    inner = backend.gram(points.T) * unit**2
+    lengths = xp.linalg.diagonal(inner)
+    distances = lengths[:, None] + lengths[None, :] - 2 * inner
+    eps = float(xp.finfo(backend.float64).eps)
+    noise = (
+        8 * eps * lengths
+        + (16 * rounding) ** 2 * variances
+        + (4 * eps) ** 2 * xp.vecdot(summary.means, summary.means)
+    )
+    seen = backend.asarray(summary.counts > 0)
+    resolved = (distances > noise[:, None] + noise[None, :]) & seen[:, None] & seen[None, :]
+    return xp.where(resolved, distances, 0.0)
+
+
+def class_spreads(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassSpreads:
+    """Return the second moments of the rows as they are (divisor n)."""
+    points, unit = decision_points(summary)
+    return _spreads(
+        summary, unit, rounding, *residuals.sum(partial(AxisSums, points=points, higher=False))
+    )
+
+
+def class_moments(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassMoments:
+    """Return all moments of the rows as they are (divisor n)."""
+    xp, (points, unit) = residuals.table.backend.xp, decision_points(summary)
+    along_axes = partial(AxisSums, points=points, higher=True)
+    traces, norms, squares, norms4, mixed, cubes, quartics = scatter_products(residuals, along_axes)
+    spreads, counts = _spreads(summary, unit, rounding, norms, squares), _divisors(summary)
+    skewness = kurtosis = None
+    if residuals.squared_norms is None:  # a sketch does not keep these
+        varies = squares > 0
+        variance = xp.where(varies, squares / counts[:, None], 1.0)
+        skewness = cubes / counts[:, None] / variance / xp.sqrt(variance)
+        kurtosis = xp.where(varies, quartics / counts[:, None] / variance / variance, 1.0)
+    del squares, cubes, quartics
+    return ClassMoments(
+        **vars(spreads),
+        cross_traces=traces / (counts[:, None] * counts[None, :]),
+        third_moments=xp.where(spreads.squared_distances > 0, mixed * unit / counts[:, None], 0.0),
+        fourth_moments=norms4 / counts,
+        axis_skewness=skewness,
+        axis_kurtosis=kurtosis,
+    )
+
+
+def _spreads(
+    summary: GroupMeans, unit: float, rounding: float, norms: Array, squares: Array
+) -> ClassSpreads:
+    xp, counts = backend_of(norms).xp, _divisors(summary)
+    distances = squared_distances(summary, norms / counts, rounding)
+    along_axes = xp.where(distances > 0, squares * unit**2 / counts[:, None], 0.0)
+    return ClassSpreads(distances, along_axes, norms / counts)
+
+
+def _divisors(summary: GroupMeans) -> Array:
+    return backend_of(summary.means).asarray(np.maximum(summary.counts, 1.0))
+
+
+class AxisSums:
+    """Sums, over the residuals e of class i, of powers of ``p = e · (points[j] - points[i])``.
+
+    The totals are those of |e|² (C,) and p² (C, C); with ``higher`` also those of |e|⁴ (C,),
+    p|e|², p³ and p⁴. ``points`` should be centred and of about unit length.
+    """
+
+    def __init__(self, residuals: Residuals, *, points: Array, higher: bool) -> None:
+        self.residuals, self.higher = residuals, higher
+        backend, n_classes = residuals.table.backend, residuals.n_groups
+        self.row_width, self.group_width = n_classes, n_classes
+        self.points = move(points, backend, residuals.rows.dtype)
+        ranks = (1, 2, 1, 2, 2, 2) if higher else (1, 2)
+        self.sums = tuple(backend.zeros((n_classes,) * rank) for rank in ranks)
+
+    def add(self, stack: Stack) -> None:
+        backend, e, shape = self.residuals.table.backend, stack.values, stack.index.shape
+        xp = backend.xp
+        p = xp.reshape(xp.reshape(e, (stack.index.size, -1)) @ self.points.T, (*shape, -1))
+        p -= e @ backend.take(self.points, stack.groups)[:, :, None]
+        norms, squares = xp.vecdot(e, e), p * p
+        parts = [xp.sum(norms, axis=1), xp.sum(squares, axis=1)]
+        if self.higher:
+            if self.residuals.squared_norms is not None:
+                norms = backend.take(self.residuals.squared_norms, stack.index.ravel())
+                norms = xp.reshape(backend.asarray(norms, e.dtype), shape)
+            parts += [
+                xp.vecdot(norms, norms),
+                (norms[:, None, :] @ p)[:, 0, :],
+                xp.sum(squares * p, axis=1),
+                xp.sum(squares * squares, axis=1),
+            ]
+        for total, part in zip(self.sums, parts, strict=True):
+            backend.add_rows(total, stack.groups, part)
+
+    def totals(self) -> tuple[Array, ...]:
+        self.residuals.rows.require_finite(*self.sums)
+        return self.sums

@@ -1,0 +1,71 @@
+"""Products of centred rows with thin matrices. Sparse rows are centred implicitly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..backends._base import Array
+from ..backends._select import HOST, move
+from .rows import Rows, Table, result_dtype
+
+
+def centred_products(
+    rows: Rows, origin: Array, weights: Array, *, with_norms: bool = False
+) -> Iterator[tuple[Array, Array]]:
+    """Yield ``(x - origin) @ weights`` by block, with ``|x - origin|²`` if asked, else None."""
+    backend, xp, width = rows.backend, rows.backend.xp, weights.shape[1]
+    if _stays_sparse(rows):
+        origin = move(origin, HOST, np.float64)
+        weights = np.ascontiguousarray(move(weights, HOST, np.float64))
+        for _, block in rows.sparse_blocks(width):
+            norms = None
+            if with_norms:
+                norms = block.power(2) @ np.ones(len(origin)) - 2 * (block @ origin)
+                norms += origin @ origin
+            yield block @ weights - origin @ weights, norms
+        return
+    weights = move(weights, backend, rows.dtype)
+    rounded, remainder = rows.rounded(origin)
+    offset = remainder @ weights
+    for block in rows.blocks(rows.slices(rows.rows_per_block(width))):
+        centred = block - rounded
+        product = centred @ weights
+        product += offset
+        norms = xp.vecdot(centred, centred) + 2 * (centred @ remainder) if with_norms else None
+        yield product, norms
+
+
+def project(table: Table, origin: Array, weights: Array) -> Array:
+    """Return ``(X - origin) @ weights`` where X lives; it is lazy if X is a Dask array."""
+    dtype = result_dtype(table, table.input_backend)
+    return table.apply(partial(_project_part, origin, weights), weights.shape[1], dtype)
+
+
+def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
+    """Return ``(X - origin).T @ coefficients``, on the backend."""
+    backend, width = rows.backend, coefficients.shape[1]
+    total = backend.zeros((rows.shape[1], width))
+    if _stays_sparse(rows):
+        for where, block in rows.sparse_blocks(width):
+            total += block.T @ coefficients[where]
+        return total - np.outer(origin, coefficients.sum(axis=0, dtype=np.float64))
+    rounded, remainder = rows.rounded(origin)
+    # Blocks at least as tall as the result is wide keep the running sum cheap.
+    slices = rows.slices(max(rows.rows_per_block(), min(4 * width, 512)))
+    for where, block in zip(slices, rows.blocks(slices), strict=True):
+        part = (block - rounded).T @ backend.asarray(coefficients[where, :], rows.dtype)
+        total += backend.asarray(part, backend.float64)
+    sums = backend.xp.sum(backend.asarray(coefficients, backend.float64), axis=0)
+    return total + backend.asarray(remainder, backend.float64)[:, None] * sums[None, :]
+
+
+def _project_part(origin: Array, weights: Array, rows: Rows) -> Array:
+    blocks = (product for product, _ in centred_products(rows, origin, weights))
+    return rows.gather_results(blocks, weights.shape[1])
+
+
+def _stays_sparse(rows: Rows) -> bool:
+    return rows.is_sparse and rows.backend.xp is np

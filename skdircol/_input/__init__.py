@@ -1,1 +1,0 @@
-"""Validation: from what users pass to what the passes read."""

@@ -1,1 +1,0 @@
-"""Pure functions from moments to bounds and components."""

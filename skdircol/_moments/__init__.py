@@ -1,1 +1,0 @@
-"""Records of moments that merge, and the blocked passes that fill them."""

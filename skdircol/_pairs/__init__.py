@@ -1,0 +1,1 @@
+"""Paired views: their moments, PCA++ and PCA+."""

@@ -1,0 +1,118 @@
+"""What PCA++ and PCA+ keep beside their public attributes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.estimators import (
+    keeps_resume_state,
+    require_resumable,
+)
+from .._data.labels import positions_in, with_new_labels
+from .._data.records import ON_HOST, move_record, stored
+from .._data.rows import rounding_unit
+from .._data.sketch import GroupSketch
+from ..backends._base import Array
+from .class_folds import ClassFolds, cell_codes
+from .moments import Folded, GroupFolds
+from .solvers import require_feature_memory
+from .views import ClassGroups, Pairs
+
+
+@stored
+@dataclass(frozen=True)
+class Origin:
+    """The mean in full precision: ``mean_`` may be float32, which is coarse far from zero."""
+
+    point: Array
+
+
+@stored
+@dataclass(frozen=True)
+class PairState:
+    """The moments of each fold or, for pairs from y, a sketch of each class in each fold.
+
+    A class weighs by its final size, so its scatter cannot join the others' until the end.
+    """
+
+    source: str
+    pooled: bool
+    n_folds: int
+    rounding: float
+    folds: GroupFolds | None = None
+    labels: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
+    sketch: GroupSketch | None = None
+
+    @property
+    def n_groups(self) -> int:
+        return 0 if self.folds is None else self.folds.n_groups
+
+    def without_resume_state(self) -> None:
+        """All of this state is for ``partial_fit``."""
+
+    def folded(self) -> Folded:
+        if self.folds is not None:
+            return self.folds
+        assert self.sketch is not None
+        return ClassFolds.of(self.sketch.residuals(), self.sketch.summary, self.n_folds)
+
+    def updated(self, source: str, pairs: Pairs) -> PairState:
+        """Return the state after one more batch, on that batch's backend."""
+        if (source, pairs.pooled) != (self.source, self.pooled):
+            raise ValueError(
+                f"Earlier pairs came from {self.source} with pool_views={self.pooled}, and these "
+                f"from {source} with pool_views={pairs.pooled}. All batches must agree."
+            )
+        table, n_folds = pairs.tables[0], self.n_folds
+        old = move_record(self, table.backend)
+        same = source, self.pooled, n_folds, max(self.rounding, rounding_unit(*pairs.tables))
+        if not isinstance(pairs, ClassGroups):
+            folds = pairs.folded(n_folds, start=self.n_groups)
+            return PairState(*same, folds=folds if old.folds is None else old.folds.merge(folds))
+        labels = with_new_labels(
+            pairs.labels[:0] if old.labels is None else old.labels, pairs.labels
+        )
+        sketch = old.sketch or GroupSketch.empty(table.backend, 0, table.shape[1])
+        cells = np.arange(len(labels) * n_folds)
+        sketch = sketch.select(np.where(cells < len(sketch.factors), cells, -1))
+        earlier_counts = sketch.summary.counts.reshape(-1, n_folds).sum(axis=1)
+        codes = cell_codes(positions_in(labels, pairs.labels)[pairs.codes], earlier_counts, n_folds)
+        return PairState(*same, labels=labels, sketch=sketch.updated(table, codes))
+
+
+def state_after_fit(
+    source: str, pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any
+) -> PairState | None:
+    """Return what lets ``partial_fit`` go on. ``folded`` is None if fit solved in a subspace."""
+    (n_rows, d), rounding = pairs.tables[0].shape, rounding_unit(*pairs.tables)
+    n_values = n_rows * d if isinstance(pairs, ClassGroups) else 2 * n_folds * d**2
+    if not keeps_resume_state(resumable, math.inf if folded is None else n_values):
+        return None
+    if isinstance(folded, GroupFolds):
+        return PairState(source, pairs.pooled, n_folds, rounding, folded)
+    require_feature_memory(pairs, n_folds)
+    return PairState(source, pairs.pooled, n_folds, rounding).updated(source, pairs)
+
+
+def state_after_batch(estimator: Any, source: str, pairs: Pairs, n_folds: int) -> PairState:
+    """Return an estimator's state after one more batch."""
+    state: PairState = getattr(estimator, "_state", PairState(source, pairs.pooled, n_folds, 0.0))
+    if hasattr(estimator, "_state"):
+        require_resumable(estimator.resumable, state is not None)
+    if state.n_folds < n_folds:
+        raise ValueError(
+            "partial_fit cannot choose a parameter that is 'auto' now, as the earlier pairs were "
+            "fitted with fixed ones and so kept no folds. Fix the parameters again, or refit."
+        )
+    require_feature_memory(pairs, state.n_folds)
+    return state.updated(source, pairs)
+
+
+def n_groups_seen(estimator: Any) -> int:
+    state = getattr(estimator, "_state", None)
+    return 0 if state is None else int(state.n_groups)

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from outcomes import assert_same, readings, targets
+from sklearn.exceptions import ConvergenceWarning
+
+from skdircol import PCAPlus, PCAPlusPlus
+from skdircol._pairs import solvers
+from skdircol.datasets import make_contrastive_factors
+from skdircol.metrics import subspace_distance
+
+MODELS = {
+    "published": lambda **more: PCAPlusPlus(2, truncation=4, shrinkage=0, pool_views=False, **more),
+    "ridge": lambda **more: PCAPlusPlus(2, truncation=5, shrinkage=0.5, **more),
+    "auto": PCAPlusPlus,
+    "pca+": lambda **more: PCAPlus(2, **more),
+}
+
+
+@pytest.mark.parametrize("solver", ["samples", "iterative"])
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("job", ["pca++ X_pos", "pca++ pair_ids", "pca++ y"])
+def test_solvers_agree(backend, labelled, solver, model, job):
+    X, y = labelled
+    y = np.append(9, y[1:])  # a row with no partner
+    arguments, on_device = targets(job, X, y), targets(job, X, y, backend.asarray)
+    expected = readings(MODELS[model](solver="features").fit(X, **arguments), X, arguments)
+    fitted = MODELS[model](solver=solver).fit(backend.asarray(X), **on_device)
+    assert fitted.solver_ == solver
+    assert_same(readings(fitted, backend.asarray(X), on_device), expected, 1e-8)
+
+
+@pytest.mark.parametrize("solver", ["samples", "iterative"])
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        PCAPlusPlus(5, truncation=10, shrinkage=0),
+        PCAPlusPlus(5, truncation=25, shrinkage=0.1),
+        PCAPlus(5),
+    ],
+    ids=repr,
+)
+def test_solvers_agree_on_wide_data(solver, convert, model):
+    data = make_contrastive_factors(150, 600, random_state=0)
+    X, X_pos = (np.where(np.abs(view) > 1, view + 1, 0) for view in (data.X, data.X_pos))
+    expected = readings(
+        model.set_params(solver="features").fit(X, X_pos=X_pos), X, {"X_pos": X_pos}
+    )
+    fitted = model.set_params(solver=solver).fit(convert(X), X_pos=convert(X_pos))
+    assert_same(readings(fitted, convert(X), {"X_pos": convert(X_pos)}), expected, 1e-6)
+
+
+def test_the_iterative_search_finds_the_same_answer():
+    data = make_contrastive_factors(300, 800, random_state=0)
+    exact, iterative = (
+        PCAPlusPlus(solver=s).fit(data.X, X_pos=data.X_pos) for s in ("auto", "iterative")
+    )
+    assert (exact.solver_, exact.truncation_) == ("samples", iterative.truncation_)
+    assert subspace_distance(exact.components_, iterative.components_) < 1e-6
+
+
+def test_picked_by_shape(monkeypatch):
+    def picked(n_pairs, n_features, convert=np.asarray, truncation=3):
+        data = make_contrastive_factors(n_pairs, n_features, random_state=0)
+        model = PCAPlusPlus(2, truncation=truncation, shrinkage=0)
+        return model.fit(convert(data.X), X_pos=convert(data.X_pos)).solver_
+
+    assert [picked(400, 600), picked(20, 100), picked(100, 600)] == [
+        "features",
+        "features",
+        "samples",
+    ]
+    monkeypatch.setattr(solvers, "_MOST_SPARSE_WORK", 1e6)
+    assert picked(100, 600, scipy.sparse.csr_array) == "iterative"
+    monkeypatch.setattr(solvers, "_MOST_EXACT", 100)
+    assert [picked(100, 600), picked(100, 600, truncation=None)] == ["iterative", "samples"]
+
+
+def test_no_convergence_is_reported(monkeypatch):
+    monkeypatch.setattr(solvers, "_MAX_RESTARTS", 0)
+    X = np.random.default_rng(0).normal(size=(300, 400))
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        PCAPlusPlus(2, truncation=5, shrinkage=0, solver="iterative").fit(X, X_pos=X)
+
+
+@pytest.mark.parametrize("background", [300, 1e5])
+def test_wide_float32_agrees_with_float64(background):
+    data = make_contrastive_factors(100, 600, background_variances=[background] * 5, random_state=0)
+    X, X_pos = data.X.astype(np.float32), data.X_pos.astype(np.float32)
+    single, double = (
+        PCAPlusPlus(5, truncation=10, shrinkage=0).fit(X.astype(dtype), X_pos=X_pos.astype(dtype))
+        for dtype in (np.float32, np.float64)
+    )
+    assert single.solver_ == "samples"
+    assert subspace_distance(single.components_, double.components_) < 1e-3
