@@ -13,8 +13,10 @@ import numpy as np
 import scipy.sparse
 
 from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of, get_backend, move
-from .rows import Rows, holds_float32, is_frame
+from ..backends._foreign import is_foreign, read_foreign
+from ..backends._select import HOST, backend_of, get_backend, move
+from .containers import is_frame
+from .rows import Rows, holds_float32
 
 R = TypeVar("R")
 
@@ -88,32 +90,42 @@ class DaskRows:
             for i, (start, stop) in enumerate(pairwise(edges))
             if stop > start
         ]
+        join = delayed(partial(_merge_parts, merge, self.backend))
         # The tree is fixed, so the result does not depend on which worker ran what, or how often.
         while len(level) > 1:
             pairs = [level[i : i + 2] for i in range(0, len(level), 2)]
-            level = [delayed(merge)(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
+            level = [join(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
         result: R = level[0].compute()
         return result
 
     def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
         like = self.data._meta
         tail = () if width is None else (width,)
-        if scipy.sparse.issparse(like) or np.dtype(dtype).kind not in "biuf":
+        if self.input_backend is HOST or np.dtype(dtype).kind not in "biuf":
             like = np.empty(0)
-        empty = np.empty_like(like, shape=(0, *tail), dtype=dtype)
+        with self.input_backend.active():
+            empty = np.empty_like(like, shape=(0, *tail), dtype=dtype)
+            meta = np.empty_like(empty, shape=(0,) * empty.ndim)
         return self.data.map_blocks(
             partial(_apply_to_part, function, self._reader, empty),
             chunks=(self.data.chunks[0], *((size,) for size in tail)),
             drop_axis=() if tail else 1,
-            meta=np.empty_like(empty, shape=(0,) * empty.ndim),
+            meta=meta,
         )
 
     @property
     def _reader(self) -> Callable[[Array], Rows]:
-        return partial(_read_part, self.request, self.name, self.for_fit)
+        request = "auto" if self.request == "auto" else self.backend
+        return partial(_read_part, request, self.input_backend, self.name, self.for_fit)
 
 
-def _read_part(request: str | Backend, name: str, for_fit: bool, block: Array) -> Rows:
+def _read_part(
+    request: str | Backend, input_backend: Backend, name: str, for_fit: bool, block: Array
+) -> Rows:
+    if is_foreign(block):
+        block = read_foreign(block)
+    elif input_backend is not HOST:  # The blocks of one array may lie on several devices.
+        block = move(block, input_backend)
     rows = Rows.of(block.tocsr() if scipy.sparse.issparse(block) else block, request, name)
     return rows.with_safe_precision() if for_fit else rows
 
@@ -124,8 +136,15 @@ def _fill_part(
     blocks: list[Array],
     *on_host: Any,
 ) -> R:
-    with np.errstate(all="ignore"):
-        return fill(*(read(block) for read, block in zip(readers, blocks, strict=True)), *on_host)
+    first, *others = (read(block) for read, block in zip(readers, blocks, strict=True))
+    # A worker's thread has its own current device and autocast state.
+    with first.backend.active(), np.errstate(all="ignore"):
+        return fill(first, *others, *on_host)
+
+
+def _merge_parts(merge: Callable[[R, R], R], backend: Backend, first: R, second: R) -> R:
+    with backend.active():
+        return merge(first, second)
 
 
 def _apply_to_part(

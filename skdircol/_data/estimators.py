@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..backends._base import Array
 from ..backends._select import move
 from .dask_rows import DaskRows
-from .matrix import read_matrix
+from .matrix import feature_source, read_matrix
 from .rows import Rows, Table, result_dtype
 
 E = TypeVar("E")
@@ -37,7 +37,7 @@ def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Rows | DaskRow
     """Read rows that must have the columns that the estimator has seen, if it has seen any."""
     table = read_matrix(X, estimator.backend, for_fit=for_fit)
     if hasattr(estimator, "n_features_in_"):
-        validate_data(estimator, _with_columns(X, table), skip_check_array=True, reset=False)
+        validate_data(estimator, feature_source(X, table), skip_check_array=True, reset=False)
     return table
 
 
@@ -61,7 +61,7 @@ def read_for(
 def columns_of(X: Any, table: Rows | DaskRows) -> dict[str, Any]:
     """Return ``n_features_in_`` and, if X has string column names, ``feature_names_in_``."""
     probe = BaseEstimator()
-    validate_data(probe, _with_columns(X, table), skip_check_array=True, reset=True)
+    validate_data(probe, feature_source(X, table), skip_check_array=True, reset=True)
     return dict(vars(probe))
 
 
@@ -126,7 +126,3 @@ def bounding_step(estimator: Any) -> Any:
         )
     check_is_fitted(steps[-1])
     return steps[-1]
-
-
-def _with_columns(X: Any, table: Rows | DaskRows) -> Any:
-    return X if hasattr(X, "columns") else table.data

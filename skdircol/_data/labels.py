@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
-import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 
-from ..backends._base import Indices
+from ..backends._base import Array, Backend, Indices
+from ..backends._foreign import survives_as
 from ..backends._select import HOST, move
+from .columns import exact_numbers, read_column
+
+_TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
+_COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
 
 
 def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = False) -> NDArray[Any]:
     """Return discrete labels as a 1-D array. ``ids`` may be any floats, and not just whole ones."""
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    labels = _read_column(y, n_rows, name)
-    if labels.dtype.kind == "O":
-        labels = _from_objects(labels, name)
+    advice = _COMBINE_IDS if ids else ""
+    labels = read_column(y, n_rows, name, advice)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold labels.")
+    if labels.dtype.kind in "mM" and np.isnat(labels).any():
+        raise ValueError(f"Input {name} contains NaT, a missing value. Drop the unlabelled rows.")
     if labels.dtype.kind == "f":
         if not np.all(np.isfinite(labels)):
-            raise ValueError(f"Input {name} contains NaN or infinity. Drop the unlabelled rows.")
+            raise ValueError(
+                f"Input {name} contains NaN or infinity. Drop the rows where it is missing."
+            )
         if not ids and np.any(labels != np.floor(labels)):
             raise ValueError(f"Unknown label type: {name} is continuous, and must hold classes.")
     return labels
@@ -41,22 +45,53 @@ def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[NDArra
     return classes, codes
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def read_weights(
+    sample_weight: Any, n_rows: int, *, rescale: bool = True
+) -> NDArray[np.float64] | None:
+    """Return the weight of each row, or None. ``rescale`` makes their mean 1."""
     if sample_weight is None:
         return None
-    weights = _read_column(sample_weight, n_rows, "sample_weight")
+    weights = read_column(sample_weight, n_rows, "sample_weight")
     valid = weights.dtype.kind in "biuf" and np.all((weights >= 0) & np.isfinite(weights))
     if not valid or not weights.any():
         raise ValueError("sample_weight must be finite numbers, none negative and not all zero.")
-    scaled: NDArray[np.float64] = weights / np.mean(weights, dtype=np.float64)
-    return scaled
+    scaled: NDArray[np.float64] = weights.astype(np.float64)
+    return scaled / scaled.mean() if rescale else scaled
 
 
-def positions_in(classes: NDArray[Any], labels: NDArray[Any]) -> Indices:
-    """Return where each label is in ``classes``, in any order, or -1 if it is not there."""
+def check_label_type(classes: NDArray[Any], labels: NDArray[Any], name: str = "y") -> None:
+    """Refuse labels that cannot equal any class, such as "1" after a fit on 1."""
+    if len(classes) and len(labels) and _type_of(classes) != _type_of(labels):
+        raise ValueError(
+            f"{name} holds {_type_of(labels)}, like {_first(labels)}, but the classes are "
+            f"{_type_of(classes)}, like {_first(classes)}. Convert the labels to one type."
+        )
+
+
+def positions_in(classes: NDArray[Any], labels: NDArray[Any], name: str = "y") -> Indices:
+    """Return where each label is in ``classes``, in any order, or -1 if it is not there.
+
+    Labels of another type than the classes are refused.
+    """
+    check_label_type(classes, labels, name)
     distinct, codes = np.unique(labels, return_inverse=True)
+    if classes.dtype.kind == distinct.dtype.kind and classes.dtype.kind in "mM":
+        unit = np.result_type(classes, distinct)  # `tolist` gives another type for each unit
+        classes, distinct = classes.astype(unit), distinct.astype(unit)
     lookup = {label: position for position, label in enumerate(classes.tolist())}
     return np.array([lookup.get(label, -1) for label in distinct.tolist()], np.intp)[codes]
+
+
+def take_labels(labels: NDArray[Any], positions: Array, backend: Backend) -> Array:
+    """Return ``labels[positions]`` on the backend, or on the host if it would change them."""
+    if backend is not HOST:
+        floats = np.float32 if backend.float64 == backend.xp.float32 else np.float64
+        if survives_as(labels, floats if labels.dtype.kind == "f" else np.int64):
+            if labels.dtype.kind == "u":  # torch cannot index most unsigned dtypes
+                labels = labels.astype(np.int64)
+            with backend.active():
+                return backend.xp.take(backend.asarray(labels), move(positions, backend))
+    return labels[move(positions, HOST)]
 
 
 def by_first_appearance(labels: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
@@ -71,13 +106,15 @@ def with_new_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     new = labels[positions_in(known, labels) < 0]
     if len(new) == 0:
         return known
-    if len(known) and (known.dtype.kind in "biuf") != (new.dtype.kind in "biuf"):
-        raise ValueError(
-            f"y mixes strings and numbers: earlier labels were like {known[:1].tolist()[0]!r}, "
-            f"and these are like {new[:1].tolist()[0]!r}."
-        )
     new, _ = by_first_appearance(new)
-    return np.concatenate([known, new]) if len(known) else new
+    if len(known) == 0:
+        return new
+    joined = np.concatenate([known, new])
+    if joined.dtype.kind == "f":  # which int64 and uint64 together are, too
+        values = known.tolist() + new.tolist()
+        if joined.tolist() != values or "f" not in (known.dtype.kind, new.dtype.kind):
+            return exact_numbers(values)
+    return joined
 
 
 def format_labels(labels: NDArray[Any]) -> str:
@@ -98,37 +135,12 @@ def shown_names(classes: Any, class_names: Any) -> list[Any]:
     return list(np.asarray(class_names).tolist())
 
 
-def _read_column(values: Any, n_rows: int | None, name: str) -> NDArray[Any]:
-    if array_api_compat.is_dask_array(values):
-        values = values.compute()
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Drop those rows.")
-    column: NDArray[Any] = move(values, HOST)
-    if column.dtype.kind == "U" and isinstance(values, list | tuple):
-        _from_objects(np.array(values, dtype=object).ravel(), name)  # NumPy turns 1 into "1"
-    if column.ndim == 2 and column.shape[1] == 1:
-        warnings.warn(
-            f"A column-vector {name} was passed when a 1d array was expected. Pass {name}.ravel().",
-            DataConversionWarning,
-            stacklevel=4,
-        )
-        column = column[:, 0]
-    if column.ndim != 1:
-        raise ValueError(f"{name} should be a 1d array, one value a row; got shape {column.shape}.")
-    if n_rows is not None and len(column) != n_rows:
-        raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(column)}."
-        )
-    return column
+def _type_of(labels: NDArray[Any]) -> str:
+    kind = labels.dtype.kind
+    if kind == "O":
+        kind = "U" if isinstance(labels[0], str) else "S" if isinstance(labels[0], bytes) else "i"
+    return _TYPE_NAMES.get(kind, "numbers")
 
 
-def _from_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
-    kinds = set(map(type, labels))
-    if all(issubclass(kind, str) for kind in kinds):
-        return labels
-    if all(issubclass(kind, Real | np.bool_) for kind in kinds):
-        return np.array(labels.tolist())
-    raise ValueError(
-        f"Unknown label type: {name} must be all strings or all numbers, with none missing; it "
-        f"holds {', '.join(sorted(kind.__name__ for kind in kinds))}."
-    )
+def _first(labels: NDArray[Any]) -> str:
+    return str(labels[0]) if labels.dtype.kind in "mM" else repr(labels[:1].tolist()[0])

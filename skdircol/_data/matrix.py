@@ -5,33 +5,35 @@ from __future__ import annotations
 from typing import Any
 
 import array_api_compat
-import numpy as np
 import scipy.sparse
-from sklearn.utils import check_array
 
 from ..backends._base import Backend
+from ..backends._foreign import is_foreign
 from ..backends._select import HOST, backend_of
+from .containers import as_host_matrix, column_names
+from .dask_frames import frame_as_array, is_dask_frame
 from .dask_rows import DaskRows
-from .rows import Rows, is_frame
-
-_NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
+from .memory import require_memory
+from .rows import Rows
 
 
 def read_matrix(
     X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
 ) -> Rows | DaskRows:
     """Check the shape and dtype of ``X``. The passes find NaN and infinity, at no extra cost."""
+    if is_dask_frame(X):
+        X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):
         _check_dimensions(X, name)
         _check_real(X.dtype.kind in "biuf", X, name)
         table = DaskRows.of(X, backend, name, for_fit)
         _check_not_empty(table.shape, name)
         return table
-    if (input_backend := backend_of(X)) is not HOST:
+    if (input_backend := backend_of(X)) is not HOST and not is_foreign(X):
         _check_dimensions(X, name)
         _check_real(not input_backend.xp.isdtype(X.dtype, "complex floating"), X, name)
-    else:
-        X = _as_host_matrix(X, name)
+    elif scipy.sparse.issparse(X := as_host_matrix(X, name)):
+        X = _as_csr(X, name)
     _check_not_empty(tuple(X.shape), name)
     rows = Rows.of(X, backend, name)
     return rows.with_safe_precision() if for_fit else rows
@@ -39,6 +41,11 @@ def read_matrix(
 
 def read_local_matrix(X: Any, caller: str, *, name: str = "X") -> Rows:
     """Read a matrix for a function that needs its rows in any order."""
+    if is_dask_frame(X):
+        raise ValueError(
+            f"{caller} does not take a Dask DataFrame as {name}. Pass a sample of its rows, such "
+            f"as {name}.head(100_000, npartitions=-1), or a memory map."
+        )
     table = read_matrix(X, name=name)
     if not isinstance(table, Rows):
         raise ValueError(
@@ -48,37 +55,29 @@ def read_local_matrix(X: Any, caller: str, *, name: str = "X") -> Rows:
     return table
 
 
-def _as_host_matrix(X: Any, name: str) -> Any:
-    if np.ma.is_masked(X):
-        raise ValueError(f"{name} has masked values. Drop or impute those rows first.")
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
-        return np.asarray(X)
-    if scipy.sparse.issparse(X):
-        _check_dimensions(X, name)
-        _check_real(X.dtype.kind in "biuf", X, name)
-        return X.tocsr()
-    if is_frame(X) and all(map(_is_plain_column, set(X.dtypes))):
-        return X
-    if X is None:
-        raise ValueError(f"{name} must be a 2-D array; got None.")
-    try:
-        X = check_array(
-            X, "csr", ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
-        )
-        return X if X.dtype.kind in "biuf" else _as_floats(X)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a 2-D matrix of real numbers. {error}") from error
+def feature_source(X: Any, table: Rows | DaskRows) -> Any:
+    """Return what shows scikit-learn the number and the names of the features of ``X``."""
+    if is_dask_frame(X) and X.ndim == 2:
+        if len(X.columns) == table.shape[1]:
+            return X._meta
+        if len(X.columns) > 1:
+            return as_host_matrix(X.head(1, npartitions=-1), table.name)
+    # A column of vectors is one column and many features.
+    is_plain = len(column_names(X) or ()) == table.shape[1]
+    return X if is_plain else table.data
 
 
-def _as_floats(X: Any) -> Any:
-    if X.dtype.kind != "O":
-        raise ValueError(f"Its dtype is {X.dtype}.")
-    return X.astype(np.float64)
-
-
-def _is_plain_column(dtype: Any) -> bool:
-    """Tell whether a column converts to floats block by block; pandas' nullable ones do not."""
-    return str(dtype).lower().startswith(_NUMERIC_COLUMNS) and not hasattr(dtype, "na_value")
+def _as_csr(X: Any, name: str) -> Any:
+    _check_dimensions(X, name)
+    _check_real(X.dtype.kind in "biuf", X, name)
+    # Means and components are dense, and every job holds at least two, twice over.
+    require_memory(
+        HOST,
+        32.0 * X.shape[1],
+        f"Dense means of the {X.shape[1]:,} features of {name}",
+        "Drop the empty columns, or hash to fewer features.",
+    )
+    return X.tocsr()
 
 
 def _check_dimensions(X: Any, name: str) -> None:

@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import HOST, backend_of, get_backend, move
+from .containers import is_frame as is_frame
+from .containers import refuse_masked
+from .memory import require_memory
 
 R = TypeVar("R")
 
@@ -65,6 +68,9 @@ class Rows:
         input_backend = backend_of(data)
         if input_backend is not HOST:
             data = input_backend.asarray(data)
+        elif isinstance(data, np.ma.MaskedArray):
+            refuse_masked(data, name)
+            data = np.asarray(data)
         return cls(
             data,
             name,
@@ -88,11 +94,12 @@ class Rows:
         return self.backend.xp.float32 if use_float32 else self.backend.float64
 
     def reduce(self, fill: Callable[..., R], merge: Callable[[R, R], R], *aligned: Any) -> R:
-        with np.errstate(all="ignore"):  # what is not finite is reported from the result
+        # What is not finite is reported from the result.
+        with self.backend.active(), np.errstate(all="ignore"):
             return fill(self, *aligned)
 
     def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
-        with np.errstate(all="ignore"):
+        with self.backend.active(), np.errstate(all="ignore"):
             return function(self)
 
     def rows_per_block(self, width: int = 0) -> int:
@@ -128,9 +135,9 @@ class Rows:
 
     def with_safe_precision(self) -> Self:
         """Return these rows, read as float64 if their fourth powers would leave float32."""
-        sample = self.sample(16)
+        sample = self._sample_of_used_columns(16) if self.is_sparse else self.sample(16)
         with np.errstate(all="ignore"):
-            spread = float(np.max(np.abs(sample - sample[:1])))
+            spread = float(np.max(np.abs(sample - sample[:1]), initial=0))
         if 0 < spread < math.inf and not _FLOAT64_SCALES[0] < spread < _FLOAT64_SCALES[1]:
             raise ValueError(
                 f"{self.name} varies on a scale of {spread:.1e}, where its fourth moments leave "
@@ -153,8 +160,10 @@ class Rows:
     def require_finite(self, *results: Array, partner: Rows | None = None) -> None:
         """Name what is wrong with the rows, or their partner, if a result is not finite."""
         for result in results:
-            xp = backend_of(result).xp
-            if not bool(xp.all(xp.isfinite(result))):
+            backend = backend_of(result)
+            with backend.active():
+                is_finite = bool(backend.xp.all(backend.xp.isfinite(result)))
+            if not is_finite:
                 if partner is not None:
                     partner.check_values()
                 self.check_values()
@@ -172,12 +181,37 @@ class Rows:
     def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
         """Stack the results of consecutive blocks where the rows live, and check them."""
         dtype = result_dtype(self, self.input_backend)
+        self.require_room(width)
         result, start = self.input_backend.zeros((self.shape[0], width), dtype), 0
         for block in _with_lookahead(blocks):
-            result[start : start + block.shape[0], :] = move(block, self.input_backend, dtype)
+            with self.input_backend.active():
+                result[start : start + block.shape[0], :] = move(block, self.input_backend, dtype)
             start += block.shape[0]
-        self.require_finite(self.input_backend.xp.max(result), self.input_backend.xp.min(result))
+        with self.input_backend.active():
+            extremes = self.input_backend.xp.stack(
+                [self.input_backend.xp.max(result), self.input_backend.xp.min(result)]
+            )
+        self.require_finite(extremes)
         return result
+
+    def require_room(self, width: int) -> None:
+        """Refuse a result of so many columns, for all these rows, that cannot fit."""
+        require_memory(
+            self.input_backend,
+            (4.0 if self.is_float32 else 8.0) * self.shape[0] * width,
+            f"A result of {self.shape[0]:,} rows and {width:,} columns",
+            f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
+        )
+
+    def _sample_of_used_columns(self, n_rows: int) -> NDArray[Any]:
+        """Return evenly spaced sparse rows as dense ones, less their empty columns."""
+        sample = self.data[:: -(-self.data.shape[0] // n_rows)]
+        used, columns = np.unique(sample.indices, return_inverse=True)
+        narrow = scipy.sparse.csr_array(
+            (sample.data.astype(float), columns, sample.indptr), (sample.shape[0], len(used))
+        )
+        dense: NDArray[Any] = narrow.toarray()
+        return dense
 
     def _refuse(self, cause: str) -> NoReturn:
         raise ValueError(f"Input {self.name} contains {cause}.")
@@ -202,11 +236,6 @@ class Rows:
     @property
     def _host_dtype(self) -> Any:
         return np.float32 if self.is_float32 else np.float64
-
-
-def is_frame(data: Any) -> bool:
-    """Tell whether ``data`` is a pandas or polars frame, without importing either."""
-    return hasattr(data, "columns") and hasattr(data, "to_numpy")
 
 
 def holds_float32(data: Any, input_backend: Backend) -> bool:

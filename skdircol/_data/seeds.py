@@ -23,6 +23,7 @@ def read_seed(random_state: Seed, *stream: int) -> np.random.Generator:
 
 def fixed_seed(random_state: Seed) -> int:
     """Return a seed that gives every call the same draws, which a generator would not."""
-    if isinstance(random_state, int):
-        return random_state
+    if isinstance(random_state, int | np.integer):
+        check_count("random_state", random_state, 0, also=[None])
+        return int(random_state)
     return int(read_seed(random_state).integers(2**63))

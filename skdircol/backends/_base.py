@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -37,6 +38,10 @@ class Backend:
     ----------
     block_size : int
         How many values one block of rows holds.
+
+    See Also
+    --------
+    get_backend : The backend that a ``backend`` parameter selects.
 
     Examples
     --------
@@ -79,6 +84,18 @@ class Backend:
     def float64(self) -> Any:
         """The dtype of running sums: float64, or float32 on a device that has nothing wider."""
         return self.wide
+
+    @property
+    def _solves_stacks(self) -> bool:
+        """Whether `top_eigenpairs` takes a stack. A user's replacement need take only a matrix."""
+        return self.top_eigenpairs.__module__.startswith(f"{__package__}.")
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Return a context in which arithmetic runs on this device, at the precision of its dtype.
+
+        It is entered for every public call and every Dask task, and may be nested.
+        """
+        return nullcontext()
 
     def holds(self, A: Array) -> bool:
         """Tell whether ``A`` is an array of this library, on this device."""
@@ -138,7 +155,24 @@ class Backend:
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         """Return the k largest eigenvalues of symmetric ``S``, falling, and their columns."""
         values, vectors = self.xp.linalg.eigh(S)
-        return self.xp.flip(values, axis=0)[:k], self.xp.flip(vectors, axis=1)[:, :k]
+        return self.xp.flip(values, axis=-1)[..., :k], self.xp.flip(vectors, axis=-1)[..., :k]
+
+    def top_eigenpairs_of_stack(self, S: Array, k: int) -> tuple[Array, Array]:
+        """Return `top_eigenpairs` of each matrix in ``S``, of shape (..., n, n).
+
+        The results have shapes (..., k) and (..., n, k).
+        """
+        xp, n = self.xp, S.shape[-1]
+        if self._solves_stacks:
+            return self.top_eigenpairs(S, k)
+        matrices = xp.reshape(S, (-1, n, n))
+        pairs = [self.top_eigenpairs(matrices[i, ...], k) for i in range(matrices.shape[0])]
+        values, vectors = (xp.stack(parts) for parts in zip(*pairs, strict=True))
+        return xp.reshape(values, (*S.shape[:-2], -1)), xp.reshape(vectors, (*S.shape[:-1], -1))
+
+    def largest(self, A: Array, k: int) -> Array:
+        """Return the columns of the k largest entries in each row of ``A``, in any order."""
+        return self.xp.argsort(A, axis=1)[:, A.shape[1] - k :]
 
     def free_memory(self) -> int | None:
         """Return the bytes that the device can still allocate, or None if it uses the host's."""

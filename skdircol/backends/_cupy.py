@@ -1,11 +1,15 @@
-"""The CUDA backend: the only code that a machine without a GPU cannot run."""
+"""The CUDA backend."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
 
+import array_api_compat
+import numpy as np
 from numpy.typing import NDArray
 
 from ._base import Array, Backend, Indices
@@ -14,11 +18,18 @@ _BLOCKS_IN_FLIGHT = 3
 
 
 class CupyBackend(Backend):
-    """Compute on the current CUDA device, through CuPy."""
+    """Compute on a CUDA device, through CuPy.
+
+    Parameters
+    ----------
+    device : int or cupy.cuda.Device, optional
+        Where to compute; the current device if not given.
+    """
 
     block_size = 2**24
+    wide = np.float64
 
-    def __init__(self) -> None:
+    def __init__(self, device: Any = None) -> None:
         try:
             import array_api_compat.cupy as xp
         except ImportError as error:
@@ -29,46 +40,65 @@ class CupyBackend(Backend):
         import cupy
 
         try:
-            super().__init__(xp, cupy.cuda.Device())
+            super().__init__(xp, cupy.cuda.Device(device))
         except cupy.cuda.runtime.CUDARuntimeError as error:
             raise RuntimeError(
                 f"backend='cupy' found CuPy but no usable GPU ({error}). Install an NVIDIA driver, "
                 "or use backend='auto'."
             ) from error
+        self._is_chosen = device is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
+        # Without a chosen device, a copy computes on the one that is current where it is loaded.
+        return type(self), (self.device.id,) if self._is_chosen else ()
+
+    def active(self) -> AbstractContextManager[Any]:
+        import cupy
+
+        # A new object each time, since a Device keeps the one to go back to, for all threads.
+        context: AbstractContextManager[Any] = cupy.cuda.Device(self.device.id)
+        return context
+
+    def holds(self, A: Array) -> bool:
+        return bool(array_api_compat.is_cupy_array(A) and A.device.id == self.device.id)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
+        with self.active():
+            return super().zeros(shape, dtype)
+
+    def take(self, A: Array, rows: Indices) -> Array:
+        with self.active():
+            return super().take(A, rows)
 
     def to_numpy(self, A: Array) -> NDArray[Any]:
         on_host: NDArray[Any] = A.get()
         return on_host
 
     def stream(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Array]:
-        import cupy
-        import cupyx
-
-        compute, copy = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
-        # Both buffers of a block must outlive the kernels that read it, or the pools reuse them.
-        in_flight: deque[tuple[Any, Array, Array]] = deque()
+        with self.active():
+            copy = _copy_stream(self.device.id)
+        # A pinned buffer must outlive its copy, or the pool hands it out again.
+        in_flight: deque[_Upload] = deque()
         try:
             for block in blocks:
                 if len(in_flight) == _BLOCKS_IN_FLIGHT:
-                    # Back-pressure only: later blocks are queued, so the device does not wait.
-                    in_flight[0][0].synchronize()
+                    in_flight[0].arrival.synchronize()
                     in_flight.popleft()
-                pinned = cupyx.empty_pinned(block.shape, block.dtype)
-                pinned[...] = block
-                with copy:
-                    on_device = cupy.empty(block.shape, block.dtype)
-                    on_device.set(pinned, stream=copy)
-                compute.wait_event(copy.record())
-                yield on_device
-                in_flight.append((compute.record(), pinned, on_device))
+                in_flight.append(self._start_upload(block, copy))
+                # One block behind, so that the next copy overlaps the kernels on this block.
+                if len(in_flight) > 1:
+                    yield self._finish_upload(in_flight[-2])
+            if in_flight:
+                yield self._finish_upload(in_flight[-1])
         finally:
-            compute.synchronize()
+            copy.synchronize()
 
     def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
-        total[self.asarray(rows)] += values
+        if len(rows) and np.all(np.diff(rows) == 1):  # one launch, where an index takes three
+            run = total[rows[0] : rows[-1] + 1]
+            run += values
+        else:
+            total[self.asarray(rows)] += values
 
     def gram(self, A: Array) -> Array:
         import cupy.cublas
@@ -93,4 +123,40 @@ class CupyBackend(Backend):
     def free_memory(self) -> int | None:
         import cupy
 
-        return int(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+        with self.active():
+            return int(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def _start_upload(self, block: NDArray[Any], copy: Any) -> _Upload:
+        import cupy
+        import cupyx
+
+        with self.active():
+            pinned = cupyx.empty_pinned(block.shape, block.dtype)
+            pinned[...] = block
+            # The block belongs to the pool of the stream that computes, so the caller may keep or
+            # drop it. Kernels that are still queued may use that memory, so the copy follows them.
+            on_device = cupy.empty(block.shape, block.dtype)
+            copy.wait_event(cupy.cuda.get_current_stream().record())
+            on_device.set(pinned, stream=copy)
+            return _Upload(pinned, on_device, copy.record())
+
+    def _finish_upload(self, upload: _Upload) -> Array:
+        import cupy
+
+        with self.active():
+            cupy.cuda.get_current_stream().wait_event(upload.arrival)
+        return upload.on_device
+
+
+class _Upload(NamedTuple):
+    pinned: NDArray[Any]
+    on_device: Array
+    arrival: Any
+
+
+@cache
+def _copy_stream(device_id: int) -> Any:
+    """Return the one stream that copies to this device, which must be current."""
+    import cupy
+
+    return cupy.cuda.Stream(non_blocking=True)

@@ -15,6 +15,7 @@ class NumpyBackend(Backend):
 
     xp = np
     wide = np.float64
+    _solves_stacks = False
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")
@@ -55,5 +56,11 @@ class NumpyBackend(Backend):
             values, vectors = scipy.linalg.eigh(S, subset_by_index=(n - k, n - 1))
             if len(values) == k:  # LAPACK can return fewer from a tight cluster
                 return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
-        values, vectors = super().top_eigenpairs(S, k)
-        return values, np.ascontiguousarray(vectors)
+        if S.dtype == np.float32:  # NumPy would solve it in float64
+            values, vectors = scipy.linalg.eigh(S, driver="evd")
+        else:
+            values, vectors = np.linalg.eigh(S)
+        return values[::-1][:k], np.ascontiguousarray(vectors[:, ::-1][:, :k])
+
+    def largest(self, A: Array, k: int) -> Array:
+        return np.argpartition(A, -k, axis=1)[:, -k:].copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import array_api_compat
@@ -30,6 +31,10 @@ def get_backend(backend: str | Backend = "auto", X: Any = None) -> Backend:
     -------
     Backend
 
+    See Also
+    --------
+    Backend : The primitives that a backend provides.
+
     Examples
     --------
     >>> from skdircol.backends import get_backend
@@ -37,6 +42,11 @@ def get_backend(backend: str | Backend = "auto", X: Any = None) -> Backend:
     NumpyBackend(numpy, device='cpu')
     """
     if isinstance(backend, Backend):
+        if getattr(backend, "_namespace", "").partition(".")[0] == "jax":
+            raise ValueError(
+                "A backend needs arrays that can be written to, and JAX's cannot. Use "
+                "backend='auto', which takes JAX arrays and computes through NumPy."
+            )
         return backend
     if not isinstance(backend, str) or backend not in ("auto", *_BY_NAME):
         raise ValueError(
@@ -46,27 +56,27 @@ def get_backend(backend: str | Backend = "auto", X: Any = None) -> Backend:
     input_backend = backend_of(X)
     if backend == "auto" or isinstance(input_backend, _BY_NAME[backend]):
         return input_backend
+    if backend == "cupy":  # Name the current device, since other threads have their own.
+        return _on_device(CupyBackend, CupyBackend().device.id)
     requested: Backend = _BY_NAME[backend]()
     return requested
 
 
 def backend_of(A: Any) -> Backend:
-    """Return the backend where ``A`` lives; lists, frames and sparse matrices are the host's."""
+    """Return the backend that computes on ``A`` in place.
+
+    That is the host for lists, frames and sparse matrices, and for JAX arrays, which cannot be
+    written to.
+    """
     if isinstance(A, np.ndarray | np.generic):
         return HOST
     if array_api_compat.is_dask_array(A):
         return backend_of(A._meta)
     if array_api_compat.is_torch_array(A):
-        return TorchBackend(A.device)
+        return _on_device(TorchBackend, A.device)
     if array_api_compat.is_cupy_array(A):
-        current = CupyBackend()
-        if A.device != current.device:
-            raise ValueError(
-                f"The array is on {A.device}, but {current.device} is current. "
-                "Make the call inside `with X.device:`."
-            )
-        return current
-    if hasattr(A, "__array_namespace__"):
+        return _on_device(CupyBackend, A.device.id)
+    if hasattr(A, "__array_namespace__") and not array_api_compat.is_jax_array(A):
         return Backend(array_api_compat.array_namespace(A), array_api_compat.device(A))
     return HOST
 
@@ -76,3 +86,9 @@ def move(A: Array, backend: Backend, dtype: Any = None) -> Array:
     if not backend.holds(A):
         A = backend_of(A).to_numpy(A)
     return backend.asarray(A, dtype)
+
+
+@cache
+def _on_device(kind: Any, device: Any) -> Backend:
+    backend: Backend = kind(device)
+    return backend

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
+import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
 
 from ._base import Array, Backend, Indices
+
+# Apple's GPUs have no kernel for these factorizations, or only in recent versions of torch.
+_MISSING_LINALG = {"mps": ("eigh", "eigvalsh", "qr", "svd", "svdvals")}
 
 
 class TorchBackend(Backend):
@@ -30,6 +37,25 @@ class TorchBackend(Backend):
         if self.device.type != "cpu":
             self.block_size = 2**24
 
+    @property
+    def xp(self) -> Any:
+        """The array API namespace."""
+        missing = _MISSING_LINALG.get(self.device.type)
+        return _with_host_linalg(super().xp, missing) if missing else super().xp
+
+    def active(self) -> AbstractContextManager[Any]:
+        import torch
+
+        kind = self.device.type
+        # Autocast would run every float32 product in 16 bits.
+        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+            context: AbstractContextManager[Any] = torch.autocast(kind, enabled=False)
+            return context
+        return nullcontext()
+
+    def holds(self, A: Array) -> bool:
+        return bool(array_api_compat.is_torch_array(A) and A.device == self.device)
+
     def asarray(self, A: Array, dtype: Any = None) -> Array:
         if isinstance(A, np.ndarray):
             # torch takes neither read-only memory nor negative strides.
@@ -41,10 +67,29 @@ class TorchBackend(Backend):
 
     def to_numpy(self, A: Array) -> NDArray[Any]:
         A = A.detach().cpu()
-        return np.asarray(A.float() if A.dtype == self.xp.bfloat16 else A)
+        # NumPy has neither bfloat16 nor the 8-bit floats.
+        is_unknown = A.is_floating_point() and A.itemsize < 4 and A.dtype != self.xp.float16
+        return np.asarray(A.float() if is_unknown else A)
 
     def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
         total.index_add_(0, self.asarray(rows), values.to(total.dtype))
 
     def triangular_factor(self, A: Array) -> Array:
         return self.xp.linalg.qr(A, mode="r")[1]
+
+    def largest(self, A: Array, k: int) -> Array:
+        return A.topk(k, dim=1, sorted=False).indices
+
+
+@cache
+def _with_host_linalg(xp: Any, names: tuple[str, ...]) -> Any:
+    """Return a copy of the namespace in which these functions of ``linalg`` run on the CPU."""
+    replaced = {name: partial(_on_cpu, getattr(xp.linalg, name)) for name in names}
+    return SimpleNamespace(**vars(xp) | {"linalg": SimpleNamespace(**vars(xp.linalg) | replaced)})
+
+
+def _on_cpu(function: Any, A: Array, **options: Any) -> Any:
+    result = function(A.cpu().double(), **options)
+    if not isinstance(result, tuple):
+        return result.to(A.dtype).to(A.device)
+    return type(result)([part.to(A.dtype).to(A.device) for part in result])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._classes.moments import squared_distances
 from .._data.arguments import check_count
+from .._data.entry_point import entry_point
 from .._data.groups import Residuals, group_means
 from .._data.labels import by_first_appearance, format_labels, read_classes
 from .._data.matrix import read_local_matrix
@@ -46,6 +47,7 @@ class VarianceDecomposition:
     pairs: list[tuple[Any, Any]]
 
 
+@entry_point
 def variance_decomposition(
     X: Any,
     y: Any,

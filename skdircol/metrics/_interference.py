@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -14,12 +13,14 @@ from scipy import stats
 
 from .._bounds.interference import interference_bound
 from .._classes.moments import decision_points, squared_distances
+from .._data.entry_point import entry_point
 from .._data.groups import Residuals, group_means
 from .._data.labels import read_classes
 from .._data.matrix import read_matrix
 from .._data.memory import require_memory
 from .._data.records import add_sums
 from .._data.rows import Table, rounding_unit
+from .._data.warn import warn
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, move
 
@@ -59,6 +60,7 @@ class TaskInterference:
     applies: bool
 
 
+@entry_point
 def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     """Return the cosines between two labelings' decision axes, and the bound on each.
 
@@ -103,10 +105,7 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     lengths = np.outer(gaps1, gaps2)
     cosines = np.abs(inner[:, d] - inner[:, c]) / np.where(lengths > 0, lengths, np.inf)
     if not lengths.all():
-        message = (
-            "Two classes have one mean and so no axis: its cosines are 0, its bounds infinite."
-        )
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warn("Two classes have one mean and so no axis: its cosines are 0, its bounds infinite.")
     return TaskInterference(
         np.minimum(cosines, 1.0),
         interference_bound(gaps1, variances1, k1, gaps2, variances2, k2),
@@ -155,11 +154,9 @@ def _departures(counts: Indices) -> tuple[float, float, bool]:
     is_chance = stats.chisquare(counts.ravel()).pvalue > _SIGNIFICANCE and counts.all()
     applies = bool(max(imbalance, dependence) < _NEGLIGIBLE or is_chance)
     if not applies:
-        warnings.warn(
+        warn(
             "The bound does not apply: it needs y1 and y2 to be balanced and independent. Their "
             f"imbalance is {imbalance:.3f} and their dependence {dependence:.3f}. Keep equally "
-            "many rows for each combination of labels.",
-            UserWarning,
-            stacklevel=3,
+            "many rows for each combination of labels."
         )
     return imbalance, dependence, applies

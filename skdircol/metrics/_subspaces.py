@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._data.entry_point import entry_point
 from .._data.matrix import read_local_matrix
 from .._data.rows import rounding_unit
 from .._data.subspaces import column_basis
@@ -11,6 +12,7 @@ from ..backends._base import Array
 from ..backends._select import backend_of, move
 
 
+@entry_point
 def subspace_distance(A: Any, B: Any) -> float:
     """Return the sine of the largest principal angle between the spans of two sets of rows.
 

@@ -1,8 +1,8 @@
-"""Getting matplotlib's axes, and scaling them."""
+"""Getting matplotlib's axes, scaling them, and putting users' names on them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,14 @@ if TYPE_CHECKING:
 
 # The size of a figure with its legend beside it.
 WIDE = (8.0, 4.5)
+# Longer names in a legend or on a tick would take the room of the plot.
+NAME_LENGTH = 28
+# matplotlib leaves labels that start with "_" out of legends, so this invisible mark goes first.
+_KEEP_IN_LEGEND = "\u200b"
+_TEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}"}
+)
 
 
 def pyplot() -> Any:
@@ -35,6 +43,28 @@ def get_axes(ax: Axes | None, figsize: tuple[float, float] | None = None) -> Axe
         raise ValueError(f"ax must be one matplotlib Axes or None; got {type(ax).__name__}.")
     axes: Axes = ax
     return axes
+
+
+def literal(name: Any, length: int = NAME_LENGTH, *, in_legend: bool = False) -> str:
+    """Return a label that draws a user's name as it is written, in at most so many characters."""
+    return literal_names([name], length, in_legend=in_legend)[0]
+
+
+def literal_names(
+    names: Iterable[Any], length: int = NAME_LENGTH, *, in_legend: bool = False
+) -> list[str]:
+    """Return `literal` of each name. Names that shortening makes equal are numbered."""
+    texts = [str(name) for name in names]
+    sharing: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        sharing.setdefault(_shortened(text, length), []).append(text)
+    shown = {
+        text: short if len(group) == 1 else f"{short} ({number})"
+        for short, group in sharing.items()
+        for number, text in enumerate(group, 1)
+    }
+    labels = [_escaped(shown[text]) for text in texts]
+    return [_KEEP_IN_LEGEND * (in_legend and label.startswith("_")) + label for label in labels]
 
 
 def use_log_y(ax: Axes, lines: Sequence[Line2D]) -> list[Line2D]:
@@ -98,3 +128,20 @@ def add_legend(ax: Axes, *, beside: bool = False) -> None:
         ax.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     elif ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="small")
+
+
+def _shortened(text: str, length: int) -> str:
+    if len(text) > length or text.count("\n") > 1:
+        text = " ".join(text.split())
+    if len(text) <= length:
+        return text
+    # Both ends stay, as paths and checkpoints often differ only at the end.
+    tail = (length - 1) // 3
+    return f"{text[: length - 1 - tail]}…{text[len(text) - tail :]}"
+
+
+def _escaped(text: str) -> str:
+    settings = pyplot().rcParams
+    if settings["text.usetex"]:
+        return text.translate(_TEX_ESCAPES)
+    return text.replace("$", r"\$") if settings["text.parse_math"] else text

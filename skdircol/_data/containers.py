@@ -1,0 +1,169 @@
+"""From the containers that rows arrive in to a matrix on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array
+
+from ..backends._foreign import is_foreign, read_foreign
+from ..backends._select import HOST, backend_of
+
+_NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
+
+
+def is_frame(data: Any) -> bool:
+    """Tell whether ``data`` is a pandas, polars or cuDF frame, without importing any of them."""
+    return hasattr(data, "to_numpy") and hasattr(type(data), "columns")
+
+
+def is_cudf(data: Any) -> bool:
+    """Tell whether ``data`` is a cuDF frame or column, which refuses `numpy.asarray`."""
+    return type(data).__module__.startswith("cudf.") and hasattr(data, "to_pandas")
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """Return the names of the columns of a frame or an Arrow table, or None for anything else."""
+    if hasattr(type(data), "column_names"):
+        return list(data.column_names)
+    return list(data.columns) if hasattr(type(data), "columns") else None
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether a cell holds None, NaN, NaT, pandas' NA or NumPy's masked constant."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return True
+    return isinstance(value, float | np.generic) and bool(value != value)
+
+
+def refuse_masked(data: Any, name: str) -> None:
+    """Refuse an array with masked entries, whose hidden values NumPy would hand over."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError(f"{name} has masked values. Drop or impute those rows first.")
+
+
+def as_host_matrix(X: Any, name: str, where: str = "") -> Any:
+    """Return a 2-D NumPy array, a SciPy matrix, or a frame whose columns are plain numbers.
+
+    ``where`` names a part of the argument in messages.
+    """
+    refuse_masked(X, name)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
+        return np.asarray(X)
+    if is_foreign(X):
+        X = read_foreign(X)
+    if scipy.sparse.issparse(X) or (is_frame(X) and all(map(_is_plain_column, set(X.dtypes)))):
+        return X
+    if X is None:
+        raise ValueError(f"{name} must be a 2-D array; got None.")
+    if hasattr(type(X), "collect"):
+        raise ValueError(f"{name} is a lazy frame. Pass {name}.collect(), or a Dask DataFrame.")
+    X = X.to_pandas() if is_cudf(X) else X
+    if is_frame(X):
+        return _from_frame(X, name)
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.dtype.kind == "O" and X.shape[1:] in ((), (1,)) and _holds_vectors(X.ravel()):
+            X = list(X.ravel())
+    if isinstance(X, list | tuple) and _holds_vectors(X):
+        if len(getattr(X[0], "shape", ())) > 1 and not scipy.sparse.issparse(X[0]):
+            _refuse_batches(name)
+        X = stack_cells(X, name)
+    return X if scipy.sparse.issparse(X) else _as_numbers(X, name, where)
+
+
+def stack_cells(cells: Sequence[Any], name: str) -> Any:
+    """Stack lists, arrays or tensors of one shape on the host."""
+    kinds = set(map(type, cells))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        for cell in cells:
+            refuse_masked(cell, name)
+    backend = backend_of(cells[0])
+    try:
+        if scipy.sparse.issparse(cells[0]):
+            rows = scipy.sparse.vstack([cell.reshape(1, -1) for cell in cells])
+            return rows if all(np.prod(c.shape[:-1]) == 1 for c in cells) else _refuse_batches(name)
+        if backend is HOST:
+            return np.asarray(cells)
+        with backend.active():
+            stacked = backend.xp.stack(list(cells))
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        _explain_unlike_cells(cells, name)
+        raise ValueError(f"The rows of {name} do not stack into one array. {error}") from error
+    return read_foreign(stacked) if is_foreign(stacked) else backend.to_numpy(stacked)
+
+
+def _is_plain_column(dtype: Any) -> bool:
+    """Tell whether a column converts to floats block by block; pandas' nullable ones do not."""
+    return str(dtype).lower().startswith(_NUMERIC_COLUMNS) and not hasattr(dtype, "na_value")
+
+
+def _holds_vectors(cells: Any) -> bool:
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    return isinstance(first, list | tuple) or len(getattr(first, "shape", ())) > 0
+
+
+def _from_frame(frame: Any, name: str) -> Any:
+    """Read a frame with columns of vectors, of objects or of nullable numbers."""
+    is_pandas = hasattr(frame, "iloc")
+    blocks, names = [], []
+    for position, label in enumerate(frame.columns):
+        cells = (frame.iloc[:, position] if is_pandas else frame[label]).to_numpy()
+        has_vectors = cells.ndim > 1 or (cells.dtype.kind == "O" and _holds_vectors(cells))
+        block = as_host_matrix(
+            cells if has_vectors else cells[:, None], name, f" in column {label!r}"
+        )
+        blocks.append(block.toarray() if scipy.sparse.issparse(block) else block)
+        names += [f"{label}[{i}]" for i in range(block.shape[1])] if has_vectors else [label]
+    if len(blocks) == 1:
+        return blocks[0]
+    matrix = np.hstack(blocks)
+    if len(names) == len(blocks):
+        return matrix
+    # Each entry of a vector gets a name, so that columns in another order are noticed.
+    return type(frame)(dict(zip(map(str, names), matrix.T, strict=True)))
+
+
+def _as_numbers(X: Any, name: str, where: str) -> Any:
+    if isinstance(X, np.ndarray) and X.dtype.type.__module__ == "ml_dtypes":  # JAX's bfloat16
+        X = X.astype(np.float32)
+    try:
+        checked = check_array(
+            X, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
+        )
+        if checked.dtype.kind not in "biufO":
+            raise ValueError(f"Its dtype is {checked.dtype}.")
+        return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
+    except (TypeError, ValueError) as error:
+        if getattr(X, "dtype", None) == np.dtype(object) and any(map(is_missing, X.flat)):
+            raise ValueError(
+                f"{name} has missing values{where}. Drop or impute those rows first."
+            ) from error
+        # scikit-learn's checks ask for a TypeError if a cell is neither a number nor text.
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} is not a 2-D matrix of real numbers{where}. {error}") from error
+
+
+def _explain_unlike_cells(cells: Sequence[Any], name: str) -> None:
+    shapes = []
+    for row, cell in enumerate(cells):
+        if is_missing(cell):
+            raise ValueError(f"Row {row} of {name} is missing. Drop or impute such rows first.")
+        shapes.append(tuple(cell.shape if hasattr(cell, "shape") else np.shape(cell)))
+        if len(shapes[-1]) > 1:
+            _refuse_batches(name)
+        if shapes[-1] != shapes[0]:
+            raise ValueError(
+                f"The rows of {name} differ in length: row 0 has shape {shapes[0]}, and row "
+                f"{row} has {shapes[-1]}."
+            )
+
+
+def _refuse_batches(name: str) -> NoReturn:
+    raise ValueError(
+        f"{name} is not a 2-D matrix: its entries are matrices, and not rows. Concatenate "
+        "batches, or pool the tokens of each sample, first."
+    )

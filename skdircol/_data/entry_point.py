@@ -1,0 +1,72 @@
+"""What every public function and method does around its own work."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ..backends._base import Backend
+from ..backends._foreign import is_foreign, like_foreign
+from ..backends._select import HOST, backend_of, get_backend
+from .index import check_index
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The arguments that hold one entry for each row of X.
+_BY_ROW = (
+    "X", "X_pos", "Z", "Z_pos", "y", "y1", "y2", "pair_ids", "fold_ids", "groups", "sample_weight"
+)  # fmt: skip
+
+
+def entry_point(function: F) -> F:
+    """Decorate a public function, method or property that reads rows or computes on arrays.
+
+    The call runs with the right CUDA device current and with torch's autocast off. Pandas
+    arguments whose index is in another order than X's draw a warning. An array result goes back
+    to the library of an X that was read on the host, such as JAX.
+    """
+    names = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(names, args, strict=False)) | kwargs
+        check_index(**{name: given[name] for name in _BY_ROW if name in given})
+        with ExitStack() as stack:
+            for backend in reversed(_backends(given)):
+                stack.enter_context(backend.active())
+            result = function(*args, **kwargs)
+        X = given.get("X", given.get("Z"))
+        if isinstance(result, np.ndarray) and is_foreign(X):
+            return like_foreign(result, X)
+        return result
+
+    return cast(F, call)
+
+
+def _backends(given: dict[str, Any]) -> list[Backend]:
+    """Return the backends of a call: the one asked for, then the input's, then the model's."""
+    fitted = getattr(given.get("self"), "__dict__", {})
+    request: Any = given.get("backend", fitted.get("backend"))
+    is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
+    found = [get_backend(request, given.get("X"))] if is_asked_for else []
+    for matrix in _matrices([*given.values(), *fitted.values()]):
+        if (backend := backend_of(matrix)) is not HOST and backend not in found:
+            found.append(backend)
+    return found
+
+
+def _matrices(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield the matrices among some values and their fields. Labels may be on any device."""
+    for value in values:
+        if isinstance(value, np.ndarray | str | int | None):
+            continue
+        if hasattr(type(value), "__dataclass_fields__"):
+            yield from _matrices(getattr(value, f.name) for f in dataclasses.fields(value))
+        elif getattr(value, "ndim", None) == 2:
+            yield value
