@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
-from .moments import ClassSpreads
+from .moments import SPREAD_FIELDS, ClassSpreads, Moments, read_moments
 
 
 def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
@@ -22,7 +25,18 @@ def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
     -------
     array of shape (C, C)
         Zero on the diagonal, and infinite for a pair whose means are not resolved.
+
+    See Also
+    --------
+    pairwise_cdnv : Counts the variance in all directions.
+    skdircol.metrics.directional_cdnv : The mean over pairs, from labelled rows.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
+    moments = read_moments(moments, *SPREAD_FIELDS)
     return on_resolved_pairs(moments, axis_ratio(moments, safe_distances(moments)), math.inf)
 
 
@@ -37,34 +51,57 @@ def pairwise_cdnv(moments: ClassSpreads) -> Array:
     -------
     array of shape (C, C)
         Zero on the diagonal, and infinite for a pair whose means are not resolved.
+
+    See Also
+    --------
+    pairwise_directional_cdnv : Counts the variance along the decision axis only.
+    skdircol.metrics.cdnv : The mean over pairs, from labelled rows.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
+    moments = read_moments(moments, *SPREAD_FIELDS)
     return on_resolved_pairs(moments, total_ratio(moments, safe_distances(moments)), math.inf)
 
 
 def axis_ratio(moments: ClassSpreads, gaps: Array) -> Array:
-    """Return Ṽ over `safe_distances`, so finite even where a pair is not resolved."""
+    """Return the directional CDNV, given the `safe_distances`."""
     return moments.axis_variances / gaps / gaps
 
 
 def total_ratio(moments: ClassSpreads, gaps: Array) -> Array:
-    """Return V over `safe_distances`, so finite even where a pair is not resolved."""
+    """Return the CDNV, given the `safe_distances`."""
     return (moments.variances[:, None] + moments.variances[None, :]) / gaps
 
 
 def safe_distances(moments: ClassSpreads) -> Array:
-    """Return the squared distances, fit to divide by; `on_resolved_pairs` discards the rest."""
+    """Return the squared distances with each zero replaced, so that one can divide by them.
+
+    The stand-in has the size of the data, so nothing overflows. `on_resolved_pairs` then discards
+    what came of it.
+    """
     gaps = moments.squared_distances
     xp = backend_of(gaps).xp
-    stand_in = float(xp.max(gaps)) + float(xp.max(moments.variances))
-    return xp.where(gaps > 0, gaps, stand_in or 1.0)
+    size = xp.max(gaps) + xp.max(moments.variances)
+    return xp.where(gaps > 0, gaps, xp.where(size > 0, size, 1.0))
 
 
 def on_resolved_pairs(moments: ClassSpreads, values: Array, otherwise: float) -> Array:
     """Keep ``values`` where the means differ, with a zero diagonal."""
     backend = backend_of(values)
     xp = backend.xp
-    diagonal = xp.eye(values.shape[0], dtype=xp.bool, device=backend.device)
+    diagonal = xp.eye(values.shape[-1], dtype=xp.bool, device=backend.device)
     return xp.where(diagonal, 0.0, xp.where(moments.squared_distances > 0, values, otherwise))
+
+
+def unresolve_small_classes(moments: Moments, counts: NDArray[Any]) -> Moments:
+    """Mark the pairs of a class with under 2 rows as unresolved, as its spread is unknown."""
+    if np.all(counts >= 2):
+        return moments
+    known = backend_of(moments.variances).asarray(1.0 * (counts >= 2))
+    return replace(moments, squared_distances=moments.squared_distances * known[:, None] * known)
 
 
 def mean_over_pairs(

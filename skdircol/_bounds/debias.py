@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..backends._base import Array
 from ..backends._select import HOST, backend_of, move
-from .moments import ClassMoments
+from .collapse import unresolve_small_classes
+from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
 
 
 def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     """Turn the moments of a sample (divisor n) into estimates of the true ones.
 
     Each estimate is unbiased from 4 rows a class, before it is clipped to the values that true
-    moments can take. With 2 or 3 rows the terms that cannot be estimated take their Gaussian
-    values. The skewness and kurtosis along the axes are left as they are.
+    moments can take. The variance along an axis is kept above the standard error of its
+    correction, so that noise cannot pass for perfect collapse. With 2 or 3 rows the terms that
+    cannot be estimated take their Gaussian values. The skewness and kurtosis along the axes are
+    left as they are.
 
     Parameters
     ----------
@@ -30,8 +34,20 @@ def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     -------
     ClassMoments
         A pair whose corrected squared distance is not positive has distance 0: it is unresolved.
+        So are the pairs of a class with one row or none.
+
+    See Also
+    --------
+    skdircol.NearestCentroidCertified : Applies this correction by default.
     """
-    return _within_range(unbiased_moments(moments, counts))
+    moments = read_moments(moments, *BOUND_FIELDS)
+    sizes, n_classes = move(counts, HOST), moments.variances.shape[0]
+    if sizes.shape != (n_classes,) or sizes.dtype.kind not in "iuf" or not np.all(sizes >= 0):
+        raise ValueError(
+            f"counts must hold the number of rows in each of {n_classes} classes; got {counts!r}."
+        )
+    n = backend_of(moments.variances).asarray(np.maximum(sizes, 2.0))
+    return unresolve_small_classes(_within_range(unbiased_moments(moments, sizes), n), sizes)
 
 
 def unbiased_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
@@ -77,7 +93,7 @@ def unbiased_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     )
 
 
-def _within_range(moments: ClassMoments) -> ClassMoments:
+def _within_range(moments: ClassMoments, n: Array) -> ClassMoments:
     xp, variances = backend_of(moments.variances).xp, moments.variances
 
     def clipped(values: Array, low: Array, high: Array) -> Array:
@@ -85,14 +101,59 @@ def _within_range(moments: ClassMoments) -> ClassMoments:
 
     zero = xp.zeros_like(variances[:1])
     gaps = xp.maximum(moments.squared_distances, zero)
-    along_axes = clipped(moments.axis_variances, zero, variances[:, None] * gaps)
+    traces = clipped(moments.cross_traces, zero, variances[:, None] * variances[None, :])
+    # This much of the sample's variance along an axis came from the noise in the two means.
+    removed = traces / n[None, :] + (xp.linalg.diagonal(traces) / n)[:, None]
+    floor = removed * _relative_error(n)[:, None]
+    along_axes = clipped(moments.axis_variances, floor, variances[:, None] * gaps)
     norm_variances = xp.maximum(moments.fourth_moments - variances**2, zero)
     largest_third = xp.sqrt(along_axes) * xp.sqrt(norm_variances)[:, None]
     return replace(
         moments,
         squared_distances=gaps,
         axis_variances=along_axes,
-        cross_traces=clipped(moments.cross_traces, zero, variances[:, None] * variances[None, :]),
+        cross_traces=traces,
         third_moments=clipped(moments.third_moments, -largest_third, largest_third),
         fourth_moments=variances**2 + norm_variances,
+    )
+
+
+def _relative_error(n_rows: Array) -> Array:
+    """Return the standard error of a Gaussian variance from so many rows, over that variance."""
+    return (2 / (n_rows - 1)) ** 0.5
+
+
+def debias_queries(
+    queries: QueryMoments,
+    squared_norms: Array,
+    moments: ClassMoments,
+    counts: NDArray[Any],
+    n_sampled: NDArray[Any],
+) -> QueryMoments:
+    """Take each query out of its class's mean, and remove what the noise in the means adds.
+
+    ``squared_norms`` holds ``|x - μ̂|²`` for each query, and ``moments`` are debiased already.
+    The means come from ``counts`` rows a class. The moments of ``queries`` come from
+    ``n_sampled`` rows, less the query itself in its own class.
+    """
+    backend = backend_of(queries.margins)
+    xp, own = backend.xp, np.eye(len(counts))
+    n = np.maximum(counts, 2.0)
+    # Without the query, the mean of its class is further from it by n / (n - 1).
+    stretch = (n / (n - 1)) ** 2
+    unusual = squared_norms - moments.variances * backend.asarray((n - 1) / n)
+    margins = queries.margins - (unusual * backend.asarray(stretch - 1))[:, :, None]
+
+    n_rows = np.maximum(n_sampled - own, 2.0)
+    variances = queries.variances * backend.asarray(stretch**own * n_rows / (n_rows - 1))
+    removed = xp.linalg.diagonal(moments.cross_traces) / backend.asarray(n - own)
+    floor = removed * backend.asarray(_relative_error(n_rows))
+    # k rows span k - 1 directions, so each seems to hold 1 / (k - 1) of the variance more.
+    shares = queries.eigenvalue_shares
+    shares = shares - backend.asarray(1 / (n_rows - 1), shares.dtype)
+    return replace(
+        queries,
+        margins=margins,
+        variances=xp.maximum(variances - removed, floor),
+        eigenvalue_shares=xp.where(shares > 0, shares, 0.0),
     )

@@ -32,6 +32,15 @@ def interference_bound(
     -------
     ndarray of shape (n_axes1, n_axes2)
         As computed, above 1 too. It is infinite where a gap is zero.
+
+    See Also
+    --------
+    skdircol.metrics.task_interference : The cosines and this bound, from labelled rows.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
     check_count("n_classes1", n_classes1, 2)
     check_count("n_classes2", n_classes2, 2)

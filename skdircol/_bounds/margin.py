@@ -8,7 +8,8 @@ from .._data.arguments import Shots, inverse_shots
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .collapse import on_resolved_pairs
-from .moments import ClassMoments
+from .moments import BOUND_FIELDS, ClassMoments, read_moments
+from .tails import MarginNoise, cantelli_tail, quartic_tail
 
 # Every tangent point gives a valid bound, so a grid loses tightness only.
 _TANGENT_POINTS = np.linspace(0.0, 1.0, 21).tolist()
@@ -28,22 +29,36 @@ def margin_moments(moments: ClassMoments, n_shots: Shots) -> tuple[Array, Array]
     Returns
     -------
     mean, variance : arrays of shape (C, C)
+
+    See Also
+    --------
+    cantelli_bound : The bound that follows from these two.
     """
+    return _margin_moments(read_moments(moments, *BOUND_FIELDS), n_shots)
+
+
+def _margin_moments(moments: ClassMoments, n_shots: Shots) -> tuple[Array, Array]:
     xp = backend_of(moments.variances).xp
     inverse = inverse_shots(n_shots, moments.variances)
-    square_traces, leak = xp.linalg.diagonal(moments.cross_traces), moments.variances * inverse
-    # The variance of a centroid's squared error.
-    wobble = (moments.fourth_moments - moments.variances**2) * inverse**3
-    wobble = wobble + 2 * square_traces * (1 - inverse) * inverse**2
+    square_traces = xp.linalg.diagonal(moments.cross_traces)
+    error_means = moments.variances * inverse
+    error_variances = centroid_error_variance(moments, inverse)
     variance = (
         4 * moments.axis_variances
         + 4 * (moments.axis_variances.T + moments.cross_traces) * inverse[None, :]
         - 4 * moments.third_moments.T * inverse[None, :] ** 2
-        + (4 * square_traces * inverse + wobble)[:, None]
-        + wobble[None, :]
+        + (4 * square_traces * inverse + error_variances)[:, None]
+        + error_variances[None, :]
     )
-    mean = moments.squared_distances + leak[None, :] - leak[:, None]
+    mean = moments.squared_distances + error_means[None, :] - error_means[:, None]
     return mean, xp.where(variance > 0, variance, 0.0)
+
+
+def centroid_error_variance(moments: ClassMoments, inverse: Array) -> Array:
+    """Return the variance of ``|μ̂ - μ|²`` for each class, given one over its shots."""
+    square_traces = backend_of(inverse).xp.linalg.diagonal(moments.cross_traces)
+    norm_variances = moments.fourth_moments - moments.variances**2
+    return norm_variances * inverse**3 + 2 * square_traces * (1 - inverse) * inverse**2
 
 
 def cantelli_bound(moments: ClassMoments, n_shots: Shots) -> Array:
@@ -59,14 +74,14 @@ def cantelli_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     -------
     array of shape (C, C)
         Entry [i, j] bounds how often class i is taken for j. It is at most 1.
+
+    See Also
+    --------
+    fourth_moment_bound : Never above this one.
+    error_bound : The same for a whole task, by any method.
     """
-    return _cantelli(moments, *margin_moments(moments, n_shots))
-
-
-def _cantelli(moments: ClassMoments, mean: Array, variance: Array) -> Array:
-    xp = backend_of(mean).xp
-    bound = variance / xp.where(mean > 0, variance + mean**2, 1.0)
-    return on_resolved_pairs(moments, xp.where(mean > 0, bound, 1.0), 1.0)
+    moments = read_moments(moments, *BOUND_FIELDS)
+    return on_resolved_pairs(moments, cantelli_tail(*_margin_moments(moments, n_shots)), 1.0)
 
 
 def fourth_moment_bound(moments: ClassMoments, n_shots: Shots) -> Array:
@@ -83,46 +98,32 @@ def fourth_moment_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     -------
     array of shape (C, C)
         Entry [i, j] bounds how often class i is taken for j. It never exceeds `cantelli_bound`.
+
+    See Also
+    --------
+    cantelli_bound : Needs no skewness or kurtosis.
+    error_bound : The same for a whole task, by any method.
     """
+    moments = read_moments(moments, *BOUND_FIELDS)
     if moments.axis_skewness is None or moments.axis_kurtosis is None:
         raise ValueError(
             "method='fourth_moment' needs the skewness and kurtosis along the final decision axes, "
             "which partial_fit cannot keep. Call fit, or use method='cantelli'."
         )
+    moments = read_moments(moments, "axis_skewness", "axis_kurtosis")
     xp = backend_of(moments.variances).xp
-    mean, variance = margin_moments(moments, n_shots)
-    best = _cantelli(moments, mean, variance)
-    usable = (best < 1) & (mean > 0)
-    # In units of the mean margin, x = 2 Dᵀe is the query's own share of the margin's noise.
-    unit = xp.where(usable, mean, 1.0) ** 2
-    second = xp.where(usable, 4 * moments.axis_variances / unit, 0.0)
-    total = xp.maximum(xp.where(usable, variance / unit, 0.0), second)
-    third, fourth = moments.axis_skewness * second**1.5, moments.axis_kurtosis * second**2
-    for point in _TANGENT_POINTS:
-        candidate = _quadratic_bound(second, third, fourth, total, point)
-        best = xp.where(usable & (candidate < best), candidate, best)
-    return on_resolved_pairs(moments, xp.where(best > 0, best, 0.0), 1.0)
-
-
-def _quadratic_bound(
-    second: Array, third: Array, fourth: Array, total: Array, point: float
-) -> Array:
-    """Minimise ``E f(x)² + c² (total - second)`` over ``f = 1 + c(x - 1) + b(x - point)²``."""
-    xp = backend_of(second).xp
-    bowl = second + point**2
-    line_line, line_bowl = 1 + total, third - 2 * point * second - bowl
-    bowl_bowl = fourth - 4 * point * third + 6 * point**2 * second + point**4
-    determinant = line_line * bowl_bowl - line_bowl**2
-    determinant = xp.where(determinant > 1e-12, determinant, 1.0)
-    # Any b, c >= 0 is valid, so the least-squares solution is clipped and then evaluated.
-    c = (bowl_bowl + line_bowl * bowl) / determinant
-    b = -(line_line * bowl + line_bowl) / determinant
-    c, b = xp.where(c > 0, c, 0.0), xp.where(b > 0, b, 0.0)
-    slope = c - 2 * b * point
-    return (
-        (1 - c + b * bowl) ** 2
-        + slope**2 * second
-        + 2 * slope * b * third
-        + b**2 * (fourth - second**2)
-        + c**2 * (total - second)
+    mean, variance = _margin_moments(moments, n_shots)
+    best = cantelli_tail(mean, variance)
+    usable = best < 1
+    # In units of the mean margin, x = 2 Dᵀe is the part of the noise that the query alone causes.
+    scale = xp.where(usable, 1 / xp.where(usable, mean, 1.0) ** 2, 0.0)
+    second = 4 * moments.axis_variances * scale
+    noise = MarginNoise(
+        second,
+        moments.axis_skewness * second**1.5,
+        moments.axis_kurtosis * second**2,
+        xp.maximum(variance * scale, second) - second,
     )
+    for point in _TANGENT_POINTS:
+        best = xp.minimum(best, quartic_tail(noise, point))
+    return on_resolved_pairs(moments, xp.where(usable, best, 1.0), 1.0)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import warnings
 from bisect import bisect_left
 from collections.abc import Callable
 
 from .._data.arguments import Shots, check_fraction, check_n_ways, check_option
 from ..backends._base import Array
 from ..backends._select import backend_of
+from .conditional import conditional_bound, conditional_error
 from .margin import cantelli_bound, fourth_moment_bound
-from .moments import ClassMoments
+from .moments import ClassMoments, count_classes
 from .published import cdnv_proxy, luthra2025_bound, optimized_bound, weighted_bound
 
 METHODS: dict[str, Callable[[ClassMoments, Shots], Array]] = {
+    "conditional": conditional_bound,
     "cantelli": cantelli_bound,
     "fourth_moment": fourth_moment_bound,
     "optimized": optimized_bound,
@@ -22,9 +25,11 @@ METHODS: dict[str, Callable[[ClassMoments, Shots], Array]] = {
     "cdnv": cdnv_proxy,
 }
 # These take unequal shots, and cap each class's error at 1.
-MARGIN_METHODS = ("cantelli", "fourth_moment")
+MARGIN_METHODS = ("conditional", "cantelli", "fourth_moment")
 _MOST_SHOTS = 2**52
 _SHOTS_NEAR_THE_LIMIT = 10**5
+# The search grows the shots slowly, so as not to step over a dip in the bound.
+_GROWTH = 1.4
 
 
 def pairwise_error_bound(
@@ -36,15 +41,27 @@ def pairwise_error_bound(
     ----------
     moments : ClassMoments
     n_shots : int, math.inf or array-like of shape (C,)
-        Shots a class. Only ``"cantelli"`` and ``"fourth_moment"`` take unequal ones.
+        Shots a class. Only the first three methods take unequal ones.
     method : str, default="cantelli"
-        ``"cantelli"``, ``"fourth_moment"``, ``"optimized"``, ``"equal_weights"``,
-        ``"luthra2025"``, or ``"cdnv"``, which is a proxy and not a bound.
+        ``"conditional"``, ``"cantelli"``, ``"fourth_moment"``, ``"optimized"``,
+        ``"equal_weights"``, ``"luthra2025"``, or ``"cdnv"``, which is a proxy and not a bound.
+        ``"conditional"`` is the tightest. It needs the ``moments_`` of a classifier that was
+        fitted with ``bound="conditional"``.
 
     Returns
     -------
     array of shape (C, C)
         With a zero diagonal.
+
+    See Also
+    --------
+    error_bound : The bound for a whole task.
+    skdircol.testing.check_bound : Check a bound against simulation.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
     check_option("method", method, METHODS)
     return METHODS[method](moments, n_shots)
@@ -53,7 +70,10 @@ def pairwise_error_bound(
 def error_bound(
     moments: ClassMoments, n_shots: Shots, *, n_ways: int | None = None, method: str = "cantelli"
 ) -> float:
-    """Bound the expected class-balanced error, by the union over rival classes.
+    """Bound the expected class-balanced error of nearest centroid.
+
+    ``"conditional"`` combines the rival classes for each query, and then averages. The other
+    methods add up the pairwise bounds, so with many classes they reach 1.
 
     Parameters
     ----------
@@ -69,6 +89,12 @@ def error_bound(
     float
         The published bounds are returned as computed, above 1 too.
 
+    See Also
+    --------
+    pairwise_error_bound : The bound for each pair of classes.
+    shots_needed : The shots at which this bound meets a target.
+    skdircol.fewshot.few_shot_error : The measured error.
+
     Examples
     --------
     >>> import math
@@ -80,11 +106,16 @@ def error_bound(
     >>> round(error_bound(moments, math.inf, method="optimized"), 3)
     0.25
     """
-    xp, n_classes = backend_of(moments.variances).xp, moments.variances.shape[0]
-    share_of_rivals = (check_n_ways(n_ways, n_classes) - 1) / (n_classes - 1)
-    by_class = share_of_rivals * xp.sum(
-        pairwise_error_bound(moments, n_shots, method=method), axis=1
-    )
+    check_option("method", method, METHODS)
+    if (n_classes := count_classes(moments)) < 2:
+        raise ValueError(f"moments has {n_classes} class, and an error needs at least 2.")
+    n_ways = check_n_ways(n_ways, n_classes)
+    if method == "conditional":
+        return conditional_error(moments, n_shots, n_ways)
+    pairwise = METHODS[method](moments, n_shots)
+    xp = backend_of(pairwise).xp
+    # Each rival is in the task with this probability.
+    by_class = (n_ways - 1) / (n_classes - 1) * xp.sum(pairwise, axis=1)
     if method in MARGIN_METHODS:
         by_class = xp.where(by_class < 1, by_class, 1.0)
     return float(xp.mean(by_class))
@@ -112,17 +143,44 @@ def shots_needed(
     int or math.inf
         The bound meets the target at this number and not at one less; ``math.inf`` if the
         bound stays above the target.
+
+    Warns
+    -----
+    UserWarning
+        With the lowest value of the bound, if the result is ``math.inf``.
+
+    See Also
+    --------
+    error_bound : The bound for a given number of shots.
+    skdircol.fewshot.forecast_curve : The shots that the error itself is likely to need.
     """
+    return search_shots(moments, target_error, n_ways, method)
+
+
+def search_shots(
+    moments: ClassMoments, target_error: float, n_ways: int | None, method: str
+) -> int | float:
+    """Do the work of `shots_needed`, and warn at the line that called this function's caller."""
     check_fraction("target_error", target_error)
+    tried = []
 
     def reaches(n_shots: float) -> bool:
-        return error_bound(moments, n_shots, n_ways=n_ways, method=method) <= target_error
+        tried.append(error_bound(moments, n_shots, n_ways=n_ways, method=method))
+        return tried[-1] <= target_error
 
-    # The bound can dip below its own limit on the way there, so a high limit ends nothing early.
+    # The bound can dip below its limit at infinite shots, so search even if that is too high.
     most = _MOST_SHOTS if reaches(math.inf) else _SHOTS_NEAR_THE_LIMIT
     too_few, enough = 0, 1
     while not reaches(enough):
-        too_few, enough = enough, math.ceil(1.4 * enough)
+        too_few, enough = enough, math.ceil(_GROWTH * enough)
         if enough > most:
+            tighter = "" if method == "conditional" else " bound='conditional' is tighter."
+            warnings.warn(
+                f"No number of shots brings the {method!r} bound down to {target_error:g}: its "
+                f"floor is {min(tried):.3g}. The error itself may get lower; to estimate the shots "
+                f"for that, use skdircol.fewshot.forecast_curve.{tighter}",
+                UserWarning,
+                stacklevel=3,
+            )
             return math.inf
     return bisect_left(range(enough), True, lo=too_few + 1, key=reaches)

@@ -8,7 +8,7 @@ from .._data.arguments import Shots, check_size, inverse_shots
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio
-from .moments import ClassMoments
+from .moments import SPREAD_FIELDS, ClassMoments, read_moments
 
 
 def optimized_bound(moments: ClassMoments, n_shots: Shots) -> Array:
@@ -23,6 +23,16 @@ def optimized_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     -------
     array of shape (C, C)
         As computed, above 1 too; 1 where ``1 + α <= 0``.
+
+    See Also
+    --------
+    cantelli_bound : Never above this one.
+    weighted_bound : The same with other weights.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
     return _chebyshev_bound(moments, n_shots, lambda terms: sum(e**0.5 for e in terms) ** 2)
 
@@ -43,6 +53,15 @@ def weighted_bound(
     -------
     array of shape (C, C)
         As computed, above 1 too; 1 where ``1 + α <= 0``.
+
+    See Also
+    --------
+    optimized_bound : The same with the best weights.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
     if not hasattr(weights, "__len__") or len(weights) != 3:
         raise ValueError(f"weights must be three positive numbers; got {weights!r}.")
@@ -66,24 +85,34 @@ def luthra2025_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     -------
     array of shape (C, C)
         As computed, above 1 too.
+
+    See Also
+    --------
+    optimized_bound : The paper's own bound.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
+    moments = read_moments(moments, *SPREAD_FIELDS)
     xp, inverse = backend_of(moments.variances).xp, _common_inverse(moments, n_shots)
     gaps = safe_distances(moments)
     directional, total = axis_ratio(moments, gaps), total_ratio(moments, gaps)
     if inverse == 0:
         return on_resolved_pairs(moments, 4 * directional, 1.0)
-    # The bound is Ṽ (a/x)² + a·leak with x = a/2 - offset > 0. It is convex in a, and least
-    # where x³ = pull (x + offset), a map that contracts by 3 or more.
+    # The bound is Ṽ (a/x)² + a·slope, with x = a/2 - offset > 0. It is convex in a, and least
+    # where x³ = ratio (x + offset). Each iteration cuts the error in x to a third or less.
     offset = 2 + 2**1.5 * inverse
-    leak = (2 * inverse**0.5 * (total**0.5 + total) + inverse * total) / 4
-    pull = 4 * directional * offset / xp.where(leak > 0, leak, 1.0)
-    x = pull**0.5
+    slope = (2 * inverse**0.5 * (total**0.5 + total) + inverse * total) / 4
+    ratio = 4 * directional * offset / xp.where(slope > 0, slope, 1.0)
+    x = ratio**0.5
     for _ in range(24):
-        x = (pull * (x + offset)) ** (1 / 3)
+        x = (ratio * (x + offset)) ** (1 / 3)
     x = xp.where(x > 2.5 - offset, x, 2.5 - offset)  # a >= 5
     a = 2 * (x + offset)
     return on_resolved_pairs(
-        moments, directional * (a / xp.where(x > 0, x, 1.0)) ** 2 + a * leak, 1.0
+        moments, directional * (a / xp.where(x > 0, x, 1.0)) ** 2 + a * slope, 1.0
     )
 
 
@@ -98,7 +127,17 @@ def cdnv_proxy(moments: ClassMoments, n_shots: Shots) -> Array:
     Returns
     -------
     array of shape (C, C)
+
+    See Also
+    --------
+    pairwise_cdnv : V itself.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
     """
+    moments = read_moments(moments, *SPREAD_FIELDS)
     inverse = _common_inverse(moments, n_shots)
     return on_resolved_pairs(
         moments, (1 + inverse) * total_ratio(moments, safe_distances(moments)), 1.0
@@ -108,6 +147,7 @@ def cdnv_proxy(moments: ClassMoments, n_shots: Shots) -> Array:
 def _chebyshev_bound(
     moments: ClassMoments, n_shots: Shots, combine: Callable[[list[Array]], Array]
 ) -> Array:
+    moments = read_moments(moments, *SPREAD_FIELDS, "fourth_moments")
     xp, inverse = backend_of(moments.variances).xp, _common_inverse(moments, n_shots)
     gaps = safe_distances(moments)
     directional, total = axis_ratio(moments, gaps), total_ratio(moments, gaps)

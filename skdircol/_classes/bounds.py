@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
+from .._bounds.collapse import unresolve_small_classes
+from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, search_shots
 from .._bounds.moments import ClassMoments
 from .._data.arguments import Shots
-from .._data.labels import format_labels
 from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of, get_backend
+from ..backends._select import get_backend
+from .collapse import warn_of_small_classes
 from .state import ClassState
 
 
@@ -36,7 +35,7 @@ class BoundsMixin:
             backend = get_backend(self.backend, self._state.summary.means)
             self._state = self._state.with_moments(backend)
         assert self._state.moments is not None
-        return self._state.moments
+        return unresolve_small_classes(self._state.moments, self._state.summary.counts)
 
     def error_bound(
         self, n_shots: Shots | None = None, *, n_ways: int | None = None, method: str | None = None
@@ -55,11 +54,17 @@ class BoundsMixin:
             Tasks have this many random classes; all of them by default.
         method : str, optional
             See `skdircol.theory.pairwise_error_bound`. By default the classifier's ``bound``, and
-            ``"cantelli"`` for the scorer.
+            ``"cantelli"`` for the scorer. ``"conditional"`` needs a classifier that was fitted
+            with that ``bound``.
 
         Returns
         -------
         float
+
+        See Also
+        --------
+        skdircol.fewshot.few_shot_error : The measured error.
+        skdircol.fewshot.certify_few_shot : A limit with a stated confidence.
         """
         moments, method = self._moments_for(method)
         return error_bound(moments, self._shots(n_shots, method), n_ways=n_ways, method=method)
@@ -78,6 +83,11 @@ class BoundsMixin:
         -------
         array of shape (n_classes, n_classes)
             With a zero diagonal.
+
+        See Also
+        --------
+        skdircol.metrics.most_confusable_pairs : The highest entries, as a table.
+        skdircol.plotting.ClassPairDisplay : All entries, as a heat map.
         """
         moments, method = self._moments_for(method)
         return pairwise_error_bound(moments, self._shots(n_shots, method), method=method)
@@ -97,10 +107,15 @@ class BoundsMixin:
         Returns
         -------
         int or math.inf
-            ``math.inf`` if no number of shots brings the bound that low.
+            ``math.inf`` if no number of shots brings the bound that low. A warning then gives the
+            lowest value that the bound reaches.
+
+        See Also
+        --------
+        skdircol.fewshot.forecast_curve : The shots that the error itself is likely to need.
         """
         moments, method = self._moments_for(method)
-        return shots_needed(moments, target_error, n_ways=n_ways, method=method)
+        return search_shots(moments, target_error, n_ways, method)
 
     def _shots(self, n_shots: Shots | None, method: str) -> Shots:
         if n_shots is not None:
@@ -122,30 +137,13 @@ class BoundsMixin:
             )
         method = (getattr(self, "bound", None) or "cantelli") if method is None else method
         state = self._state
-        return mask_small_classes(
-            self.moments_, state.classes, state.summary.counts, state.debias
-        ), method
+        warn_of_small_classes(state.classes, state.summary.counts, state.debias, "bound")
+        return self.moments_, method
 
 
 def mask_small_classes(
     moments: ClassMoments, classes: NDArray[Any], counts: Indices, debiased: bool
 ) -> ClassMoments:
     """Warn of small classes, and leave the pairs of those with one row or none unresolved."""
-    if (is_unknown := counts < 2).any():
-        warnings.warn(
-            f"Classes {format_labels(classes[is_unknown])} have one row or none, so their "
-            "spread is unknown and the bound of their pairs is 1. It takes 2 rows a class.",
-            UserWarning,
-            stacklevel=4,
-        )
-        known = backend_of(moments.variances).asarray(1.0 * ~is_unknown)
-        gaps = moments.squared_distances * known[:, None] * known[None, :]
-        return replace(moments, squared_distances=gaps)
-    if debiased and (is_small := counts < 4).any():
-        warnings.warn(
-            f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
-            "correct the optimism of their moments. Their bounds may be far too low.",
-            UserWarning,
-            stacklevel=4,
-        )
-    return moments
+    warn_of_small_classes(classes, counts, debiased, "bound")
+    return unresolve_small_classes(moments, counts)

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import sys
+import warnings
+from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.moments import ClassMoments, ClassSpreads
 from .._data.arguments import check_flag
 from .._data.groups import Residuals, group_means
-from .._data.labels import read_classes
+from .._data.labels import format_labels, read_classes
 from .._data.matrix import read_matrix
 from .._data.rows import Table, rounding_unit
 from ..backends._base import Backend, Indices
@@ -20,13 +27,60 @@ def labelled_moments(table: Table, codes: Indices, n_classes: int, *, debias: bo
     return estimate_moments(table, codes, group_means(table, codes, n_classes), debias=debias)
 
 
-def read_spreads(X: Any, y: Any, debias: bool, backend: str | Backend) -> ClassSpreads:
+def read_spreads(
+    X: Any, y: Any, debias: bool, backend: str | Backend
+) -> tuple[ClassSpreads, Indices]:
+    """Return the second moments and the sizes of the classes, and warn of small ones."""
     check_flag("debias", debias)
     table = read_matrix(X, backend)
     classes, codes = read_classes(y, table.shape[0])
+    spreads: ClassSpreads
     if debias:
-        return labelled_moments(table, codes, len(classes), debias=True)
-    require_class_memory(table, len(classes), len(codes), bounds=None)
-    summary = group_means(table, codes, len(classes))
-    residuals = Residuals(table, codes, len(classes), summary.means)
-    return class_spreads(residuals, summary, rounding_unit(table))
+        spreads = labelled_moments(table, codes, len(classes), debias=True)
+    else:
+        require_class_memory(table, len(classes), len(codes), bounds=None)
+        summary = group_means(table, codes, len(classes))
+        residuals = Residuals(table, codes, len(classes), summary.means)
+        spreads = class_spreads(residuals, summary, rounding_unit(table))
+    counts = np.bincount(codes)
+    warn_of_small_classes(classes, counts, debias, "CDNV")
+    return spreads, counts
+
+
+def mean_cdnv(spreads: ClassSpreads, counts: NDArray[Any], *, directional: bool) -> float:
+    """Average over the pairs of classes with 2 rows or more; infinite if there is no such pair."""
+    known = np.flatnonzero(counts >= 2)
+    if len(known) < 2:
+        return math.inf
+    pairwise = pairwise_directional_cdnv(spreads) if directional else pairwise_cdnv(spreads)
+    return mean_over_pairs(pairwise, known, known)
+
+
+def warn_of_small_classes(
+    classes: NDArray[Any], counts: NDArray[Any], debiased: bool, result: Literal["bound", "CDNV"]
+) -> None:
+    """Warn of classes whose spread is unknown, or cannot be corrected for their few rows."""
+    if (is_unknown := counts < 2).any():
+        effect = "1" if result == "bound" else "infinite, and left out of the mean"
+        warnings.warn(
+            f"Classes {format_labels(classes[is_unknown])} have one row or none, so their spread "
+            f"is unknown and the {result} of their pairs is {effect}. It takes at least 2 rows a "
+            "class.",
+            UserWarning,
+            stacklevel=_outside_the_package(),
+        )
+    if debiased and (is_small := ~is_unknown & (counts < 4)).any():
+        warnings.warn(
+            f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
+            f"correct the optimism of their moments. Their {result}s may be far too low.",
+            UserWarning,
+            stacklevel=_outside_the_package(),
+        )
+
+
+def _outside_the_package() -> int:
+    """Return the ``stacklevel`` of the user's call, which lies at another depth for each caller."""
+    package, level, frame = __name__.partition(".")[0], 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == package:
+        level, frame = level + 1, frame.f_back
+    return level

@@ -32,9 +32,9 @@ from .._data.sketch import GroupSketch
 from .._data.subspaces import column_basis, fixed_signs
 from .._storage import StoredEstimator
 from ..backends._base import Array, Backend
-from ..backends._select import backend_of, move
+from ..backends._select import HOST, backend_of, move
 from .bounds import BoundsMixin
-from .collapse import read_spreads
+from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
 from .moments import (
     AxisSums,
     decision_points,
@@ -76,6 +76,17 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
+
+    See Also
+    --------
+    skdircol.metrics.directional_cdnv : The score as a function.
+    skdircol.metrics.compare_representations : Scores, bounds and errors of several encoders.
+    NearestCentroidCertified : The classifier whose error the score governs.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
 
     Examples
     --------
@@ -169,28 +180,28 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         -------
         float
         """
-        spreads = read_spreads(_representation(estimator, X), y, self.debias, self.backend)
-        return -mean_over_pairs(pairwise_directional_cdnv(spreads))
+        spreads, counts = read_spreads(_representation(estimator, X), y, self.debias, self.backend)
+        return -mean_cdnv(spreads, counts, directional=True)
 
     @property
     def pairwise_directional_cdnv_(self) -> Array:
         """Entry [i, j]: the variance of class i along the axis to j, over the squared gap."""
-        return pairwise_directional_cdnv(self.moments_)
+        return pairwise_directional_cdnv(self._spreads())
 
     @property
     def pairwise_cdnv_(self) -> Array:
         """Entry [i, j]: the total variance of both classes, over the squared gap."""
-        return pairwise_cdnv(self.moments_)
+        return pairwise_cdnv(self._spreads())
 
     @property
     def directional_cdnv_(self) -> float:
-        """The mean of ``pairwise_directional_cdnv_`` over ordered pairs."""
-        return self._mean(self.pairwise_directional_cdnv_)
+        """The mean of ``pairwise_directional_cdnv_`` over the classes with 2 rows or more."""
+        return self._mean(directional=True)
 
     @property
     def cdnv_(self) -> float:
-        """The mean of ``pairwise_cdnv_`` over pairs."""
-        return self._mean(self.pairwise_cdnv_)
+        """The mean of ``pairwise_cdnv_`` over the classes with 2 rows or more."""
+        return self._mean(directional=False)
 
     def transform(self, X: Any) -> Array:
         """Return coordinates in an orthonormal basis of the decision axes.
@@ -237,7 +248,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         summary = move_record(self._state.summary, table.backend).select(seen)
         points, unit = decision_points(summary)
         residuals = Residuals(table, codes, len(seen), summary.means, weights=weights)
-        _, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
+        norms, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
         sizes = np.bincount(codes, weights, minlength=len(seen))
         divisors = table.backend.asarray(np.where(sizes > 0, sizes, 1.0))
         variances = table.backend.take(move(self.moments_.variances, table.backend), seen)
@@ -246,7 +257,17 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
             squares * unit**2 / divisors[:, None],
             variances,
         )
-        return -mean_over_pairs(pairwise_directional_cdnv(spreads), np.flatnonzero(sizes))
+        # The only training row of a class is its centroid, so it says nothing about the spread.
+        is_centroid = (summary.counts < 2) & (sizes > 0)
+        if is_centroid.any():
+            lengths = table.backend.xp.vecdot(summary.means, summary.means)
+            is_centroid &= move(norms <= self._state.rounding**2 * lengths * divisors, HOST)
+            warn_of_small_classes(
+                self._state.classes[seen][is_centroid], summary.counts[is_centroid], False, "CDNV"
+            )
+        if len(scored := np.flatnonzero((sizes > 0) & ~is_centroid)) == 0:
+            return -math.inf
+        return -mean_over_pairs(pairwise_directional_cdnv(spreads), scored)
 
     @property
     def _n_features_out(self) -> int:
@@ -257,11 +278,18 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         tags.target_tags.required = True
         return tags
 
-    def _mean(self, pairwise: Array) -> float:
-        seen = np.flatnonzero(self._state.summary.counts)
-        if len(seen) < 2:
+    def _spreads(self) -> ClassSpreads:
+        """Return the moments, and warn of the small classes among those seen so far."""
+        moments, state = self.moments_, self._state
+        seen = state.summary.counts > 0
+        warn_of_small_classes(state.classes[seen], state.summary.counts[seen], state.debias, "CDNV")
+        return moments
+
+    def _mean(self, *, directional: bool) -> float:
+        spreads, counts = self._spreads(), self._state.summary.counts
+        if np.count_nonzero(counts) < 2:
             raise AttributeError("The batches so far hold 1 class, and a CDNV needs 2.")
-        return mean_over_pairs(pairwise, seen, seen)
+        return mean_cdnv(spreads, counts, directional=directional)
 
 
 def _attributes(state: ClassState, table: Table, y: Any) -> dict[str, Any]:

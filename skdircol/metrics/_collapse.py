@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._classes.collapse import read_spreads
+from .._classes.collapse import mean_cdnv, read_spreads
 from ..backends._base import Backend
 
 
@@ -28,7 +27,18 @@ def directional_cdnv(
     Returns
     -------
     float
-        Infinite if two classes have one mean.
+        Infinite if two classes have one mean, or with ``debias`` if noise explains their gap.
+        A class of one row has an unknown spread: it is left out, with a warning.
+
+    See Also
+    --------
+    cdnv : Counts the variance in all directions.
+    skdircol.DirectionalCollapseScorer : The value of each pair, and bounds on the error.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
 
     Examples
     --------
@@ -37,7 +47,7 @@ def directional_cdnv(
     >>> round(directional_cdnv(X, [0, 0, 1, 1]), 6)
     0.01
     """
-    return mean_over_pairs(pairwise_directional_cdnv(read_spreads(X, y, debias, backend)))
+    return mean_cdnv(*read_spreads(X, y, debias, backend), directional=True)
 
 
 def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto") -> float:
@@ -53,7 +63,16 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     Returns
     -------
     float
-        Infinite if two classes have one mean.
+        Infinite values and classes of one row are as in `directional_cdnv`.
+
+    See Also
+    --------
+    directional_cdnv : Counts the variance along the decision axes only.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
 
     Examples
     --------
@@ -62,12 +81,10 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     >>> round(cdnv(X, [0, 0, 1, 1]), 6)
     1.64
     """
-    return mean_over_pairs(pairwise_cdnv(read_spreads(X, y, debias, backend)))
+    return mean_cdnv(*read_spreads(X, y, debias, backend), directional=False)
 
 
 def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
     """Return the CDNV and the directional CDNV, from one reading of the rows."""
-    spreads = read_spreads(X, y, debias, "auto")
-    return mean_over_pairs(pairwise_cdnv(spreads)), mean_over_pairs(
-        pairwise_directional_cdnv(spreads)
-    )
+    classes = read_spreads(X, y, debias, "auto")
+    return mean_cdnv(*classes, directional=False), mean_cdnv(*classes, directional=True)

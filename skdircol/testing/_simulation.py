@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from .._bounds.methods import pairwise_error_bound
-from .._bounds.moments import ClassMoments
+from .._bounds.moments import ClassMoments, QueryMoments
 from .._data.arguments import Shots, check_count, check_fraction, inverse_shots
 from .._data.seeds import Seed, read_seed
 from ..backends._select import HOST, move
 from ..datasets._classes import ClassDistribution
+from ..datasets._noise import law
 
 _VALUES_PER_BATCH = 2**21
 
@@ -38,9 +40,25 @@ def simulate_pairwise_error(
     -------
     ndarray of shape (n_classes, n_classes)
         With a zero diagonal.
+
+    See Also
+    --------
+    check_bound : Hold a bound to this simulation.
     """
+    return _simulate(distribution, n_shots, n_trials, random_state)[0]
+
+
+def _simulate(
+    distribution: ClassDistribution,
+    n_shots: Shots,
+    n_trials: int,
+    random_state: Seed,
+    *,
+    keep_queries: bool = False,
+) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+    """Return the pairwise errors and, if asked, batches of queries of shape (trials, C, d)."""
     check_count("n_trials", n_trials)
-    means, rng = distribution.means, read_seed(random_state)
+    means, rng, queries = distribution.means, read_seed(random_state), []
     inverses = inverse_shots(n_shots, means[:, 0])
     shots = [round(1 / inverse) if inverse else 0 for inverse in inverses]
     n_classes, n_features = means.shape
@@ -59,8 +77,41 @@ def simulate_pairwise_error(
         )
         distances = np.sum((rows[:, None, :, 0] - centroids[None]) ** 2, axis=-1)
         misses += np.sum(distances <= np.einsum("iin->in", distances)[:, None], axis=-1)
+        if keep_queries:
+            queries.append(rows[:, :, 0].swapaxes(0, 1).copy())
     np.fill_diagonal(misses, 0)
-    return misses / n_trials
+    return misses / n_trials, queries
+
+
+def exact_query_moments(distribution: ClassDistribution, queries: NDArray[Any]) -> QueryMoments:
+    """Return the true moments towards equally weighted queries of shape (n_queries, C, d)."""
+    factor = law("noise", distribution.noise, distribution.rare_probability)
+    loadings, excess = distribution.loadings, factor.kurtosis - 3
+    lines = queries[:, :, None, :] - distribution.means
+    distances = np.sum(lines**2, axis=-1)
+    # p = rᵀe is a sum of independent factors with these weights, and |e|² their quadratic form.
+    weights, form = np.einsum("kijd,jdf->kijf", lines, loadings), loadings.mT @ loadings
+    energies, variances = np.einsum("jff->jf", form), np.sum(weights**2, axis=-1)
+    weights = _ratio(weights, np.sqrt(variances)[..., None])
+    norm_spreads = np.sqrt(2 * np.sum(form**2, axis=(1, 2)) + excess * np.sum(energies**2, axis=1))
+    eigenvalues = np.einsum("kijf,jfg,kijg->kij", weights, form, weights)
+    square_covariances = 2 * eigenvalues + excess * np.sum(weights**2 * energies, axis=-1)
+    return QueryMoments(
+        weights=np.full(queries.shape[:2], 1 / len(queries)),
+        margins=distances - np.einsum("kii->ki", distances)[:, :, None],
+        variances=variances,
+        skewness=factor.skewness * np.sum(weights**3, axis=-1),
+        kurtosis=3 + excess * np.sum(weights**4, axis=-1),
+        norm_correlations=_ratio(factor.skewness * np.sum(weights * energies, -1), norm_spreads),
+        square_correlations=_ratio(square_covariances, norm_spreads),
+        eigenvalue_shares=_ratio(eigenvalues, energies.sum(axis=1)),
+    )
+
+
+def _ratio(values: NDArray[Any], sizes: NDArray[Any]) -> NDArray[Any]:
+    """Divide values that are 0 wherever their sizes are."""
+    ratio: NDArray[Any] = values / np.where(sizes > 0, sizes, 1.0)
+    return ratio
 
 
 def check_bound(
@@ -91,6 +142,11 @@ def check_bound(
     AssertionError
         It names the worst pair.
 
+    See Also
+    --------
+    class_distributions : A Hypothesis strategy for the first argument.
+    simulate_pairwise_error : The simulation alone.
+
     Examples
     --------
     >>> import math
@@ -106,15 +162,19 @@ def check_bound(
     AssertionError: The bound 0.1 on taking class ... is below the simulated error ...
     """
     check_fraction("false_alarm", false_alarm)
-    moments = distribution.moments()
+    moments, is_conditional = distribution.moments(), bound == "conditional"
+    errors, queries = _simulate(
+        distribution, n_shots, n_trials, random_state, keep_queries=is_conditional
+    )
+    if is_conditional:
+        # With the trials' own queries, the sampling of queries cannot raise a false alarm.
+        exact = exact_query_moments(distribution, np.concatenate(queries))
+        moments = replace(moments, queries=exact)
     claimed = move(
         bound(moments, n_shots)
         if callable(bound)
         else pairwise_error_bound(moments, n_shots, method=bound),
         HOST,
-    )
-    errors = simulate_pairwise_error(
-        distribution, n_shots, n_trials=n_trials, random_state=random_state
     )
     if claimed.shape != errors.shape:
         raise ValueError(

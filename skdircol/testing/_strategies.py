@@ -35,6 +35,10 @@ def class_distributions(
     -------
     strategy of skdircol.datasets.ClassDistribution
 
+    See Also
+    --------
+    check_bound : Check a bound on a drawn distribution.
+
     Examples
     --------
     >>> from hypothesis import given, settings
@@ -77,6 +81,10 @@ def paired_view_models(
     -------
     strategy of Bunch
         As `skdircol.datasets.make_contrastive_factors` returns.
+
+    See Also
+    --------
+    skdircol.PCAPlusPlus : Finds the signal in such pairs.
     """
     check_count("n_samples", n_samples)
     check_count("max_features", max_features, 6)
@@ -109,6 +117,10 @@ def multilabel_designs(
     -------
     strategy of Bunch
         ``X``, and the labels ``Y`` with one column a labeling: exactly balanced and independent.
+
+    See Also
+    --------
+    skdircol.metrics.task_interference : Its bound holds exactly on these designs.
     """
     check_count("n_labelings", n_labelings)
     check_count("max_classes", max_classes, 2)

@@ -1,6 +1,9 @@
 import math
+import warnings
+from dataclasses import replace
 from itertools import pairwise, permutations, product
 
+import bound_reference
 import numpy as np
 import pytest
 import reference
@@ -160,7 +163,9 @@ def test_shots_needed(distribution, target, method):
     def bound(n_shots):
         return theory.error_bound(distribution.moments(), n_shots, method=method)
 
-    needed = theory.shots_needed(distribution.moments(), target, method=method)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        needed = theory.shots_needed(distribution.moments(), target, method=method)
+    assert len(caught) == (needed == math.inf)
     if needed == math.inf:
         assert bound(2**52) > target
     else:
@@ -188,4 +193,85 @@ def test_shots_needed_where_the_bound_dips_below_its_limit():
     moments = ClassDistribution(np.eye(400)[0] * [[0], [1]], loadings).moments()
     bounds = np.array([theory.error_bound(moments, m) for m in range(1, 200)])
     assert bounds.min() < 0.245 < theory.error_bound(moments, math.inf)
-    assert theory.shots_needed(moments, 0.245) == 1 + np.argmax(bounds <= 0.245)
+    for target in 0.245, 1.0005 * bounds.min():
+        assert theory.shots_needed(moments, target) == 1 + np.argmax(bounds <= target)
+    with pytest.warns(UserWarning, match=f"floor is {bounds.min():.3g}"):
+        theory.shots_needed(moments, 0.1)
+
+
+def test_an_infinite_shots_needed_gives_the_floor_and_the_way_out():
+    data = make_two_point_classes(directional_cdnv=0.0625)
+    fitted = NearestCentroidCertified().fit(data.X, data.y)
+    with pytest.warns(UserWarning, match=r"to 0\.1: its floor is 0\.2\. .*forecast_curve") as first:
+        assert theory.shots_needed(data.moments, 0.1) == math.inf
+    with pytest.warns(UserWarning, match="bound='conditional' is tighter") as second:
+        assert fitted.shots_needed(0.01) == math.inf
+    assert first[0].filename == second[0].filename == __file__
+
+
+def test_shots_needed_from_one_to_very_many():
+    moments = make_two_point_classes(directional_cdnv=0.0625).moments
+    assert theory.shots_needed(moments, 0.9) == 1
+    for n_shots in 2, 3, 10**7:
+        assert theory.shots_needed(moments, theory.error_bound(moments, n_shots)) == n_shots
+
+
+@pytest.mark.parametrize("n_shots", [(1, 1), (3, 2)])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_fourth_moment_bound_by_exhaustive_enumeration(seed, n_shots):
+    points, moments = small_law(seed)
+    for i, j in permutations(range(2)):
+        margins, means = every_margin(points, n_shots, i, j), points.mean(axis=1)
+        x = 2 * (points[i] - means[i]) @ (means[j] - means[i]) / margins.mean()
+        x = np.repeat(x, len(margins) // 3)
+        q = 1 - x - margins / margins.mean()
+        tails = [bound_reference.quartic_tail(x, q, point) for point in np.linspace(0, 1, 21)]
+        expected = min(*tails, margins.var() / np.mean(margins**2)) if margins.mean() > 0 else 1
+        assert theory.fourth_moment_bound(moments, n_shots)[i, j] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["axis_skewness", "axis_kurtosis"])
+def test_the_fourth_moment_bound_needs_both_shapes(name):
+    with pytest.raises(ValueError, match="needs the skewness and kurtosis"):
+        theory.fourth_moment_bound(replace(small_law(0)[1], **{name: None}), 5)
+
+
+@pytest.mark.parametrize("n_shots", [3, math.inf])
+@pytest.mark.parametrize("method", [*BOUNDS, "cdnv"])
+def test_one_mean_gives_1_and_no_spread_gives_0(method, n_shots):
+    points = ClassDistribution([[0.0], [0.0], [1.0]], np.zeros((3, 1, 1))).moments()
+    bounds = theory.pairwise_error_bound(points, n_shots, method=method)
+    assert bounds.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
+    for spread in 0.0, 1e-50, 1e50:
+        same = ClassDistribution([[0.0], [0.0]], [[[spread]], [[2 * spread]]]).moments()
+        assert theory.error_bound(same, n_shots, method=method) == 1
+
+
+def test_a_variance_that_estimates_push_below_zero_counts_as_zero():
+    moments = replace(small_law(0)[1], third_moments=np.full((2, 2), 1e6))
+    assert theory.margin_moments(moments, 1)[1][0, 1] == 0
+
+
+@pytest.mark.parametrize("weights", [2.0, (1, 2), (1, 2, 0)])
+def test_bad_weights(weights):
+    with pytest.raises(ValueError, match="weights must be"):
+        theory.weighted_bound(small_law(0)[1], 5, weights)
+
+
+def test_the_earlier_bound_keeps_a_at_5_or_more():
+    # With no variance along the axis, the bound rises with a, and V is 2.
+    moments = ClassDistribution([[0.0, 0.0], [1.0, 0.0]], [[[0.0], [1.0]]] * 2).moments()
+    expected = 5 / 4 * (2 * (2**0.5 + 2) / 10 + 2 / 100)
+    assert theory.luthra2025_bound(moments, 100)[0, 1] == pytest.approx(expected)
+
+
+def test_the_interference_bound_takes_the_lower_of_its_two_forms():
+    bounds = theory.interference_bound(
+        [1.0, 0.5, 0.0], [0.01, 9.0, 1.0], 3, [0.25, 0], [0.04, 0], 2
+    )
+    expected = [[(6 * 0.04) ** 0.5, np.inf], [(6 * 0.04) ** 0.5 / 0.5, np.inf], [np.inf, np.inf]]
+    np.testing.assert_allclose(bounds, expected)
+    assert theory.interference_bound(1.0, 0.01, 2, 2.0, 9.0, 3) == pytest.approx(0.06**0.5 / 2)
+    for n_classes in (1, 2), (2, 1):
+        with pytest.raises(ValueError, match="at least 2"):
+            theory.interference_bound(1.0, 1.0, n_classes[0], 1.0, 1.0, n_classes[1])
