@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.entry_point import entry_point
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 from .moments import SPREAD_FIELDS, ClassSpreads, Moments, read_moments
 
 
+@entry_point
 def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
     """Return ``Dᵀ Σ_i D / |D|⁴`` for each ordered pair of classes.
 
@@ -40,6 +42,7 @@ def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
     return on_resolved_pairs(moments, axis_ratio(moments, safe_distances(moments)), math.inf)
 
 
+@entry_point
 def pairwise_cdnv(moments: ClassSpreads) -> Array:
     """Return ``(tr Σ_i + tr Σ_j) / |D|²`` for each pair of classes.
 

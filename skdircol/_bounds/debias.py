@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._data.entry_point import entry_point
 from ..backends._base import Array
 from ..backends._select import HOST, backend_of, move
 from .collapse import unresolve_small_classes
 from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
 
 
+@entry_point
 def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     """Turn the moments of a sample (divisor n) into estimates of the true ones.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.arguments import Shots, inverse_shots
+from .._data.entry_point import entry_point
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .collapse import on_resolved_pairs
@@ -15,6 +16,7 @@ from .tails import MarginNoise, cantelli_tail, quartic_tail
 _TANGENT_POINTS = np.linspace(0.0, 1.0, 21).tolist()
 
 
+@entry_point
 def margin_moments(moments: ClassMoments, n_shots: Shots) -> tuple[Array, Array]:
     """Return the exact mean and variance of the margin ``|z - μ̂_j|² - |z - μ̂_i|²``.
 
@@ -61,6 +63,7 @@ def centroid_error_variance(moments: ClassMoments, inverse: Array) -> Array:
     return norm_variances * inverse**3 + 2 * square_traces * (1 - inverse) * inverse**2
 
 
+@entry_point
 def cantelli_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     """Bound each pairwise error by ``Var Δ / (Var Δ + (E Δ)²)``, for the margin Δ.
 
@@ -84,6 +87,7 @@ def cantelli_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     return on_resolved_pairs(moments, cantelli_tail(*_margin_moments(moments, n_shots)), 1.0)
 
 
+@entry_point
 def fourth_moment_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     """Tighten `cantelli_bound` with the skewness and kurtosis along each decision axis.
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable
 
 from .._data.arguments import Shots, check_fraction, check_n_ways, check_option
+from .._data.entry_point import entry_point
+from .._data.warn import warn
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .conditional import conditional_bound, conditional_error
@@ -32,6 +33,7 @@ _SHOTS_NEAR_THE_LIMIT = 10**5
 _GROWTH = 1.4
 
 
+@entry_point
 def pairwise_error_bound(
     moments: ClassMoments, n_shots: Shots, *, method: str = "cantelli"
 ) -> Array:
@@ -67,6 +69,7 @@ def pairwise_error_bound(
     return METHODS[method](moments, n_shots)
 
 
+@entry_point
 def error_bound(
     moments: ClassMoments, n_shots: Shots, *, n_ways: int | None = None, method: str = "cantelli"
 ) -> float:
@@ -121,6 +124,7 @@ def error_bound(
     return float(xp.mean(by_class))
 
 
+@entry_point
 def shots_needed(
     moments: ClassMoments,
     target_error: float,
@@ -154,13 +158,6 @@ def shots_needed(
     error_bound : The bound for a given number of shots.
     skdircol.fewshot.forecast_curve : The shots that the error itself is likely to need.
     """
-    return search_shots(moments, target_error, n_ways, method)
-
-
-def search_shots(
-    moments: ClassMoments, target_error: float, n_ways: int | None, method: str
-) -> int | float:
-    """Do the work of `shots_needed`, and warn at the line that called this function's caller."""
     check_fraction("target_error", target_error)
     tried = []
 
@@ -175,12 +172,10 @@ def search_shots(
         too_few, enough = enough, math.ceil(_GROWTH * enough)
         if enough > most:
             tighter = "" if method == "conditional" else " bound='conditional' is tighter."
-            warnings.warn(
+            warn(
                 f"No number of shots brings the {method!r} bound down to {target_error:g}: its "
                 f"floor is {min(tried):.3g}. The error itself may get lower; to estimate the shots "
-                f"for that, use skdircol.fewshot.forecast_curve.{tighter}",
-                UserWarning,
-                stacklevel=3,
+                f"for that, use skdircol.fewshot.forecast_curve.{tighter}"
             )
             return math.inf
     return bisect_left(range(enough), True, lo=too_few + 1, key=reaches)

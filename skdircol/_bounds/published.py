@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from .._data.arguments import Shots, check_size, inverse_shots
+from .._data.entry_point import entry_point
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio
 from .moments import SPREAD_FIELDS, ClassMoments, read_moments
 
 
+@entry_point
 def optimized_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     """Return Theorem 4.1's bound, ``(4Ṽ + (√E₁ + √E₂ + √E₃)²) / (1 + α)²``, for each pair.
 
@@ -37,6 +39,7 @@ def optimized_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     return _chebyshev_bound(moments, n_shots, lambda terms: sum(e**0.5 for e in terms) ** 2)
 
 
+@entry_point
 def weighted_bound(
     moments: ClassMoments, n_shots: Shots, weights: Sequence[float] = (1.0, 1.0, 1.0)
 ) -> Array:
@@ -73,6 +76,7 @@ def weighted_bound(
     )
 
 
+@entry_point
 def luthra2025_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     """Return the earlier bound quoted in the paper's section 4.1, at the best ``a`` of each pair.
 
@@ -116,6 +120,7 @@ def luthra2025_bound(moments: ClassMoments, n_shots: Shots) -> Array:
     )
 
 
+@entry_point
 def cdnv_proxy(moments: ClassMoments, n_shots: Shots) -> Array:
     """Return ``(1 + 1/m) V`` for each pair. Its constant is unknown, so it is not a bound.
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from .._bounds.collapse import unresolve_small_classes
-from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, search_shots
+from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
 from .._bounds.moments import ClassMoments
 from .._data.arguments import Shots
+from .._data.entry_point import entry_point
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import get_backend
 from .collapse import warn_of_small_classes
@@ -25,6 +26,7 @@ class BoundsMixin:
     _state: ClassState
 
     @property
+    @entry_point
     def moments_(self) -> ClassMoments:
         """The class moments, as the functions of `skdircol.theory` take them."""
         check_is_fitted(self)
@@ -33,10 +35,12 @@ class BoundsMixin:
                 raise AttributeError("moments_ is not kept with bound=None.")
             # After partial_fit they are worked out on first use, so that batches stay cheap.
             backend = get_backend(self.backend, self._state.summary.means)
-            self._state = self._state.with_moments(backend)
+            with backend.active():
+                self._state = self._state.with_moments(backend)
         assert self._state.moments is not None
         return unresolve_small_classes(self._state.moments, self._state.summary.counts)
 
+    @entry_point
     def error_bound(
         self, n_shots: Shots | None = None, *, n_ways: int | None = None, method: str | None = None
     ) -> float:
@@ -69,6 +73,7 @@ class BoundsMixin:
         moments, method = self._moments_for(method)
         return error_bound(moments, self._shots(n_shots, method), n_ways=n_ways, method=method)
 
+    @entry_point
     def pairwise_error_bound(
         self, n_shots: Shots | None = None, *, method: str | None = None
     ) -> Array:
@@ -92,6 +97,7 @@ class BoundsMixin:
         moments, method = self._moments_for(method)
         return pairwise_error_bound(moments, self._shots(n_shots, method), method=method)
 
+    @entry_point
     def shots_needed(
         self, target_error: float, *, n_ways: int | None = None, method: str | None = None
     ) -> int | float:
@@ -115,7 +121,7 @@ class BoundsMixin:
         skdircol.fewshot.forecast_curve : The shots that the error itself is likely to need.
         """
         moments, method = self._moments_for(method)
-        return search_shots(moments, target_error, n_ways, method)
+        return shots_needed(moments, target_error, n_ways=n_ways, method=method)
 
     def _shots(self, n_shots: Shots | None, method: str) -> Shots:
         if n_shots is not None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +11,12 @@ from numpy.typing import NDArray
 from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.moments import ClassMoments, ClassSpreads
 from .._data.arguments import check_flag
+from .._data.entry_point import entry_point
 from .._data.groups import Residuals, group_means
 from .._data.labels import format_labels, read_classes
 from .._data.matrix import read_matrix
 from .._data.rows import Table, rounding_unit
+from .._data.warn import warn
 from ..backends._base import Backend, Indices
 from .moments import class_spreads, estimate_moments, require_class_memory
 
@@ -47,6 +47,7 @@ def read_spreads(
     return spreads, counts
 
 
+@entry_point
 def mean_cdnv(spreads: ClassSpreads, counts: NDArray[Any], *, directional: bool) -> float:
     """Average over the pairs of classes with 2 rows or more; infinite if there is no such pair."""
     known = np.flatnonzero(counts >= 2)
@@ -62,25 +63,13 @@ def warn_of_small_classes(
     """Warn of classes whose spread is unknown, or cannot be corrected for their few rows."""
     if (is_unknown := counts < 2).any():
         effect = "1" if result == "bound" else "infinite, and left out of the mean"
-        warnings.warn(
+        warn(
             f"Classes {format_labels(classes[is_unknown])} have one row or none, so their spread "
             f"is unknown and the {result} of their pairs is {effect}. It takes at least 2 rows a "
-            "class.",
-            UserWarning,
-            stacklevel=_outside_the_package(),
+            "class."
         )
     if debiased and (is_small := ~is_unknown & (counts < 4)).any():
-        warnings.warn(
+        warn(
             f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
-            f"correct the optimism of their moments. Their {result}s may be far too low.",
-            UserWarning,
-            stacklevel=_outside_the_package(),
+            f"correct the optimism of their moments. Their {result}s may be far too low."
         )
-
-
-def _outside_the_package() -> int:
-    """Return the ``stacklevel`` of the user's call, which lies at another depth for each caller."""
-    package, level, frame = __name__.partition(".")[0], 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == package:
-        level, frame = level + 1, frame.f_back
-    return level

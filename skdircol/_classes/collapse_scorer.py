@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.moments import ClassSpreads
 from .._data.arguments import check_flag
+from .._data.entry_point import entry_point
 from .._data.estimators import (
     MatrixTransformerMixin,
     as_result,
@@ -111,6 +112,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         self.resumable = resumable
         self.backend = backend
 
+    @entry_point
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the classes' centroids and moments.
 
@@ -137,6 +139,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         )
         return swap_in(self, _attributes(state, table, y), columns_of(X, table))
 
+    @entry_point
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add a batch of rows. Any split into batches gives the result of one `fit`.
 
@@ -165,6 +168,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         columns = columns_of(X, table) if earlier is None else None
         return swap_in(self, _attributes(state, table, y), columns)
 
+    @entry_point
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         """Return minus the directional CDNV of a fitted estimator's representation of X.
 
@@ -203,6 +207,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         """The mean of ``pairwise_cdnv_`` over the classes with 2 rows or more."""
         return self._mean(directional=False)
 
+    @entry_point
     def transform(self, X: Any) -> Array:
         """Return coordinates in an orthonormal basis of the decision axes.
 
@@ -215,8 +220,10 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         array of shape (n_samples, n_axes)
         """
         table = read_for(self, "transform", X, "components_")
-        return project(table, self._state.summary.centre(), self.components_.T)
+        centre = move_record(self._state.summary, table.backend).centre()
+        return project(table, centre, self.components_.T)
 
+    @entry_point
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return minus the directional CDNV of these rows about the fitted centroids and axes.
 

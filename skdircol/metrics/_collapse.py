@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from .._classes.collapse import mean_cdnv, read_spreads
+from .._data.entry_point import entry_point
 from ..backends._base import Backend
 
 
+@entry_point
 def directional_cdnv(
     X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto"
 ) -> float:
@@ -50,6 +52,7 @@ def directional_cdnv(
     return mean_cdnv(*read_spreads(X, y, debias, backend), directional=True)
 
 
+@entry_point
 def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto") -> float:
     """Return the class-distance-normalised variance ``(v_i + v_j) / d²``, averaged over pairs.
 
@@ -84,6 +87,7 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     return mean_cdnv(*read_spreads(X, y, debias, backend), directional=False)
 
 
+@entry_point
 def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
     """Return the CDNV and the directional CDNV, from one reading of the rows."""
     classes = read_spreads(X, y, debias, "auto")

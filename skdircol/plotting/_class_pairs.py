@@ -15,7 +15,7 @@ from .._data.arguments import Shots, check_count, check_flag, check_option
 from .._data.estimators import bounding_step
 from .._data.labels import shown_names
 from ..backends._select import HOST, move
-from ._axes import get_axes, pyplot
+from ._axes import get_axes, literal, literal_names, pyplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ class ClassPairDisplay:
     values : array-like of shape (n_classes, n_classes)
         Entry [i, j] is higher the more class i is taken for j. The diagonal is not drawn.
     class_names : sequence, optional
-        By default the row numbers.
+        By default the row numbers. They are drawn as written, and long ones are shortened.
     value_name : str, default=""
         The label of the colour bar.
 
@@ -57,6 +57,10 @@ class ClassPairDisplay:
         The row of ``values`` that each drawn row shows.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    skdircol.metrics.most_confusable_pairs : The worst pairs, as a table.
 
     Examples
     --------
@@ -165,7 +169,7 @@ class ClassPairDisplay:
         check_count("max_classes", max_classes, 2, also=[None])
         colors = pyplot().get_cmap(cmap).with_extremes(bad="0.85", over="black")
         order = self.order_ = _arranged(self.values, max_classes, cluster)
-        names, n = [str(self.class_names[row]) for row in order], len(order)
+        names, n = literal_names(self.class_names[row] for row in order), len(order)
         longest = max(map(len, names))
         inches = float(np.clip(0.13 * n, 4.2, 14))
         side = inches + longest * (0.075 if n < 30 else 0.055)
@@ -181,7 +185,7 @@ class ClassPairDisplay:
         self.colorbar_ = ax.figure.colorbar(
             self.im_,
             cax=ax.inset_axes((1.02, 0, 0.04 if n < 30 else 0.02, 1)),
-            label=self.value_name + " (black: infinite)" * has_infinite,
+            label=literal(self.value_name, 80) + " (black: infinite)" * has_infinite,
             extend="max" if has_infinite else "neither",
         )
         if not is_own_figure:

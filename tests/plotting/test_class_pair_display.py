@@ -88,3 +88,15 @@ def test_bad_arguments(labelled, estimator, options, message):
 def test_bad_values(values, message):
     with pytest.raises(ValueError, match=message):
         ClassPairDisplay(values)
+
+
+def test_names_stay_text_and_leave_room_for_the_map():
+    names = ["$5 to $\\10", "x" * 400 + "a", "x" * 400 + "b"]
+    display = ClassPairDisplay(np.ones((3, 3)), class_names=names, value_name="$\\bad$")
+    figure = display.plot(cluster=False).figure_
+    figure.canvas.draw()
+    shown = [text.get_text() for text in display.ax_.get_yticklabels()]
+    assert shown[0] == "\\$5 to \\$\\10"
+    assert len(set(shown)) == 3
+    assert figure.get_figwidth() < 10
+    assert display.ax_.get_position().width > 0.3
