@@ -14,6 +14,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture
+def cupy(request):
+    if not request.config.getoption("--gpu"):
+        pytest.skip("needs --gpu")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
 def backend(request):
     """Each backend in turn. The strict device refuses any slip through NumPy, as a GPU would."""
     if request.param == "strict":

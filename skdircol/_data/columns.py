@@ -24,7 +24,8 @@ def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") ->
     column = _on_host(values, name)
     if column.ndim == 2 and column.shape[1] == 1:
         warn(
-            f"A column-vector {name} was passed when a 1d array was expected. Pass {name}.ravel().",
+            f"A column-vector {name} was passed when a 1d array was expected. Pass the column "
+            f"itself, or {name}.ravel().",
             DataConversionWarning,
         )
         column = column[:, 0]

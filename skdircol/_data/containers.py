@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ from ..backends._foreign import is_foreign, read_foreign
 from ..backends._select import HOST, backend_of
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
+_NESTED_COLUMNS = ("object", "list", "array", "large_list", "fixed_size_list", "struct")
 
 
 def is_frame(data: Any) -> bool:
@@ -29,7 +31,8 @@ def column_names(data: Any) -> list[Any] | None:
     """Return the names of the columns of a frame or an Arrow table, or None for anything else."""
     if hasattr(type(data), "column_names"):
         return list(data.column_names)
-    return list(data.columns) if hasattr(type(data), "columns") else None
+    has_columns = hasattr(type(data), "columns") and getattr(data, "ndim", 2) == 2
+    return list(data.columns) if has_columns else None
 
 
 def is_missing(value: Any) -> bool:
@@ -108,19 +111,19 @@ def _holds_vectors(cells: Any) -> bool:
 
 def _from_frame(frame: Any, name: str) -> Any:
     """Read a frame with columns of vectors, of objects or of nullable numbers."""
-    is_pandas = hasattr(frame, "iloc")
+    if not any(str(dtype).lower().startswith(_NESTED_COLUMNS) for dtype in set(frame.dtypes)):
+        with contextlib.suppress(TypeError, ValueError):  # the loop below names the column
+            return _as_numbers(frame, name, "")
     blocks, names = [], []
     for position, label in enumerate(frame.columns):
-        cells = (frame.iloc[:, position] if is_pandas else frame[label]).to_numpy()
+        cells = (frame.iloc[:, position] if hasattr(frame, "iloc") else frame[label]).to_numpy()
         has_vectors = cells.ndim > 1 or (cells.dtype.kind == "O" and _holds_vectors(cells))
-        block = as_host_matrix(
-            cells if has_vectors else cells[:, None], name, f" in column {label!r}"
-        )
-        blocks.append(block.toarray() if scipy.sparse.issparse(block) else block)
-        names += [f"{label}[{i}]" for i in range(block.shape[1])] if has_vectors else [label]
+        cells = cells if has_vectors else cells[:, None]
+        blocks.append(as_host_matrix(cells, name, f" in column {label!r}"))
+        names += [f"{label}[{i}]" for i in range(blocks[-1].shape[1])] if has_vectors else [label]
     if len(blocks) == 1:
         return blocks[0]
-    matrix = np.hstack(blocks)
+    matrix = np.hstack([b.toarray() if scipy.sparse.issparse(b) else b for b in blocks])
     if len(names) == len(blocks):
         return matrix
     # Each entry of a vector gets a name, so that columns in another order are noticed.
@@ -132,13 +135,13 @@ def _as_numbers(X: Any, name: str, where: str) -> Any:
         X = X.astype(np.float32)
     try:
         checked = check_array(
-            X, ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
+            X, "csr", ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
         )
         if checked.dtype.kind not in "biufO":
             raise ValueError(f"Its dtype is {checked.dtype}.")
         return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
     except (TypeError, ValueError) as error:
-        if getattr(X, "dtype", None) == np.dtype(object) and any(map(is_missing, X.flat)):
+        if isinstance(X, np.ndarray) and X.dtype.kind == "O" and any(map(is_missing, X.flat)):
             raise ValueError(
                 f"{name} has missing values{where}. Drop or impute those rows first."
             ) from error

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -95,7 +97,7 @@ class DaskRows:
         while len(level) > 1:
             pairs = [level[i : i + 2] for i in range(0, len(level), 2)]
             level = [join(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
-        result: R = level[0].compute()
+        result: R = _compute(level[0], self.input_backend)
         return result
 
     def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
@@ -117,6 +119,21 @@ class DaskRows:
     def _reader(self) -> Callable[[Array], Rows]:
         request = "auto" if self.request == "auto" else self.backend
         return partial(_read_part, request, self.input_backend, self.name, self.for_fit)
+
+
+def _compute(task: Any, input_backend: Backend) -> Any:
+    """Compute with the input's device current in every thread, as Dask's own slicing needs."""
+    import dask.base
+    import dask.threaded
+
+    if input_backend is HOST or dask.base.get_scheduler() not in (None, dask.threaded.get):
+        return task.compute()
+    n_threads = dask.config.get("num_workers", None) or os.cpu_count()
+    # The threads end with the pool, so they need not leave the context.
+    with ThreadPoolExecutor(
+        n_threads, initializer=lambda: input_backend.active().__enter__()
+    ) as pool:
+        return task.compute(pool=pool)
 
 
 def _read_part(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import wraps
@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _BY_ROW = (
     "X", "X_pos", "Z", "Z_pos", "y", "y1", "y2", "pair_ids", "fold_ids", "groups", "sample_weight"
 )  # fmt: skip
+_PLAIN = frozenset({np.ndarray, str, int, float, bool, tuple, type(None)})
 
 
 def entry_point(function: F) -> F:
@@ -32,14 +33,18 @@ def entry_point(function: F) -> F:
     to the library of an X that was read on the host, such as JAX.
     """
     names = list(inspect.signature(function).parameters)
+    by_row = [name for name in _BY_ROW if name in names]
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | kwargs
-        check_index(**{name: given[name] for name in _BY_ROW if name in given})
-        with ExitStack() as stack:
-            for backend in reversed(_backends(given)):
-                stack.enter_context(backend.active())
+        check_index(**{name: given[name] for name in by_row if name in given})
+        if backends := _backends(given):
+            with ExitStack() as stack:
+                for backend in reversed(backends):
+                    stack.enter_context(backend.active())
+                result = function(*args, **kwargs)
+        else:
             result = function(*args, **kwargs)
         X = given.get("X", given.get("Z"))
         if isinstance(result, np.ndarray) and is_foreign(X):
@@ -55,6 +60,9 @@ def _backends(given: dict[str, Any]) -> list[Backend]:
     request: Any = given.get("backend", fitted.get("backend"))
     is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
     found = [get_backend(request, given.get("X"))] if is_asked_for else []
+    # Only these two have a current device or an autocast state.
+    if "cupy" not in sys.modules and "torch" not in sys.modules:
+        return found
     for matrix in _matrices([*given.values(), *fitted.values()]):
         if (backend := backend_of(matrix)) is not HOST and backend not in found:
             found.append(backend)
@@ -64,9 +72,9 @@ def _backends(given: dict[str, Any]) -> list[Backend]:
 def _matrices(values: Iterable[Any]) -> Iterator[Any]:
     """Yield the matrices among some values and their fields. Labels may be on any device."""
     for value in values:
-        if isinstance(value, np.ndarray | str | int | None):
+        if type(value) in _PLAIN:
             continue
         if hasattr(type(value), "__dataclass_fields__"):
-            yield from _matrices(getattr(value, f.name) for f in dataclasses.fields(value))
+            yield from _matrices(getattr(value, "__dict__", {}).values())
         elif getattr(value, "ndim", None) == 2:
             yield value

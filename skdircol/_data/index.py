@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import numpy as np
+
 from .containers import is_cudf
 from .warn import warn
 
@@ -26,6 +28,8 @@ def check_index(**arguments: Any) -> None:
 
 
 def _index_of(value: Any) -> Any:
+    if value is None or isinstance(value, np.ndarray):
+        return None
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series):
         return value.index

@@ -71,13 +71,8 @@ class Rows:
         elif isinstance(data, np.ma.MaskedArray):
             refuse_masked(data, name)
             data = np.asarray(data)
-        return cls(
-            data,
-            name,
-            get_backend(backend, data),
-            input_backend,
-            holds_float32(data, input_backend),
-        )
+        is_float32 = holds_float32(data, input_backend)
+        return cls(data, name, get_backend(backend, data), input_backend, is_float32)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -153,9 +148,8 @@ class Rows:
         backend = self.backend
         origin = move(origin, backend, backend.float64)
         rounded = backend.asarray(origin, self.dtype)
-        return rounded, backend.asarray(
-            backend.asarray(rounded, backend.float64) - origin, self.dtype
-        )
+        remainder = backend.asarray(rounded, backend.float64) - origin
+        return rounded, backend.asarray(remainder, self.dtype)
 
     def require_finite(self, *results: Array, partner: Rows | None = None) -> None:
         """Name what is wrong with the rows, or their partner, if a result is not finite."""
@@ -180,17 +174,15 @@ class Rows:
 
     def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
         """Stack the results of consecutive blocks where the rows live, and check them."""
-        dtype = result_dtype(self, self.input_backend)
         self.require_room(width)
-        result, start = self.input_backend.zeros((self.shape[0], width), dtype), 0
+        target, dtype = self.input_backend, result_dtype(self, self.input_backend)
+        result, start = target.zeros((self.shape[0], width), dtype), 0
         for block in _with_lookahead(blocks):
-            with self.input_backend.active():
-                result[start : start + block.shape[0], :] = move(block, self.input_backend, dtype)
+            with target.active():  # the blocks may be computed on another device
+                result[start : start + block.shape[0], :] = move(block, target, dtype)
             start += block.shape[0]
-        with self.input_backend.active():
-            extremes = self.input_backend.xp.stack(
-                [self.input_backend.xp.max(result), self.input_backend.xp.min(result)]
-            )
+        with target.active():
+            extremes = target.xp.stack([target.xp.max(result), target.xp.min(result)])
         self.require_finite(extremes)
         return result
 
@@ -205,6 +197,8 @@ class Rows:
 
     def _sample_of_used_columns(self, n_rows: int) -> NDArray[Any]:
         """Return evenly spaced sparse rows as dense ones, less their empty columns."""
+        values_per_row = max(1, self.data.nnz // self.data.shape[0])
+        n_rows = max(2, min(n_rows, math.isqrt(HOST.block_size // values_per_row)))
         sample = self.data[:: -(-self.data.shape[0] // n_rows)]
         used, columns = np.unique(sample.indices, return_inverse=True)
         narrow = scipy.sparse.csr_array(

@@ -24,6 +24,10 @@ class CupyBackend(Backend):
     ----------
     device : int or cupy.cuda.Device, optional
         Where to compute; the current device if not given.
+
+    See Also
+    --------
+    Backend : The primitives, and how to replace one.
     """
 
     block_size = 2**24

@@ -11,7 +11,12 @@ from ._base import Array, Backend, Indices
 
 
 class NumpyBackend(Backend):
-    """Compute on the host, through NumPy's BLAS and LAPACK."""
+    """Compute on the host, through NumPy's BLAS and LAPACK.
+
+    See Also
+    --------
+    Backend : The primitives, and how to replace one.
+    """
 
     xp = np
     wide = np.float64

@@ -24,6 +24,10 @@ class TorchBackend(Backend):
     ----------
     device : str or torch.device, optional
         Where to compute; torch's default device if not given.
+
+    See Also
+    --------
+    Backend : The primitives, and how to replace one.
     """
 
     def __init__(self, device: Any = None) -> None:

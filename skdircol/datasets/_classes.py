@@ -11,7 +11,9 @@ from sklearn.utils import Bunch
 
 from .._bounds.moments import ClassMoments
 from .._data.arguments import check_count, check_size
+from .._data.memory import require_memory
 from .._data.seeds import Seed, read_seed
+from ..backends._select import HOST
 from ._noise import law, orthonormal_rows
 
 
@@ -28,6 +30,11 @@ class ClassDistribution:
         one rare high value and one common low one.
     rare_probability : float, default=0.05
         That of the high value of ``"two_point"``. A small one makes rare, large outliers.
+
+    See Also
+    --------
+    make_anisotropic_classes : A ready-made distribution, with rows drawn from it.
+    skdircol.testing.check_bound : Test a bound on such a distribution.
     """
 
     means: NDArray[Any]
@@ -115,6 +122,11 @@ def make_anisotropic_classes(
     Bunch
         ``X``, ``y``, the true ``moments``, and the ``distribution`` to draw more from.
 
+    See Also
+    --------
+    ClassDistribution : Classes with any means and covariances.
+    make_two_point_classes : The worst case for a given directional CDNV.
+
     Examples
     --------
     >>> from skdircol.datasets import make_anisotropic_classes
@@ -129,6 +141,12 @@ def make_anisotropic_classes(
     check_count("n_features", n_features, n_classes + 1)
     check_size("directional_cdnv", directional_cdnv)
     check_size("nuisance_variance", nuisance_variance)
+    require_memory(
+        HOST,
+        32.0 * n_classes * n_features * n_features,
+        f"The covariances of {n_classes:,} classes and {n_features:,} features",
+        "Ask for fewer of either.",
+    )
     rng = read_seed(random_state)
     axes = orthonormal_rows(rng, n_features, n_features)
     nuisance = 1 / np.arange(1, n_features - n_classes + 1)
@@ -159,6 +177,10 @@ def make_two_point_classes(
     -------
     Bunch
         ``X`` of one column, ``y``, the true ``moments``, and the ``distribution``.
+
+    See Also
+    --------
+    skdircol.theory.cantelli_bound : The bound that these classes attain.
     """
     check_size("directional_cdnv", directional_cdnv, positive=True)
     spread = directional_cdnv**0.5 * (1 + 1e-9)

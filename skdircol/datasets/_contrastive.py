@@ -44,6 +44,16 @@ def make_contrastive_factors(
         The views ``X`` and ``X_pos``, the orthonormal rows ``signal`` and ``background``, and
         the shared factors ``latent``.
 
+    See Also
+    --------
+    skdircol.PCAPlusPlus : Recover the signal from the pairs.
+    load_digits_on_photos : Pairs made of real images.
+
+    References
+    ----------
+    Wu, Sun and Yang, *PCA++: How Uniformity Induces Robustness to Background Noise in Contrastive
+    Learning*, arXiv:2511.12278.
+
     Examples
     --------
     >>> from skdircol.datasets import make_contrastive_factors

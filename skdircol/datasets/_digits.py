@@ -29,6 +29,10 @@ def load_digits_on_photos(*, random_state: Seed = 0) -> Bunch:
         The views ``X`` and ``X_pos``, of shape (1797, 64), the labels ``y``, and the scaled
         ``digits`` alone.
 
+    See Also
+    --------
+    make_contrastive_factors : Pairs with a known signal subspace.
+
     Examples
     --------
     >>> from skdircol.datasets import load_digits_on_photos

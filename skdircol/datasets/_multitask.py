@@ -21,7 +21,7 @@ def make_multitask_factors(
     nuisance_variance: float = 10.0,
     random_state: Seed = None,
 ) -> Bunch:
-    """Draw from the factor model of Luthra, Salunkhe and Galanti (arXiv:2603.03530, section 4.3).
+    """Draw rows that carry several independent binary tasks, each along its own axis.
 
     A row is ``Σ (gap / 2) t v + η + ξ``, with a sign t and an orthonormal axis v for each task,
     nuisance η orthogonal to all axes, and isotropic noise ξ. The combinations of labels come in
@@ -46,6 +46,15 @@ def make_multitask_factors(
     Bunch
         ``X``, the 0/1 labels ``Y`` with one column a task, the true ``axes`` as rows, and the
         true ``directional_cdnv`` and ``cdnv`` of each task.
+
+    See Also
+    --------
+    skdircol.metrics.task_interference : Measure the overlap of two tasks' axes.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530, section 4.3.
 
     Examples
     --------

@@ -18,6 +18,7 @@ from .._data.matrix import read_local_matrix
 from .._data.memory import require_memory
 from .._data.rows import Rows, rounding_unit
 from .._data.seeds import Seed, read_seed
+from .._data.warn import warn
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, move
 
@@ -72,6 +73,16 @@ def variance_decomposition(
     -------
     VarianceDecomposition
 
+    See Also
+    --------
+    directional_cdnv : The variance along the axes, over the squared gaps.
+    skdircol.plotting.VarianceDecompositionDisplay : Draw the parts over checkpoints.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530, figure 4.
+
     Examples
     --------
     >>> from skdircol.metrics import variance_decomposition
@@ -87,6 +98,11 @@ def variance_decomposition(
     classes, codes = read_classes(y, rows.shape[0])
     rows.check_values()
     pairs = _some_pairs(codes, n_pairs, read_seed(random_state))
+    if len(single := np.intersect1d(pairs, np.flatnonzero(np.bincount(codes) == 1))):
+        warn(
+            f"Classes {format_labels(classes[single])} have one row, so their spread is unknown "
+            "and counts as 0. It takes at least 2 rows a class."
+        )
     parts = np.mean([_split(rows, codes, pair, classes[pair], top_k) for pair in pairs], axis=0)
     total, along_axis, orthogonal, *tops = parts.tolist()
     labels = [(first, second) for first, second in classes[pairs].tolist()]
@@ -131,12 +147,8 @@ def _split(
         # The smaller of the two Gram matrices has the same spectrum.
         off_axis = [sum(off_axis) + backend.gram(off)] if n > d else [*off_axis, off]
     rows.require_finite(total)
-    if (
-        float(
-            squared_distances(summary, backend.zeros((2,)) + total / n, rounding_unit(rows))[0, 1]
-        )
-        == 0
-    ):
+    variances = backend.zeros((2,)) + total / n
+    if float(squared_distances(summary, variances, rounding_unit(rows))[0, 1]) == 0:
         raise ValueError(
             f"Classes {format_labels(labels)} of y have one mean, so they have no decision axis."
         )

@@ -39,7 +39,7 @@ class TaskInterference:
         The absolute cosine between each axis of ``y1`` and each of ``y2``; 0 if a pair has one
         mean, and so no axis.
     bounds : ndarray of shape (n_pairs1, n_pairs2)
-        Proposition 4.2's bound on each cosine, above 1 too.
+        The bound on each cosine. It is not capped at 1.
     pairs1, pairs2 : list of tuple
         The labels of each axis, in `itertools.combinations` order of the sorted labels.
     imbalance : float
@@ -75,6 +75,16 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     Returns
     -------
     TaskInterference
+
+    See Also
+    --------
+    skdircol.theory.interference_bound : The bound, from gaps and variances.
+    skdircol.plotting.TaskInterferenceDisplay : Draw the cosines over checkpoints.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530, proposition 4.2.
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._data.entry_point import entry_point
 from .._data.matrix import read_local_matrix
+from .._data.memory import require_memory
 from .._data.rows import rounding_unit
 from .._data.subspaces import column_basis
 from ..backends._base import Array
@@ -27,6 +28,10 @@ def subspace_distance(A: Any, B: Any) -> float:
     float
         From 0, if one span holds the other, to 1.
 
+    See Also
+    --------
+    scipy.linalg.subspace_angles : All principal angles, between spans of columns.
+
     Examples
     --------
     >>> from skdircol.metrics import subspace_distance
@@ -47,15 +52,19 @@ def subspace_distance(A: Any, B: Any) -> float:
 
 def _basis(A: Any, name: str) -> Array:
     rows = read_local_matrix(A, "subspace_distance", name=name)
-    rows.check_values()
-    xp = rows.backend.xp
-    directions = rows.backend.asarray(
-        next(rows.blocks([slice(0, rows.shape[0])])), rows.backend.float64
+    backend, (n_rows, n_features) = rows.backend, rows.shape
+    require_memory(
+        backend,
+        32.0 * n_rows * n_features,
+        f"A dense basis of the {n_rows:,} rows and {n_features:,} columns of {name}",
+        "Pass fewer rows, or drop the empty columns.",
     )
-    lengths = xp.linalg.vector_norm(directions, axis=1, keepdims=True)
-    basis = column_basis(
-        (directions / xp.where(lengths > 0, lengths, 1.0)).T, 64 * rounding_unit(rows)
-    )
+    with backend.active():  # A and B may be on two devices
+        rows.check_values()
+        directions = backend.asarray(next(rows.blocks([slice(0, n_rows)])), backend.float64)
+        lengths = backend.xp.linalg.vector_norm(directions, axis=1, keepdims=True)
+        unit_rows = directions / backend.xp.where(lengths > 0, lengths, 1.0)
+        basis = column_basis(unit_rows.T, 64 * rounding_unit(rows))
     if basis.shape[1] == 0:
         raise ValueError(f"{name} is all zeros, so it spans nothing.")
     return basis

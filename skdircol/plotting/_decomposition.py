@@ -40,6 +40,16 @@ class VarianceDecompositionDisplay:
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skdircol.metrics.variance_decomposition : The numbers that are drawn.
+    CollapseDisplay : The same variances, over the squared gaps.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530, figure 4.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits

@@ -38,6 +38,15 @@ class TaskInterferenceDisplay:
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skdircol.metrics.task_interference : The numbers that are drawn.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530, figure 5.
+
     Examples
     --------
     >>> from skdircol.datasets import make_multitask_factors

@@ -9,7 +9,8 @@ import pytest
 import scipy.sparse
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
-from skdircol.metrics import cdnv, task_interference
+from skdircol.datasets import make_anisotropic_classes
+from skdircol.metrics import cdnv, subspace_distance, task_interference
 
 TALL, IDS = np.zeros((200_000, 2)), np.arange(200_000)
 WIDE = scipy.sparse.eye_array(100_000, 300_000, format="csr")
@@ -30,6 +31,16 @@ REFUSED = {
         lambda: PCAPlusPlus(truncation=None).fit(WIDE, X_pos=WIDE),
         "smaller truncation",
     ),
+    "distances": (
+        lambda: NearestCentroidCertified(bound=None).fit(TALL, IDS).transform(TALL),
+        "200,000 rows and 200,000 columns.*in batches",
+    ),
+    "hashed features": (
+        lambda: cdnv(scipy.sparse.eye_array(60, 2**32, format="csr"), IDS[:60] % 3),
+        "4,294,967,296 features.*empty columns",
+    ),
+    "spans": (lambda: subspace_distance(WIDE, WIDE), "dense basis.*fewer rows"),
+    "generator": (lambda: make_anisotropic_classes(5, 10**5), "100,000 features.*fewer"),
     "sketch": (lambda: NearestCentroidCertified().partial_fit(WIDE, IDS[:100_000] % 2), "Call fit"),
 }
 

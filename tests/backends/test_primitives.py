@@ -1,0 +1,45 @@
+"""Each backend's primitives against plain NumPy."""
+
+import numpy as np
+import pytest
+
+from skdircol.backends import Backend
+
+
+class OneMatrixAtATime(Backend):
+    def top_eigenpairs(self, S, k):
+        assert S.ndim == 2
+        return super().top_eigenpairs(S, k)
+
+
+def check_stack(backend, dtype):
+    factors = np.random.default_rng(0).normal(size=(2, 3, 6, 6)).astype(dtype)
+    S = factors @ factors.mT
+    values, vectors = map(backend.to_numpy, backend.top_eigenpairs_of_stack(backend.asarray(S), 2))
+    assert (values.dtype, vectors.shape) == (dtype, (2, 3, 6, 2))
+    np.testing.assert_allclose(values, np.linalg.svd(factors)[1][..., :2] ** 2, rtol=1e-5)
+    np.testing.assert_allclose(S @ vectors, vectors * values[..., None, :], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_top_eigenpairs_of_a_stack(backend, dtype):
+    check_stack(backend, dtype)
+
+
+def test_a_users_top_eigenpairs_gets_no_stack():
+    check_stack(OneMatrixAtATime(np), np.float64)
+
+
+def test_largest(backend):
+    A = np.array([[3.0, 9, 1, 7, 5], [0, -1, 4, -2, 8]])
+    columns = backend.to_numpy(backend.largest(backend.asarray(A), 2))
+    assert np.sort(columns).tolist() == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize("rows", [[1, 2], [3, 0]])
+def test_add_rows(backend, rows):
+    total, expected = backend.asarray(np.ones((4, 2))), np.ones((4, 2))
+    values = np.array([[1, 2], [3, 4]], np.float32)
+    backend.add_rows(total, np.array(rows), backend.asarray(values))
+    expected[rows] += values
+    np.testing.assert_array_equal(backend.to_numpy(total), expected)
