@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date, datetime
 from numbers import Integral, Real
 from typing import Any
 
@@ -101,6 +102,8 @@ def _from_objects(column: NDArray[Any], name: str, advice: str) -> NDArray[Any]:
         return column
     if kinds in ({np.datetime64}, {np.timedelta64}):
         return np.array(column.tolist())
+    if kinds <= {date, datetime} and not any(getattr(day, "tzinfo", None) for day in column):
+        return np.array(column.tolist(), "datetime64")
     if all(issubclass(kind, Real | np.bool_) for kind in kinds):
         if any(issubclass(kind, Integral) for kind in kinds):
             return exact_numbers(column.tolist())

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
-from ..backends._foreign import is_foreign, read_foreign
+from ..backends._foreign import is_foreign, read_foreign, with_standard_dtype
 from ..backends._select import HOST, backend_of
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
@@ -53,15 +53,16 @@ def as_host_matrix(X: Any, name: str, where: str = "") -> Any:
 
     ``where`` names a part of the argument in messages.
     """
+    if is_foreign(X):
+        X = read_foreign(X)
     refuse_masked(X, name)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf":
         return np.asarray(X)
-    if is_foreign(X):
-        X = read_foreign(X)
     if scipy.sparse.issparse(X) or (is_frame(X) and all(map(_is_plain_column, set(X.dtypes)))):
         return X
-    if X is None:
-        raise ValueError(f"{name} must be a 2-D array; got None.")
+    if X is None or isinstance(X, Iterator | Mapping | str):
+        got = "None" if X is None else f"a {type(X).__name__}"
+        raise ValueError(f"{name} must be a 2-D array; got {got}.")
     if hasattr(type(X), "collect"):
         raise ValueError(f"{name} is a lazy frame. Pass {name}.collect(), or a Dask DataFrame.")
     X = X.to_pandas() if is_cudf(X) else X
@@ -131,8 +132,7 @@ def _from_frame(frame: Any, name: str) -> Any:
 
 
 def _as_numbers(X: Any, name: str, where: str) -> Any:
-    if isinstance(X, np.ndarray) and X.dtype.type.__module__ == "ml_dtypes":  # JAX's bfloat16
-        X = X.astype(np.float32)
+    X = with_standard_dtype(X) if isinstance(X, np.ndarray) else X
     try:
         checked = check_array(
             X, "csr", ensure_all_finite=False, ensure_min_samples=0, ensure_min_features=0
@@ -141,13 +141,21 @@ def _as_numbers(X: Any, name: str, where: str) -> Any:
             raise ValueError(f"Its dtype is {checked.dtype}.")
         return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
     except (TypeError, ValueError) as error:
-        if isinstance(X, np.ndarray) and X.dtype.kind == "O" and any(map(is_missing, X.flat)):
-            raise ValueError(
-                f"{name} has missing values{where}. Drop or impute those rows first."
-            ) from error
+        if isinstance(X, np.ndarray) and X.dtype.kind in "OU":
+            _explain_cells(X, name, where)
         # scikit-learn's checks ask for a TypeError if a cell is neither a number nor text.
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} is not a 2-D matrix of real numbers{where}. {error}") from error
+
+
+def _explain_cells(X: Any, name: str, where: str) -> None:
+    if any(map(is_missing, X.flat)):
+        raise ValueError(f"{name} has missing values{where}. Drop or impute those rows first.")
+    if X.size and isinstance(X.flat[0], str) and X.flat[0].startswith("["):
+        raise ValueError(
+            f"{name} holds vectors that were turned into text{where}. A CSV file does that, so use "
+            "Parquet; so does Dask, unless its setting 'dataframe.convert-string' is False."
+        )
 
 
 def _explain_unlike_cells(cells: Sequence[Any], name: str) -> None:

@@ -8,7 +8,7 @@ import array_api_compat
 import scipy.sparse
 
 from ..backends._base import Backend
-from ..backends._foreign import is_foreign
+from ..backends._foreign import is_foreign, with_standard_dtype
 from ..backends._select import HOST, backend_of
 from .containers import as_host_matrix, column_names
 from .dask_frames import frame_as_array, is_dask_frame
@@ -24,6 +24,7 @@ def read_matrix(
     if is_dask_frame(X):
         X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):
+        X = with_standard_dtype(X)
         _check_dimensions(X, name)
         _check_real(X.dtype.kind in "biuf", X, name)
         table = DaskRows.of(X, backend, name, for_fit)

@@ -1,4 +1,4 @@
-"""Arrays that no backend computes on: JAX arrays, sparse tensors and cupyx sparse matrices.
+"""Arrays that no backend computes on: JAX's, sparse or masked tensors, and cupyx sparse matrices.
 
 They are read as NumPy arrays or SciPy matrices, and results go back to their library and device.
 """
@@ -21,15 +21,17 @@ def is_foreign(X: Any) -> bool:
     """Tell whether ``X`` is read through `read_foreign`."""
     if isinstance(X, np.ndarray):
         return False
-    return array_api_compat.is_jax_array(X) or _is_sparse_tensor(X) or _is_cupy_sparse(X)
+    return array_api_compat.is_jax_array(X) or _is_special_tensor(X) or _is_cupy_sparse(X)
 
 
 def read_foreign(X: Any) -> Any:
     """Return ``X`` on the host. Sparse matrices stay sparse; JAX's CPU memory is not copied."""
     if _is_cupy_sparse(X):
         return X.get()
-    if not _is_sparse_tensor(X):
-        return np.asarray(X)
+    if not _is_special_tensor(X):
+        return with_standard_dtype(np.asarray(X))
+    if hasattr(X, "get_mask"):  # torch's mask marks the entries that are present
+        return np.ma.array(move(X.get_data(), HOST), mask=~move(X.get_mask(), HOST))
     X = X.detach().to_sparse_coo().coalesce()
     if X.dense_dim():  # whole rows are stored
         return move(X.to_dense(), HOST)
@@ -44,7 +46,7 @@ def like_foreign(result: NDArray[Any], X: Any) -> Array:
     It stays a NumPy array if it holds labels that the library would change.
     """
     if not array_api_compat.is_jax_array(X):
-        backend = backend_of(X.data)
+        backend = backend_of(X.data if _is_cupy_sparse(X) else X)
         narrowest = np.float32 if backend.float64 == backend.xp.float32 else np.float64
         is_float = result.dtype.kind == "f"
         fits = survives_as(result, narrowest if is_float else np.int64)
@@ -72,8 +74,14 @@ def survives_as(values: NDArray[Any], dtype: Any) -> bool:
         return bool(np.all(values.astype(dtype) == values))
 
 
-def _is_sparse_tensor(X: Any) -> bool:
-    return bool(array_api_compat.is_torch_array(X) and "sparse" in str(X.layout))
+def with_standard_dtype(A: Array) -> Array:
+    """Return a NumPy or Dask array in float32 if it has one of JAX's dtypes, such as bfloat16."""
+    return A.astype(np.float32) if A.dtype.type.__module__ == "ml_dtypes" else A
+
+
+def _is_special_tensor(X: Any) -> bool:
+    is_tensor = array_api_compat.is_torch_array(X)
+    return bool(is_tensor and (hasattr(X, "get_mask") or "sparse" in str(X.layout)))
 
 
 def _is_cupy_sparse(X: Any) -> bool:
