@@ -22,13 +22,20 @@ def krylov_eigenpairs(
     rng: np.random.Generator,
     *,
     tolerance: float,
-    max_restarts: int,
+    max_restarts: int | None,
 ) -> tuple[Array, Array, bool]:
-    """Run block Lanczos with thick restarts, and tell whether it converged."""
+    """Run block Lanczos with thick restarts, and tell whether it converged.
+
+    With ``max_restarts=None`` it takes 3k products in narrow blocks and stops. That finds the
+    eigenvalues that stand out from the rest, and only a rough basis for the others.
+    """
     xp = backend.xp
-    width = min(size, max(8, min(k + 4, 64), k // 4))
-    kept = min(size, k + width // 2)
-    most = min(size, kept + _STEPS_PER_RESTART * width)
+    if max_restarts is None:
+        width, kept, most, max_restarts = min(size, max(8, k // 4)), k, min(size, 3 * k + 8), 0
+    else:
+        width = min(size, max(8, min(k + 4, 64), k // 4))
+        kept = min(size, k + width // 2)
+        most = min(size, kept + _STEPS_PER_RESTART * width)
     basis, images, used = backend.zeros((size, most)), backend.zeros((size, most)), 0
     block = backend.asarray(rng.standard_normal((size, width)))
     for _ in range(max_restarts + 1):

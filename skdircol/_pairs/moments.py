@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._data.groups import GroupMeans
 from .._data.records import stored
 from ..backends._base import Array, Indices
+from ..backends._select import backend_of
 
 N_FOLDS = 5
 
@@ -58,14 +61,7 @@ class ViewMoments:
         )
 
 
-class Folded(Protocol):
-    """Moments of all pairs, and of the pairs inside and outside each fold."""
-
-    def whole(self) -> ViewMoments | None:
-        """Return the moments of all pairs, or None if there is no pair yet."""
-
-    def splits(self) -> Iterator[tuple[ViewMoments, ViewMoments]]:
-        """Yield training and held-out moments, for each fold that has pairs on both sides."""
+Split = tuple[ViewMoments, ViewMoments]
 
 
 @stored
@@ -83,25 +79,97 @@ class GroupFolds:
         return GroupFolds(tuple(map(merged, zip(self.folds, other.folds, strict=True))))
 
     def whole(self) -> ViewMoments | None:
+        """Return the moments of all pairs, or None if there is no pair yet."""
         return merged(self.folds)
 
-    def splits(self) -> Iterator[tuple[ViewMoments, ViewMoments]]:
-        for i, held_out in enumerate(self.folds):
-            training = merged(self.folds[:i] + self.folds[i + 1 :])
-            if held_out is not None and training is not None:
-                yield training, held_out
+    def split(self, fold: int) -> Split | None:
+        """Return the training and held-out moments, or None if either side has no pair."""
+        training, held_out = merged(self.folds[:fold] + self.folds[fold + 1 :]), self.folds[fold]
+        return None if training is None or held_out is None else (training, held_out)
+
+
+@dataclass(frozen=True)
+class CellFolds:
+    """Folds that cut through the groups, as they must when the groups are a few classes.
+
+    The rows of one group in one fold form a cell: cell ``c * n_folds + f`` is group c in fold f.
+    ``within`` is the scatter inside the cells of each fold, and ``weighted`` is that of all cells,
+    each over its group's size less one.
+    """
+
+    cells: GroupMeans
+    within: tuple[Array, ...]
+    weighted: Array
+
+    def whole(self) -> ViewMoments | None:
+        """Return the moments of all pairs, or None if there is no pair yet."""
+        if not self.cells.counts.any():
+            return None
+        n_folds = len(self.within)
+        classes, centres, counts = self._classes(np.ones(n_folds, bool))
+        within = sum(self.within) + scatter_about(self.cells.means, centres, counts)
+        weights = counts * cell_weights(counts, n_folds)
+        weighted = self.weighted + scatter_about(self.cells.means, centres, weights)
+        return views_of_groups(classes, within, weighted)
+
+    def split(self, fold: int) -> Split | None:
+        """Return the training and held-out moments, or None if either side has no pair."""
+        is_held_out = np.arange(len(self.within)) == fold
+        training, held_out = self._pooled(~is_held_out), self._pooled(is_held_out)
+        return None if training is None or held_out is None else (training, held_out)
+
+    def _pooled(self, folds: NDArray[np.bool_]) -> ViewMoments | None:
+        """Return the moments of some folds, with one weight for all classes' scatter."""
+        classes, centres, counts = self._classes(folds)
+        n_rows, n_classes = int(counts.sum()), int(np.count_nonzero(classes.counts))
+        if n_rows == n_classes:
+            return None
+        within = sum(self.within[fold] for fold in np.flatnonzero(folds))
+        if folds.sum() > 1:
+            within = within + scatter_about(self.cells.means, centres, counts)
+        return views_of_groups(classes, within, within * (n_classes / (n_rows - n_classes)))
+
+    def _classes(self, folds: NDArray[np.bool_]) -> tuple[GroupMeans, Array, Indices]:
+        """Return the classes within some folds, each cell's class mean, and each cell's count."""
+        backend, n_folds = backend_of(self.cells.means), len(folds)
+        counts = self.cells.counts.reshape(-1, n_folds) * folds
+        shares = backend.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+        by_class = backend.xp.reshape(self.cells.means, (len(counts), n_folds, -1))
+        means = (shares[:, None, :] @ by_class)[:, 0, :]
+        centres = backend.take(means, np.arange(counts.size) // n_folds)
+        return GroupMeans(counts.sum(axis=1), means), centres, counts.ravel()
+
+
+Folded = GroupFolds | CellFolds
+
+
+def views_of_groups(summary: GroupMeans, within: Array, weighted: Array) -> ViewMoments:
+    """Assemble the moments from the groups' means, ``Σ W`` and ``Σ W / (g - 1)``.
+
+    With W the scatter within a group of g rows and B the scatter of the group means, each counted
+    g times, ``n S = B + Σ W`` and ``n S⁺ = B - Σ W / (g - 1)``. So no pair is ever listed.
+    """
+    mean, counts = summary.centre(), summary.counts
+    between = scatter_about(summary.means, mean, counts)
+    n_rows, n_groups = int(counts.sum()), int(np.count_nonzero(counts))
+    return ViewMoments(n_rows, n_groups, mean, mean, between + within, between - weighted)
+
+
+def scatter_about(points: Array, centres: Array, weights: NDArray[Any]) -> Array:
+    backend = backend_of(points)
+    return backend.gram((points - centres) * backend.asarray(weights**0.5)[:, None])
+
+
+def cell_weights(cell_counts: Indices, n_folds: int) -> NDArray[Any]:
+    """Return ``1 / (g - 1)`` for each cell of a group of g rows, or 0 if the group has no pair."""
+    sizes = np.repeat(cell_counts.reshape(-1, n_folds).sum(axis=1), n_folds)
+    return np.where(sizes > 1, 1 / np.maximum(sizes - 1, 1), 0.0)
 
 
 def merged(records: Iterable[ViewMoments | None]) -> ViewMoments | None:
     present = (record for record in records if record is not None)
     first = next(present, None)
     return None if first is None else reduce(ViewMoments.merge, present, first)
-
-
-def fold_of(positions: Indices, n_folds: int) -> Indices:
-    """Deal groups to folds evenly, by the golden ratio, which no period in the data can match."""
-    folds: Indices = (positions * 0.6180339887498949 % 1 * n_folds).astype(np.intp)
-    return folds
 
 
 def symmetric_outer(a: Array, b: Array) -> Array:

@@ -1,32 +1,62 @@
-"""The passes that fill `ViewMoments`: over two matrices, or over rows that share an id.
-
-No pair is ever listed. With W the scatter within a group of g rows, and B the scatter of the group
-means, each counted g times, ``n S = B + Σ W`` and ``n S⁺ = B - Σ W / (g - 1)``.
-"""
+"""The passes over the rows that give the moments of each fold."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.dask_rows import DaskRows
 from .._data.groups import GroupMeans, Residuals, unchecked_means
+from .._data.records import add_sums
 from .._data.rows import Rows, Table
 from ..backends._base import Array, Indices
-from ..backends._select import backend_of
-from .moments import GroupFolds, ViewMoments, fold_of, merged, symmetric_outer
+from ..backends._select import move
+from .moments import (
+    CellFolds,
+    GroupFolds,
+    ViewMoments,
+    cell_weights,
+    merged,
+    symmetric_outer,
+    views_of_groups,
+)
+
+T = TypeVar("T", bound=Table)
 
 
 def paired_folds(
-    first: Table, second: Table, *, pooled: bool, n_folds: int, start: int
+    first: Table, second: Table, folds: Indices, n_folds: int, *, pooled: bool
 ) -> GroupFolds:
-    """Return the moments of each fold; ``start`` pairs came in earlier batches."""
-    folds = fold_of(start + np.arange(first.shape[0]), n_folds)
+    """Return the moments of two tables that are paired row by row, given each row's fold."""
     return first.reduce(partial(_fill_paired, pooled, n_folds), GroupFolds.merge, second, folds)
+
+
+def grouped_folds(table: Table, groups: Indices, folds: Indices, n_folds: int) -> GroupFolds:
+    """Return the moments of groups that each lie in one fold. Group -1 is left out."""
+    codes = np.where(groups < 0, -1, groups * n_folds + folds)
+    if isinstance(table, DaskRows):
+        table, codes = table.grouped(codes)
+    return table.reduce(partial(_fill_grouped, n_folds), GroupFolds.merge, codes)
+
+
+def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFolds:
+    """Return the moments of groups that the folds cut, given the means of their cells."""
+    weights = cell_weights(cells.counts, n_folds)
+    weighted, *within = residuals.reduce(partial(_fill_cells, n_folds, weights), add_sums)
+    # A group of one row has no pair, and is left out.
+    return CellFolds(GroupMeans(cells.counts * (weights > 0), cells.means), tuple(within), weighted)
+
+
+def subset_of(table: T, rows: Indices) -> T:
+    """Return some rows of a table, without reading them."""
+    if isinstance(table, DaskRows):
+        return cast(T, replace(table, data=table.data[rows]))
+    assert isinstance(table, Rows)
+    return cast(T, replace(table, subset=rows if table.subset is None else table.subset[rows]))
 
 
 def _fill_paired(
@@ -44,8 +74,7 @@ def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -
     backend, xp, float64 = first.backend, first.backend.xp, first.backend.float64
     dtype = xp.result_type(first.dtype, second.dtype)
     n, d = len(members), first.shape[1]
-    # Tall blocks keep the d x d additions cheap next to the products.
-    parts = np.array_split(members, -(-n // max(3 * first.rows_per_block(), min(2 * d, 4096))))
+    parts = _tall_blocks(first, members)
     sums, grams = backend.zeros((2, d)), [backend.zeros((d, d)) for _ in range(2 if pooled else 3)]
     origin = None
     for a, b in zip(first.blocks(parts), second.blocks(parts), strict=True):
@@ -63,7 +92,7 @@ def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -
         for i, block in enumerate((a, b)):
             sums[i, :] += backend.asarray(ones @ block, float64)
             grams[i] += backend.asarray(backend.gram(block), float64)
-    first.require_finite(*grams, partner=second)
+    first.require_finite(xp.stack([xp.linalg.trace(gram) for gram in grams]), partner=second)
     origin = backend.asarray(origin, float64)
     shift, half_gap = sums[0, :] / (2 * n), sums[1, :] / (2 * n)
     shared = (grams[0] - grams[1]) / 2
@@ -77,49 +106,11 @@ def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -
     return ViewMoments(2 * n, n, origin + own, origin + other, total, shared)
 
 
-def grouped_folds(table: Table, codes: Indices, *, n_folds: int, start: int) -> GroupFolds:
-    """Return the moments of each fold. Code -1 marks a row that has no partner."""
-    if isinstance(table, DaskRows):
-        table, codes = table.grouped(codes)
-    return table.reduce(partial(_fill_grouped, n_folds, start), GroupFolds.merge, codes)
-
-
-def within_scatter(
-    residuals: Residuals, weights: NDArray[Any], codes: Indices
-) -> tuple[Array, Array]:
-    """Return ``Σ W`` and ``Σ weight · W`` over the groups of the rows whose code is not -1."""
-    backend, xp, d = residuals.table.backend, residuals.table.backend.xp, residuals.table.shape[1]
-    plain, weighted = backend.zeros((d, d)), backend.zeros((d, d))
-    for stack in residuals.stacks(codes=codes):
-        scatter = backend.asarray(backend.gram(xp.reshape(stack.values, (-1, d))), backend.float64)
-        plain += scatter
-        factors = weights[stack.groups]
-        if np.all(factors == factors[0]):
-            weighted += float(factors[0]) * scatter
-        else:
-            scaled = stack.values * backend.asarray(factors**0.5, stack.values.dtype)[:, None, None]
-            weighted += backend.asarray(backend.gram(xp.reshape(scaled, (-1, d))), backend.float64)
-    return plain, weighted
-
-
-def scatter_about(points: Array, centres: Array, weights: NDArray[Any]) -> Array:
-    backend = backend_of(points)
-    return backend.gram((points - centres) * backend.asarray(weights**0.5)[:, None])
-
-
-def views_of_groups(summary: GroupMeans, within: Array, weighted: Array) -> ViewMoments:
-    """Assemble the record from the groups' means, ``Σ W`` and ``Σ W / (g - 1)``."""
-    mean, counts = summary.centre(), summary.counts
-    between = scatter_about(summary.means, mean, counts)
-    n_rows, n_groups = int(counts.sum()), int(np.count_nonzero(counts))
-    return ViewMoments(n_rows, n_groups, mean, mean, between + within, between - weighted)
-
-
-def _fill_grouped(n_folds: int, start: int, rows: Rows, codes: Indices) -> GroupFolds:
+def _fill_grouped(n_folds: int, rows: Rows, codes: Indices) -> GroupFolds:
     if np.any(codes < 0):
         rows.check_values()
     order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-    folds = fold_of(start + codes[order], n_folds)
+    folds = codes[order] % n_folds
     records = tuple(_grouped_moments(rows, order[folds == fold], codes) for fold in range(n_folds))
     rows.require_finite(*(record.total for record in records if record is not None))
     return GroupFolds(records)
@@ -131,12 +122,51 @@ def _grouped_moments(rows: Rows, members: Indices, codes: Indices) -> ViewMoment
     step = max(2 * rows.rows_per_block(), min(rows.shape[1], 2048))
     edges = np.flatnonzero(np.diff(local // step)) + 1
     chunks = zip(np.split(members, edges), np.split(local % step, edges), strict=True)
-    return merged(
-        _chunk_moments(replace(rows, subset=some), ids) for some, ids in chunks if len(some)
-    )
+    return merged(_chunk_moments(subset_of(rows, some), ids) for some, ids in chunks if len(some))
 
 
 def _chunk_moments(rows: Rows, codes: Indices) -> ViewMoments:
     summary = unchecked_means(rows, codes, int(codes[-1]) + 1)
-    residuals = Residuals(rows, codes, len(summary.counts), summary.means)
-    return views_of_groups(summary, *within_scatter(residuals, 1 / (summary.counts - 1), codes))
+    weights, members = 1 / (summary.counts - 1), np.arange(len(codes))
+    return views_of_groups(summary, *_within_scatter(rows, members, codes, summary.means, weights))
+
+
+def _fill_cells(n_folds: int, weights: NDArray[Any], residuals: Residuals) -> tuple[Array, ...]:
+    rows, cells, within, weighted = residuals.rows, residuals.codes, [], 0.0
+    for fold in range(n_folds):
+        members = np.flatnonzero((cells >= 0) & (cells % n_folds == fold))
+        plain, part = _within_scatter(rows, members, cells, residuals.centres, weights)
+        within.append(plain)
+        weighted = weighted + part
+    rows.require_finite(sum(within))
+    return weighted, *within
+
+
+def _within_scatter(
+    rows: Rows, members: Indices, codes: Indices, centres: Array | None, weights: NDArray[Any]
+) -> tuple[Array, Array]:
+    """Return the scatter of some rows about the centres of their codes, plain and weighted."""
+    backend, d = rows.backend, rows.shape[1]
+    plain, weighted = backend.zeros((d, d)), backend.zeros((d, d))
+    centres = None if centres is None else move(centres, backend, rows.dtype)
+    parts = _tall_blocks(rows, members)
+    for part, block in zip(parts, rows.blocks(parts), strict=True):
+        if centres is not None:
+            block -= backend.take(centres, codes[part])
+        scatter, factors = (
+            backend.asarray(backend.gram(block), backend.float64),
+            weights[codes[part]],
+        )
+        plain += scatter
+        if np.all(factors == factors[0]):
+            weighted += float(factors[0]) * scatter
+        else:
+            block *= backend.asarray(factors**0.5, block.dtype)[:, None]
+            weighted += backend.asarray(backend.gram(block), backend.float64)
+    return plain, weighted
+
+
+def _tall_blocks(rows: Rows, members: Indices) -> list[Indices]:
+    """Cut rows into blocks so tall that adding up d x d results is cheap next to the products."""
+    height = max(3 * rows.rows_per_block(), min(2 * rows.shape[1], 4096))
+    return np.array_split(members, -(-len(members) // height)) if len(members) else []

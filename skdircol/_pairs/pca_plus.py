@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from .._data.estimators import (
-    columns_of,
-    keeps_resume_state,
-    read_like_fitted,
-    swap_in,
-)
+from .._data.entry_point import entry_point
+from .._data.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
 from .._data.matrix import read_matrix
 from .._data.seeds import Seed, read_seed
 from ..backends._base import Backend
 from .components import ALIGNMENT_ONLY
-from .projection import Settings, fit_projection
-from .projector import PairProjector, projection_attributes, warn_of_count
-from .solvers import pick_solver, solve
-from .sources import Augment, require_pairs
+from .diagnostics import PairSample, warn_of_faults
+from .projector import PairProjector, projection_attributes
+from .selection import Settings
+from .solvers import fit_moments, pick_solver, solve
+from .sources import Augment, require_pairs, with_fold_ids
 from .state import n_groups_seen, state_after_batch, state_after_fit
 
 
@@ -29,7 +26,7 @@ class PCAPlus(PairProjector):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        ``"auto"`` keeps the leading ones whose held-out alignment is clearly above zero.
+        ``"auto"`` counts on held-out pairs, as in `PCAPlusPlus`.
     augment, solver, resumable, backend, random_state
         As in `PCAPlusPlus`.
 
@@ -38,9 +35,19 @@ class PCAPlus(PairProjector):
     components_ : array of shape (n_components, n_features)
         Orthonormal rows.
     eigenvalues_ : array of shape (n_components,)
-        The covariance between views along each component, falling.
+        The covariance between views along each component, falling. It is float64 for float32
+        input too, if it is outside the range of float32.
     patterns_, mean_, n_components_, pair_source_, solver_, selection_, n_features_in_
         As in `PCAPlusPlus`.
+
+    See Also
+    --------
+    PCAPlusPlus : Maximises the correlation between the views, so the background drops out.
+
+    References
+    ----------
+    Wu, Sun and Yang, *PCA++: How Uniformity Induces Robustness to Background Noise in
+    Contrastive Learning*, arXiv:2511.12278.
 
     Examples
     --------
@@ -68,44 +75,48 @@ class PCAPlus(PairProjector):
         self.backend = backend
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, X_pos: Any = None, pair_ids: Any = None) -> Self:
+    @entry_point
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        X_pos: Any = None,
+        pair_ids: Any = None,
+        fold_ids: Any = None,
+    ) -> Self:
         """Learn what the views of one thing share.
-
-        Pairs come from the first of ``X_pos``, ``pair_ids``, the parameter ``augment`` and ``y``.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,), optional
-            Rows of one class are views of one thing.
-        X_pos : array-like of the shape of X, optional
-            Row i is another view of row i of X.
-        pair_ids : array-like of shape (n_samples,), optional
-            Rows with one id are views of one thing. A row whose id is its alone is left out.
+        X, y, X_pos, pair_ids, fold_ids
+            As in `PCAPlusPlus.fit`.
 
         Returns
         -------
         self
         """
         table = read_matrix(X, self.backend)
-        source, pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
-        settings = self._settings(source)
-        require_pairs(source, pairs, to_fit=True)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
+        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs.source)
+        require_pairs(pairs, to_fit=True)
         solver = pick_solver(pairs, settings, self.solver)
+        sample = PairSample.of(pairs)
+        if sample.autocorrelation:
+            pairs = pairs.in_runs(sample.autocorrelation)
         fitted, folded = solve(pairs, settings, solver, read_seed(self.random_state))
-        state = state_after_fit(source, pairs, folded, settings.n_folds, self.resumable)
-        warn_of_count(self.n_components, fitted)
-        attributes = projection_attributes(fitted, state, table, source, solver)
+        warn_of_faults(pairs, sample, settings, fitted, is_batch=False)
+        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable)
+        attributes = projection_attributes(fitted, state, table, pairs.source, solver)
         return swap_in(self, attributes, columns_of(X, table))
 
+    @entry_point
     def partial_fit(
         self, X: Any, y: Any = None, *, X_pos: Any = None, pair_ids: Any = None
     ) -> Self:
         """Add a batch of pairs, and solve again.
 
-        With ``X_pos`` or ``y``, batches give the result of one `fit`, the "auto" choices included.
-        So do ``pair_ids`` if no group spans two batches: an id counts within its batch only. The
-        estimator is not fitted until two different things each have two views.
+        Batches equal one `fit` as they do for `PCAPlusPlus.partial_fit`.
 
         Parameters
         ----------
@@ -117,15 +128,17 @@ class PCAPlus(PairProjector):
         self
         """
         table, seen = read_like_fitted(self, X, for_fit=True), n_groups_seen(self)
-        source, pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True, seen=seen)
-        settings = self._settings(source)
-        state = state_after_batch(self, source, pairs, settings.n_folds)
-        fitted = fit_projection(table.backend, state.folded(), settings, state.rounding)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True, seen=seen)
+        settings = self._settings(pairs.source)
+        state = state_after_batch(self, pairs, settings.n_folds)
+        fitted = fit_moments(table.backend, state.folded(), settings, state.rounding)
+        if fitted is not None:
+            warn_of_faults(pairs, PairSample.of(pairs), settings, fitted, is_batch=True)
         kept = state if keeps_resume_state(self.resumable) else None
-        attributes = projection_attributes(fitted, kept, table, source, "features")
+        attributes = projection_attributes(fitted, kept, table, pairs.source, "features")
         columns = None if hasattr(self, "_state") else columns_of(X, table)
         return swap_in(self, attributes, columns)
 
     def _settings(self, source: str) -> Settings:
         k = self.n_components if isinstance(self.n_components, str) else int(self.n_components)
-        return Settings(k, None, ALIGNMENT_ONLY, "orthonormal", from_labels=source == "y")
+        return Settings(k, None, ALIGNMENT_ONLY, "orthonormal", source)

@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.arguments import check_count, check_option
 from .._data.dask_rows import DaskRows
-from .._data.estimators import (
-    MatrixTransformerMixin,
-    as_result,
-    read_for,
-)
+from .._data.entry_point import entry_point
+from .._data.estimators import MatrixTransformerMixin, as_result, read_for
 from .._data.labels import read_weights
 from .._data.matrix import read_matrix
 from .._data.products import centred_products, project
 from .._data.records import move_record
+from .._data.result_table import ResultTable
 from .._data.rows import Rows, Table, result_dtype
 from .._data.seeds import Seed, read_seed
+from .._data.warn import warn
 from .._storage import StoredEstimator
 from ..backends._base import Array, Backend
-from ..backends._select import move
-from .components import mean_alignment
-from .projection import Projection
+from ..backends._select import HOST, backend_of, move
+from .components import ALIGNMENT_ONLY, Projection, ratio_or_zero
+from .diagnostics import PairSample
 from .solvers import SOLVERS
 from .sources import Augment, read_pairs, require_pairs, two_views
 from .state import Origin, PairState
-from .views import Pairs
+from .views import Pairs, paired_codes, partner_means
 
 _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
 
@@ -40,17 +39,19 @@ _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
 class PairProjector(MatrixTransformerMixin, StoredEstimator):
     """The methods of a fitted projection. Each subclass has its own ``fit``."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = _PAIR_REQUESTS
+    __metadata_request__fit: ClassVar[dict[str, bool]] = _PAIR_REQUESTS | {"fold_ids": True}
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = _PAIR_REQUESTS
     __metadata_request__score: ClassVar[dict[str, bool]] = _PAIR_REQUESTS
 
     n_components: int | str
     n_components_: int
+    pair_source_: str
     augment: Augment | None
     solver: str
     backend: str | Backend
     random_state: Seed
 
+    @entry_point
     def transform(self, X: Any) -> Array:
         """Return ``(X - mean_) @ components_.T``.
 
@@ -66,6 +67,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             read_for(self, "transform", X, "components_"), self._origin.point, self.components_.T
         )
 
+    @entry_point
     def inverse_transform(self, Z: Any) -> Array:
         """Return ``Z @ patterns_ + mean_``: the least-squares estimate of the rows.
 
@@ -84,6 +86,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         restore = partial(_restore, self.patterns_, self.mean_)
         return table.apply(restore, self.n_features_in_, result_dtype(table, table.input_backend))
 
+    @entry_point
     def score(
         self,
         X: Any,
@@ -98,7 +101,8 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         Parameters
         ----------
         X, y, X_pos, pair_ids
-            As in `fit`.
+            As in `fit`. A model that was fitted on ``X_pos`` or ``pair_ids`` warns if it gets
+            neither, as then it is scored on pairs of another kind.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row of X, with its view in ``X_pos``.
 
@@ -108,16 +112,61 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             At most 1, and near 0 for unrelated views. Greater is better.
         """
         table = read_for(self, "score", X, "components_")
-        source, pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
-        require_pairs(source, pairs, to_fit=False)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
+        require_pairs(pairs, to_fit=False)
+        if pairs.source == "X_pos":
+            PairSample.of(pairs).warn_if_unlike()
+        elif pairs.source != "pair_ids" and self.pair_source_ in _PAIR_REQUESTS:
+            warn(
+                f"This model was fitted on pairs from {self.pair_source_}, and is scored on pairs "
+                f"from {pairs.source}. In a search or cross_val_score, {self.pair_source_} reaches "
+                "score only with sklearn.set_config(enable_metadata_routing=True)."
+            )
         projected = (project(view, self._origin.point, self.components_.T) for view in pairs.tables)
-        tables = [read_matrix(Z, self.backend) for Z in projected]
-        pairs = (
-            two_views(tables[0], tables[1])
-            if len(tables) == 2
-            else replace(pairs, tables=(tables[0],))
+        tables = tuple(read_matrix(Z, self.backend) for Z in projected)
+        pairs = replace(pairs, tables=two_views(*tables) if tables[1:] else tables, pooled=True)
+        return _mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
+
+    @entry_point
+    def loadings(self, n_top: int = 10) -> ResultTable:
+        """List the features in which each component appears most strongly.
+
+        Parameters
+        ----------
+        n_top : int, default=10
+            How many features to list for each component, by the size of their ``pattern``.
+
+        Returns
+        -------
+        ResultTable
+            ``component`` is the row of ``components_``. ``feature`` is the column's name, or
+            ``x0``, ``x1``... if X had none. ``pattern`` and ``filter`` are its entries in
+            ``patterns_`` and ``components_``.
+        """
+        check_is_fitted(self)
+        check_count("n_top", n_top)
+        patterns, filters = move(self.patterns_, HOST), move(self.components_, HOST)
+        names = getattr(self, "feature_names_in_", None)
+        return ResultTable(
+            {
+                "component": component,
+                "feature": f"x{column}" if names is None else str(names[column]),
+                "pattern": float(pattern[column]),
+                "filter": float(filters[component, column]),
+            }
+            for component, pattern in enumerate(patterns)
+            for column in np.argsort(-np.abs(pattern), kind="stable")[:n_top]
         )
-        return mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        """The share of a view's variance that each component's pattern carries."""
+        check_is_fitted(self)
+        if not hasattr(self, "_variance_ratios"):
+            raise AttributeError(
+                "explained_variance_ratio_ is not in a model stored by skdircol 0.1. Refit it."
+            )
+        return self._variance_ratios
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
@@ -136,8 +185,10 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         *,
         pooled: bool,
         seen: int = 0,
-    ) -> tuple[str, Pairs]:
+    ) -> Pairs:
         check_count("n_components", self.n_components, also=["auto"])
+        n_neighbors = getattr(self, "n_neighbors", None)
+        check_count("n_neighbors", n_neighbors, also=[None])
         check_option("solver", self.solver, SOLVERS)
         if self.augment is not None and not callable(self.augment):
             raise ValueError(f"augment must be a function (X, rng) or None; got {self.augment!r}.")
@@ -152,6 +203,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             X_pos,
             pair_ids,
             augment=self.augment,
+            n_neighbors=n_neighbors,
             rng=read_seed(self.random_state, seen),
             backend=self.backend,
             pooled=pooled,
@@ -162,32 +214,54 @@ def projection_attributes(
     fitted: Projection | None, state: PairState | None, table: Table, source: str, solver: str
 ) -> dict[str, Any]:
     """Return the fitted attributes, where the input lives. Without a solution, only the state."""
-    attributes = {"_state": move_record(state, table.input_backend)}
+    backend = table.input_backend
+    attributes = {"_state": move_record(state, backend)}
     if fitted is None:
         return attributes
-    fitted = fitted.with_fixed_signs()
+    fitted, report = fitted.with_fixed_signs(), fitted.choice.report
     return {
         **attributes,
-        "_origin": Origin(move(fitted.mean, table.input_backend, table.input_backend.float64)),
+        "_origin": Origin(move(fitted.mean, backend, backend.float64)),
+        "_variance_ratios": as_result(fitted.explained_variance_ratio, table),
         "mean_": as_result(fitted.mean, table),
         "components_": as_result(fitted.filters.T, table),
         "patterns_": as_result(fitted.patterns.T, table),
-        "eigenvalues_": as_result(fitted.eigenvalues, table),
+        "eigenvalues_": _eigenvalues(fitted, table),
         "n_components_": int(fitted.filters.shape[1]),
-        "selection_": None if fitted.report is None else Bunch(**fitted.report),
+        "selection_": None if report is None else Bunch(**report),
         "pair_source_": source,
         "solver_": solver,
     }
 
 
-def warn_of_count(n_components: int | str, fitted: Projection) -> None:
-    """Warn if nothing is shared, or if there are fewer components than were asked for."""
-    if n_components == "auto" and not fitted.is_aligned:
-        message = "No component is clearly shared by the views; the best one is kept."
-        warnings.warn(f"{message} Check the pairs, or bring more.", UserWarning, stacklevel=3)
-    elif n_components not in ("auto", fitted.filters.shape[1]):
-        message = f"n_components={n_components} is capped at the rank of X"
-        warnings.warn(f"{message}, {fitted.filters.shape[1]}.", UserWarning, stacklevel=3)
+def _eigenvalues(fitted: Projection, table: Table) -> Array:
+    """PCA+'s are in squared units of X, so they stay in float64 if float32 cannot hold them."""
+    if table.is_float32 and fitted.choice.shrinkage == ALIGNMENT_ONLY:
+        xp = backend_of(fitted.eigenvalues).xp
+        if not 1e-30 < float(xp.max(xp.abs(fitted.eigenvalues))) < 1e38:
+            return move(fitted.eigenvalues, table.input_backend, table.input_backend.float64)
+    return as_result(fitted.eigenvalues, table)
+
+
+def _mean_alignment(pairs: Pairs, weights: NDArray[Any] | None) -> float:
+    """Return the mean, over columns, of the correlation between views."""
+    backend, xp = pairs.tables[0].backend, pairs.tables[0].backend.xp
+    if weights is None:
+        moments = pairs.folded(1).whole()
+        assert moments is not None
+        diagonals = map(xp.linalg.diagonal, (moments.shared, moments.total))
+        return float(xp.mean(ratio_or_zero(*diagonals)))
+    views = [table.data for table in pairs.tables if isinstance(table, Rows)]
+    if not views:
+        raise ValueError("sample_weight is not supported when the pairs are Dask arrays.")
+    codes = np.tile(pairs.groups, len(views))
+    weights = np.tile(weights, len(views)) * (paired_codes(codes) >= 0)
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row that has a partner.")
+    shares = backend.asarray(weights / weights.sum())
+    Z = xp.concat([move(view, backend, backend.float64) for view in views])
+    Z = Z - shares @ Z
+    return float(xp.mean(ratio_or_zero(shares @ (Z * partner_means(Z, codes)), shares @ Z**2)))
 
 
 def _restore(patterns: Array, mean: Array, rows: Rows) -> Array:

@@ -1,226 +1,259 @@
-"""Choosing the truncation, the shrinkage and the number of components on held-out pairs."""
+"""Choosing the truncation, the shrinkage and the number of components on held-out pairs.
+
+Each constant here is one that ``benchmarks/pca/auto.py --without`` can take out.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.subspaces import orthonormalised
-from ..backends._base import Array, Backend
-from ..backends._select import HOST, move
-from .components import Spectrum, alignments
-from .moments import ViewMoments
+from ..backends._base import Backend
+from .components import Choice
+from .held_out import HeldOutFolds, Trial
+from .moments import N_FOLDS, Split
+
+SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
+SIGNAL_SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0)
+# A component is "clearly shared" if its held-out alignment is this many standard errors above 0.
+CLEARLY = 3.0
+# Whitening weighs all components alike, so those far weaker than the best would drown it.
+SHARE_OF_BEST = 0.4
+# A fall of the spectrum by this factor is a candidate truncation.
+GAP = 2.0
+# Candidates are tied if they differ by less than one pair's worth of alignment a component.
+TIE = 1.0
+# Labels vouch for C - 1 directions, so a test that would miss this much alignment drops none.
+WEAKEST_USEFUL_ALIGNMENT = 0.2
+
+MIN_PAIRS_TO_SEARCH = 10
+MAX_SEARCHED_AXES = 1024
+# With this many pairs for each of many axes, the folds agree and a ridge hardly matters.
+_PLENTY_OF_PAIRS_PER_AXIS, _MANY_AXES = 20, 128
+
+Candidate = tuple[int, float]
 
 
 @dataclass(frozen=True)
-class Fold:
-    """A training spectrum, and the held-out moments on its axes."""
+class Settings:
+    """The estimator's parameters, checked, and the source of its pairs."""
 
-    spectrum: Spectrum
-    total: Array
-    shared: Array
+    n_components: int | str
+    truncation: int | str | None
+    shrinkage: float | str
+    scaling: str
+    source: str
+
+    @property
+    def searches(self) -> bool:
+        """Whether to hold pairs out. Neighbours align by construction, so that tests nothing."""
+        is_auto = "auto" in (self.n_components, self.truncation, self.shrinkage)
+        return is_auto and self.source != "neighbors"
+
+    @property
+    def n_folds(self) -> int:
+        return N_FOLDS if self.searches else 1
+
+    def most_axes(self, searched: int = MAX_SEARCHED_AXES) -> int | None:
+        """Return how many axes of S may be needed; None is all of them."""
+        if isinstance(self.truncation, str):
+            return max(searched, 0 if isinstance(self.n_components, str) else 2 * self.n_components)
+        return self.truncation
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What the choice needs to know of all the pairs. ``variances`` are the top ones of S."""
+
+    backend: Backend
+    variances: NDArray[Any]
+    trace: float
+    n_features: int
+    n_rows: int
     n_groups: int
-    n_pairs: int
-    n_training_pairs: int
+    rounding: float
+    autocorrelation: float | None
+
+    @property
+    def ridge_scale(self) -> float:
+        """With fewer rows than features, the variance lies in fewer axes, and each has more."""
+        return max(1.0, self.n_features / self.n_rows)
+
+
+def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> Choice:
+    """Settle every parameter that is "auto". ``splits`` is read only as far as it is needed."""
+    n_axes, n_pairs = len(overview.variances), overview.n_rows - overview.n_groups
+    k = overview.n_groups - 1 if isinstance(settings.n_components, str) else settings.n_components
+    k, folds = min(k, n_axes), None
+    is_plenty = overview.autocorrelation is None and (
+        _MANY_AXES < n_axes <= n_pairs / _PLENTY_OF_PAIRS_PER_AXIS
+    )
+    if settings.searches and n_pairs >= MIN_PAIRS_TO_SEARCH:
+        unit = overview.trace / overview.n_features
+        scored = islice(splits, 2 if is_plenty else None)
+        folds = HeldOutFolds.of(overview.backend, scored, n_axes, unit, overview.rounding)
+    if folds is None:
+        return _without_search(overview, settings, k)
+    return _search(folds, overview, settings, k, is_plenty)
+
+
+def candidate_truncations(variances: NDArray[Any], least: int) -> list[int]:
+    """Return ranks in a geometric series, those after which the spectrum halves, and the last."""
+    ranks, s = {len(variances)}, least
+    while s < len(variances) / (1.2 if s > 64 else 1):
+        ranks.add(s)
+        s = max(s + 1, round(s * (1.25 if s < 64 else 2)))
+    gaps = np.flatnonzero(variances[:-1] > GAP * variances[1:]) + 1
+    return sorted(ranks.union(gaps[gaps >= least].tolist()))
+
+
+def variance_inflation(autocorrelation: float) -> float:
+    """Return how much a lag-1 autocorrelation widens the variance of a chance correlation."""
+    return (1 + autocorrelation**2) / (1 - autocorrelation**2)
+
+
+def _without_search(overview: Overview, settings: Settings, k: int) -> Choice:
+    is_signal = settings.scaling == "signal"
+    shrinkage = settings.shrinkage
+    if isinstance(shrinkage, str):
+        shrinkage = 0.3 if settings.source == "neighbors" else 0.1 if is_signal else 1.0
+        shrinkage *= overview.ridge_scale
+    least_alignment = None
+    if settings.n_components == "auto" and (is_signal or settings.source != "y"):
+        least_alignment = 0.0 if is_signal else 0.5
+    return Choice(len(overview.variances), shrinkage, k, least_alignment)
+
+
+def _search(
+    folds: HeldOutFolds, overview: Overview, settings: Settings, k: int, is_plenty: bool
+) -> Choice:
+    is_signal, from_labels = settings.scaling == "signal", settings.source == "y"
+    has_few_labels = from_labels and CLEARLY * folds.standard_error > WEAKEST_USEFUL_ALIGNMENT
+    counts = settings.n_components == "auto" and not is_signal and not has_few_labels
+    truncations = [len(overview.variances)]
+    if settings.truncation == "auto" and not is_signal and not has_few_labels:
+        truncations = candidate_truncations(overview.variances, 1 if counts else k)
+    ladder = SIGNAL_SHRINKAGES if is_signal else SHRINKAGES[2 * has_few_labels :]
+    shrinkages = [rung * overview.ridge_scale for rung in ladder]
+    if not isinstance(settings.shrinkage, str):
+        shrinkages = [settings.shrinkage]
+
+    def candidates_at(s: int) -> list[Candidate]:
+        # With no ridge and more axes than pairs, the views match exactly and rounding decides.
+        return [(s, ridge) for ridge in shrinkages if ridge > 0 or s <= folds.n_training_pairs]
+
+    # First each truncation with its least ridge, and each ridge with all the axes.
+    path = [candidate for s in truncations for candidate in candidates_at(s)[:1]]
+    path = path or [(truncations[0], 0.0)]
+    first = sorted({*path, *([] if is_plenty else candidates_at(truncations[-1]))})
+    trials = dict(zip(first, folds.trials(first, k, is_signal), strict=True))
+    judge = _Judge.of(list(trials.values()), folds, overview.autocorrelation, counts, settings)
+    # Then each ridge at the best truncation.
+    second = [c for c in candidates_at(judge.pick(path, trials)[0]) if c not in trials]
+    trials |= zip(second, folds.trials(second, k, is_signal), strict=True)
+    chosen = judge.pick(sorted(trials), trials)
+
+    held_out = trials[chosen].held_out
+    choice = Choice(*chosen, k, report=judge.report(chosen, trials))
+    choice = replace(choice, n_shared=_count_above(held_out, judge.threshold))
+    if counts:
+        return replace(choice, n_components=max(1, _count_above(held_out, judge.cutoff)))
+    if has_few_labels:
+        choice = replace(choice, n_shared=min(k, overview.n_groups - 1))
+    keeps_all = is_signal and settings.n_components == "auto"
+    return replace(choice, least_alignment=0.0) if keeps_all else choice
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Scores candidates. ``threshold`` is "clearly above zero"; the count stops at ``cutoff``."""
+
+    error: float
+    threshold: float
+    cutoff: float
+    autocorrelation: float
+    counts: bool
+    is_signal: bool
 
     @classmethod
     def of(
         cls,
-        backend: Backend,
-        training: ViewMoments,
-        held_out: ViewMoments,
-        most: int,
-        rounding: float,
-    ) -> Fold:
-        spectrum = Spectrum.of(backend, training, most, rounding)
-        # About the training mean: a small fold's own mean would take alignment away.
-        held_out = held_out.about(training)
-        total, shared = (
-            spectrum.axes.T @ (S @ spectrum.axes) for S in (held_out.total, held_out.shared)
-        )
-        return cls(spectrum, total, shared, held_out.n_groups, held_out.n_pairs, training.n_pairs)
+        trials: list[Trial],
+        folds: HeldOutFolds,
+        autocorrelation: float | None,
+        counts: bool,
+        settings: Settings,
+    ) -> _Judge:
+        error = folds.standard_error
+        if autocorrelation is not None:
+            # No formula knows what the rows of a trial or a subject share, but the folds show it.
+            spread = np.median([_variance_between_folds(trial.held_out) for trial in trials])
+            error = math.sqrt(max(error**2 * variance_inflation(autocorrelation), spread))
+        # Fisher's transform keeps the threshold below 1 when pairs are few.
+        cutoff = threshold = math.tanh(CLEARLY * error)
+        if counts and settings.source != "y":
+            best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
+            cutoff = max(threshold, SHARE_OF_BEST * best)
+        is_signal = settings.scaling == "signal"
+        return cls(error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal)
 
-    @property
-    def null_variance(self) -> float:
-        """The variance of a held-out alignment between unrelated views."""
-        return 2 * self.n_groups / ((self.n_groups + self.n_pairs) * self.n_pairs)
+    def scores(self, trial: Trial) -> NDArray[Any]:
+        """Return the score on each fold."""
+        if self.is_signal:
+            return trial.separation
+        if not self.counts:
+            return np.asarray(trial.held_out.mean(axis=1))
+        # Summing the kept components only leaves the noise of all the others out of the score.
+        return np.asarray((trial.held_out[:, : self._n_summed(trial)] - self.cutoff).sum(axis=1))
 
-    def alignments(
-        self, truncation: int, ridge: float, k: int, *, partial_alignment: bool
-    ) -> NDArray[Any]:
-        """Return the training and held-out alignment of k components, padded with zeros."""
-        result = np.zeros((2, k))
-        if self.spectrum.rank:
-            _, filters = self.spectrum.solve(truncation, ridge, k)
-            training = move(self.spectrum.alignments(filters), HOST)
-            can_smear = 2 * truncation > self.n_training_pairs
-            held_out = (
-                self._partial_alignments(filters)
-                if partial_alignment and can_smear
-                else self._alignments(filters)
-            )
-            result[:, : len(training)] = training, held_out
-        return result
+    def pick(self, candidates: list[Candidate], trials: dict[Candidate, Trial]) -> Candidate:
+        """Among those tied with the best, take the least truncation, and then its best ridge."""
+        means = {c: round(float(self.scores(trials[c]).mean()), 9) for c in candidates}
+        best = max(candidates, key=means.__getitem__)
+        if self.is_signal:
+            # With few pairs the separation overrates large ridges, so a tie goes to the least.
+            return min(c for c in candidates if means[c] >= means[best] - self._slack(means[best]))
+        slack = TIE * self.error**2 * self._n_summed(trials[best])
+        s = min(c[0] for c in candidates if means[c] >= means[best] - slack)
+        return max((c for c in candidates if c[0] == s), key=means.__getitem__)
 
-    def _alignments(self, filters: Array) -> NDArray[Any]:
-        s = filters.shape[0]
-        return np.asarray(move(alignments(filters, self.total[:s, :s], self.shared[:s, :s]), HOST))
+    def report(self, chosen: Candidate, trials: dict[Candidate, Trial]) -> dict[str, Any]:
+        candidates = sorted(trials)
+        table = np.array([self.scores(trials[candidate]) for candidate in candidates])
+        gaps = table - table[np.argmax(table.mean(axis=1))]
+        return {
+            "truncations": np.array([candidate[0] for candidate in candidates]),
+            "shrinkages": np.array([candidate[1] for candidate in candidates]),
+            "scores": table.mean(axis=1),
+            "std_errors": gaps.std(axis=1, ddof=1) / math.sqrt(table.shape[1]),
+            "chosen": candidates.index(chosen),
+            "training_alignment": trials[chosen].training.mean(axis=0)[: chosen[0]],
+            "held_out_alignment": trials[chosen].held_out.mean(axis=0)[: chosen[0]],
+            "threshold": self.threshold,
+            "cutoff": self.cutoff,
+            "autocorrelation": self.autocorrelation,
+        }
 
-    def _partial_alignments(self, filters: Array) -> NDArray[Any]:
-        """Judge each component by what it adds, on the held-out views, to those before it.
+    def _n_summed(self, trial: Trial) -> int:
+        return max(1, _count_above(trial.held_out, self.cutoff)) if self.counts else 1
 
-        With few pairs for the axes, one signal can be smeared over many components.
-        """
-        backend, (s, k) = self.spectrum.backend, filters.shape
-        xp, total = backend.xp, self.total[:s, :s]
-        # More regressors than this would leave too little of the fold.
-        n_first = min(k, max(1, min(self.n_groups, self.n_pairs) // 2))
-        first = filters[:, :n_first]
-        inner = first.T @ (total @ first)
-        # The jitter admits components that are constant, or alike, on this fold.
-        jitter = float(xp.finfo(inner.dtype).eps) ** 0.75 * float(xp.linalg.trace(inner)) or 1.0
-        first = orthonormalised(
-            backend,
-            first,
-            inner + jitter * xp.eye(n_first, dtype=inner.dtype, device=backend.device),
-        )
-        if n_first < k:
-            rest = filters[:, n_first:]
-            first = xp.concat([first, rest - first @ ((total @ first).T @ rest)], axis=1)
-        partial_alignment = np.clip(self._alignments(first), -1, 1)
-        # By chance, each regressor also takes a degree of freedom, from between or within groups.
-        shares = np.stack([1 + partial_alignment, 1 - partial_alignment]) / 2
-        regressors = shares * (np.arange(k) < n_first)
-        lost = (np.cumsum(regressors, axis=1) - regressors) / np.maximum(
-            [[self.n_groups], [self.n_pairs]], 2
-        )
-        between, within = shares / (1 - lost)
-        return np.asarray((between - within) / (between + within))
+    def _slack(self, separation: float) -> float:
+        return TIE * self.error * abs(separation)
 
 
-SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
-# "Clearly above zero", in standard errors of the alignment of unrelated views.
-_CLEARLY = 3.0
-_N_GAPS = 5
-_LARGEST_CHEAP_RANK = 200
+def _count_above(held_out: NDArray[Any], level: float) -> int:
+    """Return the best cut, so that one unlucky component does not hide those after it."""
+    return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - level)])))
 
 
-@dataclass(frozen=True)
-class Choice:
-    """The settings chosen, and the report that estimators keep as ``selection_``."""
-
-    truncation: int
-    shrinkage: float
-    n_aligned: int
-    report: dict[str, Any]
-
-
-def candidate_truncations(variances: NDArray[Any], least: int) -> list[int]:
-    """Return ranks in a geometric series, and those after which the spectrum drops most."""
-    ranks, s = {len(variances)}, least
-    while s < len(variances) / (1.2 if s > 64 else 1):
-        ranks.add(s)
-        s = max(s + 1, round(s * (1.2 if s < 64 else 1.6)))
-    drops = variances[:-1] / variances[1:]
-    gaps = [rank for rank in (np.argsort(-drops) + 1).tolist() if rank >= least]
-    return sorted(ranks.union(rank for rank in gaps[:_N_GAPS] if drops[rank - 1] > 1.25))
-
-
-def alignment_threshold(folds: list[Fold]) -> float:
-    """Return the mean held-out alignment that counts as clearly above zero."""
-    return _CLEARLY * math.sqrt(sum(fold.null_variance for fold in folds)) / len(folds)
-
-
-def choose(
-    folds: list[Fold],
-    variances: NDArray[Any],
-    truncations: list[int],
-    shrinkages: Iterable[float],
-    *,
-    unit: float,
-    k: int,
-    k_is_fixed: bool,
-    partial_alignment: bool = False,
-) -> Choice:
-    """Take the smallest truncation whose score is within one standard error of the best.
-
-    ``variances`` is the spectrum of all pairs, ``unit`` the ridge of shrinkage 1, and ``k`` the
-    number of components or its cap. ``partial_alignment`` counts each signal once.
-    """
-    threshold = alignment_threshold(folds)
-    tried: dict[tuple[int, float], NDArray[Any]] = {}
-
-    def scores(candidate: tuple[int, float]) -> NDArray[Any]:
-        if candidate not in tried:
-            s, shrinkage = candidate
-            tried[candidate] = np.stack(
-                [
-                    fold.alignments(s, shrinkage * unit, k, partial_alignment=partial_alignment)
-                    for fold in folds
-                ],
-                1,
-            )
-        held_out = tried[candidate][1]
-        if k_is_fixed:
-            return np.asarray(held_out.mean(axis=1))
-        # Counting aligned components only keeps the noise of all the others out of the score.
-        return np.asarray((held_out[:, : max(n_aligned(held_out), 1)] - threshold).sum(axis=1))
-
-    def n_aligned(held_out: NDArray[Any]) -> int:
-        """Return the best cut, so that one unlucky component does not hide those after it."""
-        return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - threshold)])))
-
-    ladder, rung, record = list(shrinkages), 0, -math.inf
-    for s in truncations:
-        # Large ranks are dear. There the search climbs from no ridge or the last rank's best, and
-        # as a larger rank wants more ridge, it steps down only for a rank that leads.
-        rungs = set(range(len(ladder))) if s <= _LARGEST_CHEAP_RANK else {0, rung}
-        while True:
-            by_rung = {i: round(scores((s, ladder[i])).mean(), 9) for i in sorted(rungs)}
-            rung = max(by_rung, key=by_rung.__getitem__)
-            record = max(record, by_rung[rung])
-            steps = (-1, 1) if by_rung[rung] == record else (1,)
-            untried = {rung + step for step in steps}.intersection(range(len(ladder))) - rungs
-            if not untried:
-                break
-            rungs |= untried
-
-    candidates = sorted(tried)
-    table = np.array([scores(candidate) for candidate in candidates])
-    means = table.mean(axis=1)
-    errors = (table - table[np.argmax(means)]).std(axis=1, ddof=1) / math.sqrt(len(folds))
-    # A gain of 1/n a component is what an axis of pure noise can bring, however steady it looks.
-    n_summed = 1 if k_is_fixed else max(n_aligned(tried[candidates[np.argmax(means)]][1]), 1)
-    errors = np.maximum(errors, n_summed * (threshold / _CLEARLY) ** 2)
-    close = np.flatnonzero(means >= means.max() - errors - 1e-9)
-    rank = _cut([candidates[i][0] for i in close], variances)
-    chosen = max((i for i in close if candidates[i][0] == rank), key=lambda i: round(means[i], 9))
-    s, shrinkage = candidates[chosen]
-    training, held_out = tried[s, shrinkage].mean(axis=1)[:, :s]
-    report = {
-        "truncations": np.array([candidate[0] for candidate in candidates]),
-        "shrinkages": np.array([candidate[1] for candidate in candidates]),
-        "scores": means,
-        "std_errors": errors,
-        "chosen": int(chosen),
-        "training_alignment": training,
-        "held_out_alignment": held_out,
-        "threshold": threshold,
-    }
-    return Choice(s, shrinkage, n_aligned(tried[s, shrinkage][1]), report)
-
-
-def _cut(ranks: list[int], variances: NDArray[Any]) -> int:
-    """Return the least rank, or one just after it at which the spectrum halves.
-
-    An outlier adds a strong axis that the folds without it lack, so they ask for too few axes.
-    """
-    least = min(ranks)
-    near = [rank for rank in ranks if rank <= least + max(2, least // 4) and rank < len(variances)]
-    drops = {rank: variances[rank - 1] / variances[rank] for rank in near}
-    return max((rank for rank in near if drops[rank] > 2), key=drops.__getitem__, default=least)
+def _variance_between_folds(held_out: NDArray[Any]) -> float:
+    """Return the variance of a mean alignment, averaged over the leading components."""
+    leading = held_out[:, :10]
+    variances = leading.var(axis=0, ddof=1)[leading.any(axis=0)]
+    return float(variances.mean()) / len(held_out) if len(variances) else 0.0

@@ -1,44 +1,60 @@
-"""Picking a solver by shape. Those for many features find a basis first, and solve in it."""
+"""Picking a solver by its cost, and the solver that works on the two d x d covariances."""
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import replace
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._data.memory import require_memory
-from .._data.products import project
 from .._data.rows import Rows, rounding_unit
-from .._data.subspaces import orthonormalised
-from ..backends._base import Array
-from .components import ALIGNMENT_ONLY, numerical_rank, patterns_of
-from .krylov import krylov_eigenpairs
+from ..backends._base import Backend
+from ..backends._select import HOST, move
+from .components import ALIGNMENT_ONLY, Projection, Spectrum
 from .moments import Folded
-from .projection import Projection, Settings, fit_projection
-from .stacked_views import StackedViews
-from .views import ClassGroups, Pairs
+from .selection import Overview, Settings, choose
+from .views import Pairs
+from .wide_solvers import fit_in_subspace, iterative_width, require_subspace_memory
 
 SOLVERS = ("auto", "features", "samples", "iterative")
+# Up to this many features the covariances are cheap, and partial_fit can go on from them.
 _ALWAYS_FEATURES = 512
-_MOST_EXACT = 4096
-# Products on densified sparse blocks are worth it up to this many multiplications.
-_MOST_SPARSE_WORK = 2e11
-_ITERATIVE_SEARCHED_RANK = 128
-_MAX_RESTARTS = 40
+# An exact eigenproblem is always affordable up to the first side, and never past the second.
+_SMALL_SIDE, _LARGEST_SIDE = 1024, 4096
+# What a multiplication costs in an eigenproblem and in a sparse product, against a dense product.
+_EIGH_COST, _SPARSE_COST = 10, 30
+
+
+def pick_solver(pairs: Pairs, settings: Settings, solver: str) -> str:
+    """Return the solver to use, and refuse it if it cannot fit in memory."""
+    can_iterate = settings.truncation is not None or settings.shrinkage == ALIGNMENT_ONLY
+    if not isinstance(pairs.tables[0], Rows):
+        if solver not in ("auto", "features"):
+            raise ValueError(f"solver={solver!r} does not take Dask arrays. Use solver='auto'.")
+        solver = "features"
+    elif solver == "iterative" and not can_iterate:
+        raise ValueError(
+            "solver='iterative' finds the top axes only, so truncation cannot be None."
+        )
+    elif solver == "auto":
+        is_wide = pairs.tables[0].shape[1] > max(pairs.n_rows, _ALWAYS_FEATURES)
+        solver = "samples" if is_wide else "features"
+        solver = "iterative" if can_iterate and _iterating_is_cheaper(pairs, settings) else solver
+    if solver == "features":
+        require_feature_memory(pairs, settings.n_folds)
+    else:
+        require_subspace_memory(pairs, settings, solver)
+    return solver
 
 
 def solve(
     pairs: Pairs, settings: Settings, solver: str, rng: np.random.Generator
 ) -> tuple[Projection, Folded | None]:
-    """Return the projection, and the moments of all features if the solver formed them."""
+    """Return the projection, and the moments of the folds if the solver formed them."""
     folded = None
     if solver == "features":
-        require_feature_memory(pairs, settings.n_folds)
-        folded = pairs.folded(settings.n_folds)
+        require_feature_memory(pairs, settings.n_folds)  # again, now that the folds are known
+        folded, backend = pairs.folded(settings.n_folds), pairs.tables[0].backend
         rounding = rounding_unit(*pairs.tables)
-        fitted = fit_projection(pairs.tables[0].backend, folded, settings, rounding)
+        fitted = fit_moments(backend, folded, settings, rounding, pairs.autocorrelation)
     else:
         fitted = fit_in_subspace(pairs, settings, solver, rng)
     if fitted is None:
@@ -46,27 +62,28 @@ def solve(
     return fitted, folded
 
 
-def pick_solver(pairs: Pairs, settings: Settings, solver: str) -> str:
-    table = pairs.tables[0]
-    if not isinstance(table, Rows):
-        if solver not in ("auto", "features"):
-            raise ValueError(f"solver={solver!r} does not take Dask arrays. Use solver='auto'.")
-        return "features"
-    can_iterate = settings.truncation is not None or settings.shrinkage == ALIGNMENT_ONLY
-    if solver == "iterative" and not can_iterate:
-        raise ValueError(
-            "solver='iterative' finds the top axes only, so truncation cannot be None."
-        )
-    if solver != "auto":
-        return solver
-    n_rows, n_features = len(pairs.codes), table.shape[1]
-    side = min(n_rows, n_features)
-    is_large = side > _MOST_EXACT or (
-        table.is_sparse and n_rows * n_features * side > _MOST_SPARSE_WORK
+def fit_moments(
+    backend: Backend,
+    folded: Folded,
+    settings: Settings,
+    rounding: float,
+    autocorrelation: float | None = None,
+) -> Projection | None:
+    """Choose the settings and solve, or return None if no two groups differ yet."""
+    whole = folded.whole()
+    if whole is None or whole.n_groups < 2:
+        return None
+    d = whole.total.shape[0]
+    spectrum = Spectrum.of(backend, whole, settings.most_axes() or d, rounding)
+    if spectrum.rank == 0:
+        return None
+    trace = float(backend.xp.linalg.trace(whole.total)) / whole.n_rows
+    variances = move(spectrum.variances, HOST)
+    overview = Overview(
+        backend, variances, trace, d, whole.n_rows, whole.n_groups, rounding, autocorrelation
     )
-    if n_features > _ALWAYS_FEATURES and is_large and can_iterate:
-        return "iterative"
-    return "features" if n_features <= max(n_rows, _ALWAYS_FEATURES) else "samples"
+    splits = filter(None, map(folded.split, range(settings.n_folds)))
+    return spectrum.projection(choose(overview, splits, settings), settings.scaling, trace, d)
 
 
 def require_feature_memory(pairs: Pairs, n_folds: int) -> None:
@@ -79,122 +96,27 @@ def require_feature_memory(pairs: Pairs, n_folds: int) -> None:
         "Call fit on an array or a memory map, with solver='auto' and a truncation other than "
         "None: it then forms no such matrix.",
     )
-    if isinstance(pairs, ClassGroups):
+    if pairs.cuts_groups(n_folds):
+        n_groups, from_labels = int(pairs.groups.max()) + 1, pairs.source == "y"
         require_memory(
             table.backend,
-            5 * 8.0 * d * n_folds * len(pairs.labels),
-            f"The means of the {len(pairs.labels):,} classes in y",
-            "If these are ids of small groups, pass them as pair_ids.",
+            5 * 8.0 * d * n_folds * n_groups,
+            f"The means of the {n_groups:,} {'classes in y' if from_labels else 'pair_ids'}",
+            "If these are ids of small groups, pass them as pair_ids."
+            if from_labels
+            else "Pass fold_ids that keep the rows of each of the pair_ids together.",
         )
 
 
-def fit_in_subspace(
-    pairs: Pairs, settings: Settings, solver: str, rng: np.random.Generator
-) -> Projection | None:
-    """Fit with the solver "samples" or "iterative"."""
-    (n_rows, d), backend = (len(pairs.codes), pairs.tables[0].shape[1]), pairs.tables[0].backend
-    n_folds = settings.n_folds
-    if solver == "samples":
-        width = min(settings.most_axes() or d, n_rows, d) if n_folds == 1 else min(n_rows, d)
-        n_values = 4 * n_rows**2 + 2 * d * width
-    else:
-        width = min(_iterative_width(settings), n_rows, d)
-        n_values = (4 * d + 3 * n_rows) * (width + 200)
-    require_memory(
-        backend,
-        8.0 * (n_values + width**2 * (8 + 4 * n_folds)),
-        f"Solving for {width:,} axes of {n_rows:,} rows and {d:,} features",
-        "Use solver='auto' with a smaller truncation, or fewer rows.",
-    )
-    views = StackedViews.of(pairs)
-    rounding = rounding_unit(*pairs.tables)
-    if solver == "samples":
-        basis, total_variance = _sample_basis(views, width, rounding)
-    else:
-        total_variance = views.total_variance()
-        basis = _iterative_basis(views, settings, width, rounding, rng)
-    if basis.shape[1] == 0 or total_variance == 0:
-        return None
-    reduced = tuple(
-        Rows.of(project(table, views.mean, basis), backend, table.name).with_safe_precision()
-        for table in pairs.tables
-        if isinstance(table, Rows)
-    )
-    fitted = fit_projection(
-        backend,
-        replace(pairs, tables=reduced).folded(n_folds),
-        settings,
-        rounding,
-        total_variance / d,
-    )
-    if fitted is None:
-        return None
-    fitted = fitted.in_basis(views.mean, basis)
-    if solver == "samples":
-        return fitted
-    # S may carry these filters out of the basis.
-    return replace(
-        fitted, patterns=patterns_of(fitted.filters, views.covariance_times(fitted.filters))
-    )
-
-
-def _sample_basis(views: StackedViews, width: int, rounding: float) -> tuple[Array, float]:
-    """Return the top axes of S, from the Gram matrix of the rows, and ``tr S``."""
-    backend, n_rows = views.backend, views.shape[0]
-    gram = views.inner_products()
-    total_variance = float(backend.xp.linalg.trace(gram)) / n_rows
-    values, vectors = _top_of_gram(views, gram, min(width, n_rows))
-    rank = numerical_rank(values / n_rows, views.mean, rounding)
-    if rank == 0:
-        return backend.zeros((views.shape[1], 0)), 0.0
-    basis = views.transposed_times(vectors[:, :rank] * values[:rank] ** -0.5)
-    # Rounding bends the weak axes.
-    return orthonormalised(backend, basis, backend.gram(basis)), total_variance
-
-
-def _top_of_gram(views: StackedViews, gram: Array, k: int) -> tuple[Array, Array]:
-    """Solve in float32 if the products were, unless that cannot resolve the weakest axis."""
-    backend, dtype = views.backend, views.parts[0].dtype
-    if dtype != backend.float64 and 4 * k < gram.shape[0]:
-        values, vectors = backend.top_eigenpairs(backend.asarray(gram, dtype), k)
-        if bool(values[-1] > 1e-3 * values[0]):
-            return backend.asarray(values, backend.float64), backend.asarray(
-                vectors, backend.float64
-            )
-    return backend.top_eigenpairs(gram, k)
-
-
-def _iterative_width(settings: Settings) -> int:
-    most = settings.most_axes(_ITERATIVE_SEARCHED_RANK)
-    if most is not None:
-        return most
-    return (
-        _ITERATIVE_SEARCHED_RANK
-        if isinstance(settings.n_components, str)
-        else settings.n_components
-    )
-
-
-def _iterative_basis(
-    views: StackedViews, settings: Settings, width: int, rounding: float, rng: np.random.Generator
-) -> Array:
-    is_pca_plus = settings.shrinkage == ALIGNMENT_ONLY
-    # A search needs the axes that stand out, and those converge first. The rest is a flat bulk.
-    is_search = (settings.n_components if is_pca_plus else settings.truncation) == "auto"
-    _, basis, converged = krylov_eigenpairs(
-        views.shared_times if is_pca_plus else views.covariance_times,
-        views.backend,
-        views.shape[1],
-        width,
-        rng,
-        tolerance=max(4 * rounding, 1e-10),
-        max_restarts=1 if is_search else _MAX_RESTARTS,
-    )
-    if not converged and not is_search:
-        warnings.warn(
-            f"The top {width} axes did not converge: the spectrum is flat there, so the last of "
-            "them are arbitrary. Use 'auto' or a smaller number.",
-            ConvergenceWarning,
-            stacklevel=5,
-        )
-    return basis
+def _iterating_is_cheaper(pairs: Pairs, settings: Settings) -> bool:
+    tables = [table for table in pairs.tables if isinstance(table, Rows)]
+    n_rows, d = pairs.n_rows, tables[0].shape[1]
+    side = min(n_rows, d)
+    if side <= _SMALL_SIDE or side > _LARGEST_SIDE or not all(t.is_sparse for t in tables):
+        return side > _LARGEST_SIDE
+    n_solves = 1 + settings.n_folds * settings.searches
+    exact = n_rows * d * side + _EIGH_COST * n_solves * side**3
+    # A search stops after 3 products an axis. Convergence takes about ten times as many.
+    n_products = iterative_width(pairs, settings) * (3 if settings.truncation == "auto" else 30)
+    n_values = sum(table.data.nnz for table in tables)
+    return bool(n_solves * n_products * 4 * n_values * _SPARSE_COST < exact)

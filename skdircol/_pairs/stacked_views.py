@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._data.products import back_project, centred_products
 from .._data.rows import Rows
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import move
-from .views import Pairs, TwoViews, paired_codes, partner_means
+from .views import Pairs, partner_means
 
 _BAND_BLOCKS = 64
 
@@ -28,15 +28,9 @@ class StackedViews:
 
     @classmethod
     def of(cls, pairs: Pairs) -> StackedViews:
+        """Stack pairs in which every row has a partner."""
         parts = tuple(table for table in pairs.tables if isinstance(table, Rows))
-        codes = paired_codes(pairs.codes)
-        if isinstance(pairs, TwoViews):
-            parts = parts if pairs.pooled else parts[:1]
-        elif np.any(codes < 0):
-            parts, codes = (
-                (replace(parts[0], subset=np.flatnonzero(codes >= 0)),),
-                codes[codes >= 0],
-            )
+        codes, parts = np.tile(pairs.groups, len(parts)), parts if pairs.pooled else parts[:1]
         means = [group_means(part, np.zeros(part.shape[0], np.intp), 1) for part in parts]
         summary = means[0] if len(means) == 1 else GroupMeans.merge(*means)
         return cls(parts, codes, summary.centre())

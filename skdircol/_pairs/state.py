@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.estimators import (
-    keeps_resume_state,
-    require_resumable,
-)
+from .._data.estimators import keeps_resume_state, require_resumable
 from .._data.labels import positions_in, with_new_labels
 from .._data.records import ON_HOST, move_record, stored
 from .._data.rows import rounding_unit
 from .._data.sketch import GroupSketch
 from ..backends._base import Array
-from .class_folds import ClassFolds, cell_codes
 from .moments import Folded, GroupFolds
+from .passes import cell_folds
 from .solvers import require_feature_memory
-from .views import ClassGroups, Pairs
+from .views import Pairs, class_folds
 
 
 @stored
@@ -59,10 +56,11 @@ class PairState:
         if self.folds is not None:
             return self.folds
         assert self.sketch is not None
-        return ClassFolds.of(self.sketch.residuals(), self.sketch.summary, self.n_folds)
+        return cell_folds(self.sketch.residuals(), self.sketch.summary, self.n_folds)
 
-    def updated(self, source: str, pairs: Pairs) -> PairState:
+    def updated(self, pairs: Pairs) -> PairState:
         """Return the state after one more batch, on that batch's backend."""
+        source = pairs.source
         if (source, pairs.pooled) != (self.source, self.pooled):
             raise ValueError(
                 f"Earlier pairs came from {self.source} with pool_views={self.pooled}, and these "
@@ -71,8 +69,9 @@ class PairState:
         table, n_folds = pairs.tables[0], self.n_folds
         old = move_record(self, table.backend)
         same = source, self.pooled, n_folds, max(self.rounding, rounding_unit(*pairs.tables))
-        if not isinstance(pairs, ClassGroups):
+        if pairs.labels is None:
             folds = pairs.folded(n_folds, start=self.n_groups)
+            assert isinstance(folds, GroupFolds)
             return PairState(*same, folds=folds if old.folds is None else old.folds.merge(folds))
         labels = with_new_labels(
             pairs.labels[:0] if old.labels is None else old.labels, pairs.labels
@@ -81,27 +80,31 @@ class PairState:
         cells = np.arange(len(labels) * n_folds)
         sketch = sketch.select(np.where(cells < len(sketch.factors), cells, -1))
         earlier_counts = sketch.summary.counts.reshape(-1, n_folds).sum(axis=1)
-        codes = cell_codes(positions_in(labels, pairs.labels)[pairs.codes], earlier_counts, n_folds)
+        classes = positions_in(labels, pairs.labels)[pairs.groups]
+        codes = classes * n_folds + class_folds(classes, earlier_counts, n_folds)
         return PairState(*same, labels=labels, sketch=sketch.updated(table, codes))
 
 
 def state_after_fit(
-    source: str, pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any
+    pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any
 ) -> PairState | None:
     """Return what lets ``partial_fit`` go on. ``folded`` is None if fit solved in a subspace."""
     (n_rows, d), rounding = pairs.tables[0].shape, rounding_unit(*pairs.tables)
-    n_values = n_rows * d if isinstance(pairs, ClassGroups) else 2 * n_folds * d**2
+    n_values = n_rows * d if pairs.source == "y" else 2 * n_folds * d**2
     if not keeps_resume_state(resumable, math.inf if folded is None else n_values):
         return None
     if isinstance(folded, GroupFolds):
-        return PairState(source, pairs.pooled, n_folds, rounding, folded)
+        return PairState(pairs.source, pairs.pooled, n_folds, rounding, folded)
+    # Later batches are dealt to the folds by position, so these pairs are too.
+    pairs = replace(pairs, folds=None)
     require_feature_memory(pairs, n_folds)
-    return PairState(source, pairs.pooled, n_folds, rounding).updated(source, pairs)
+    return PairState(pairs.source, pairs.pooled, n_folds, rounding).updated(pairs)
 
 
-def state_after_batch(estimator: Any, source: str, pairs: Pairs, n_folds: int) -> PairState:
+def state_after_batch(estimator: Any, pairs: Pairs, n_folds: int) -> PairState:
     """Return an estimator's state after one more batch."""
-    state: PairState = getattr(estimator, "_state", PairState(source, pairs.pooled, n_folds, 0.0))
+    empty = PairState(pairs.source, pairs.pooled, n_folds, 0.0)
+    state: PairState = getattr(estimator, "_state", empty)
     if hasattr(estimator, "_state"):
         require_resumable(estimator.resumable, state is not None)
     if state.n_folds < n_folds:
@@ -110,7 +113,7 @@ def state_after_batch(estimator: Any, source: str, pairs: Pairs, n_folds: int) -
             "fitted with fixed ones and so kept no folds. Fix the parameters again, or refit."
         )
     require_feature_memory(pairs, state.n_folds)
-    return state.updated(source, pairs)
+    return state.updated(pairs)
 
 
 def n_groups_seen(estimator: Any) -> int:

@@ -1,8 +1,8 @@
-"""The three shapes that pairs come in, behind one interface for the solvers."""
+"""Pairs of views, and the folds in which they are held out."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,59 +12,122 @@ from .._data.groups import Residuals, group_means
 from .._data.rows import Rows, Table
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
-from .class_folds import ClassFolds, cell_codes
-from .moments import GroupFolds
-from .passes import grouped_folds, paired_folds
+from .moments import N_FOLDS, Folded
+from .passes import cell_folds, grouped_folds, paired_folds, subset_of
 
 
 @dataclass(frozen=True)
-class TwoViews:
-    """Row i of the first table goes with row i of the second."""
+class Pairs:
+    """Views of the same things: two tables that match row by row, or one table of groups.
 
+    ``groups`` numbers the thing that each row shows by first appearance, so that folds do not
+    depend on names; -1 marks an id that has no partner. For pairs from y, ``labels`` has the class
+    of each group. ``folds`` has each row's fold, or is None to deal the rows by position.
+    ``autocorrelation`` is None if the pairs are taken to be independent.
+    """
+
+    source: str
     tables: tuple[Table, ...]
+    groups: Indices
     pooled: bool = True
+    labels: NDArray[Any] | None = None
+    folds: Indices | None = None
+    autocorrelation: float | None = None
 
     @property
-    def codes(self) -> Indices:
-        """The group of each row of the stacked tables."""
-        return np.tile(np.arange(self.tables[0].shape[0]), 2)
+    def n_rows(self) -> int:
+        return len(self.tables) * len(self.groups)
 
-    def folded(self, n_folds: int, start: int = 0) -> GroupFolds:
-        return paired_folds(*self.tables, pooled=self.pooled, n_folds=n_folds, start=start)
+    def dealt(self, n_folds: int, start: int = 0) -> Indices:
+        """Return the fold of each row; ``start`` groups came in earlier batches."""
+        if self.folds is not None:
+            return self.folds % n_folds
+        if self.labels is not None:
+            return class_folds(self.groups, np.zeros(len(self.labels), np.intp), n_folds)
+        return fold_of(start + self.groups, n_folds)
 
+    def cuts_groups(self, n_folds: int) -> bool:
+        """Tell whether the rows of a group are spread over the folds."""
+        if self.labels is not None:
+            return True
+        if self.folds is None or len(self.tables) == 2:
+            return False
+        is_paired = self.groups >= 0
+        cells = (self.groups * n_folds + self.dealt(n_folds))[is_paired]
+        return bool(len(np.unique(cells)) > self.groups.max() + 1)
 
-@dataclass(frozen=True)
-class _CodedRows:
-    tables: tuple[Table, ...]
-    # Groups are numbered by first appearance, so that folds do not depend on their names.
-    codes: Indices
-    pooled = True
-
-
-@dataclass(frozen=True)
-class IdGroups(_CodedRows):
-    """Rows with one code are views of one thing; -1 marks a row with no partner."""
-
-    def folded(self, n_folds: int, start: int = 0) -> GroupFolds:
-        return grouped_folds(self.tables[0], self.codes, n_folds=n_folds, start=start)
-
-
-@dataclass(frozen=True)
-class ClassGroups(_CodedRows):
-    """Rows with one code are of the class ``labels[code]``."""
-
-    labels: NDArray[Any]
-
-    def cells(self, n_folds: int) -> Indices:
-        return cell_codes(self.codes, np.zeros(len(self.labels), np.intp), n_folds)
-
-    def folded(self, n_folds: int) -> ClassFolds:
-        table, cells, n_cells = self.tables[0], self.cells(n_folds), n_folds * len(self.labels)
+    def folded(self, n_folds: int, start: int = 0) -> Folded:
+        """Read the rows, and return the moments of each fold."""
+        table, folds = self.tables[0], self.dealt(n_folds, start)
+        if len(self.tables) == 2:
+            return paired_folds(table, self.tables[1], folds, n_folds, pooled=self.pooled)
+        if not self.cuts_groups(n_folds):
+            return grouped_folds(table, self.groups, folds, n_folds)
+        cells = np.where(self.groups < 0, -1, self.groups * n_folds + folds)
+        n_cells = n_folds * (int(self.groups.max()) + 1)
         summary = group_means(table, cells, n_cells)
-        return ClassFolds.of(Residuals(table, cells, n_cells, summary.means), summary, n_folds)
+        return cell_folds(Residuals(table, cells, n_cells, summary.means), summary, n_folds)
+
+    def select(self, is_kept: NDArray[np.bool_]) -> Pairs:
+        """Return the pairs among some rows."""
+        if is_kept.all():
+            return self
+        rows = np.flatnonzero(is_kept)
+        groups = self.groups[rows]
+        if self.labels is None:
+            groups = np.arange(len(rows)) if len(self.tables) == 2 else paired_codes(groups)
+        return replace(
+            self,
+            tables=tuple(subset_of(table, rows) for table in self.tables),
+            groups=groups,
+            folds=None if self.folds is None else self.folds[rows],
+        )
+
+    def without_single_rows(self) -> Pairs:
+        return self if len(self.tables) == 2 else self.select(paired_codes(self.groups) >= 0)
+
+    def is_cut_in_runs(self) -> bool:
+        """Tell whether a fold of consecutive rows takes a part of each group, not whole groups.
+
+        So it is for classes, and for ids that recur throughout, such as the time points of trials.
+        """
+        if self.labels is not None or len(self.tables) == 2:
+            return self.labels is not None
+        rows = np.flatnonzero(self.groups >= 0)
+        rows = rows[np.argsort(self.groups[rows], kind="stable")]
+        sizes = np.bincount(self.groups[rows])
+        spans = rows[np.cumsum(sizes) - 1] - rows[np.cumsum(sizes) - sizes]
+        return bool(np.median(sizes) >= 2 * N_FOLDS and np.median(spans) > len(self.groups) / 2)
+
+    def in_runs(self, autocorrelation: float) -> Pairs:
+        """Hold out runs of consecutive rows, unless the user has set the folds."""
+        folds = self.folds
+        if folds is None and self.is_cut_in_runs():
+            sizes = np.bincount(self.groups + 1)[self.groups + 1]
+            folds = N_FOLDS * ranks_in_groups(self.groups) // sizes
+        elif folds is None:
+            folds = N_FOLDS * self.groups // (self.groups.max() + 1)
+        return replace(self, folds=folds, autocorrelation=autocorrelation)
 
 
-Pairs = TwoViews | IdGroups | ClassGroups
+def fold_of(positions: Indices, n_folds: int) -> Indices:
+    """Deal groups to folds evenly, by the golden ratio, which no period in the data can match."""
+    folds: Indices = (positions * 0.6180339887498949 % 1 * n_folds).astype(np.intp)
+    return folds
+
+
+def class_folds(codes: Indices, earlier_counts: Indices, n_folds: int) -> Indices:
+    """Deal each class's rows to the folds in twos, going on from those of earlier batches."""
+    folds: Indices = (codes + (ranks_in_groups(codes) + earlier_counts[codes]) // 2) % n_folds
+    return folds
+
+
+def ranks_in_groups(codes: Indices) -> Indices:
+    """Return how many earlier rows have each row's code."""
+    order = np.argsort(codes, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks
 
 
 def paired_codes(codes: Indices) -> Indices:

@@ -34,7 +34,7 @@ def alignment(Z: Any, Z_pos: Any) -> float:
     >>> alignment([[1, 0], [0, 1]], [[1, 0], [1, 0]])
     0.5
     """
-    first, second = two_views(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos")).tables
+    first, second = two_views(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos"))
     return first.reduce(_inner_products, float.__add__, second) / first.shape[0]
 
 

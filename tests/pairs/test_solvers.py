@@ -5,7 +5,10 @@ from outcomes import assert_same, readings, targets
 from sklearn.exceptions import ConvergenceWarning
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._pairs import solvers
+from skdircol._data.rows import Rows
+from skdircol._pairs import solvers, wide_solvers
+from skdircol._pairs.selection import Settings
+from skdircol._pairs.views import Pairs
 from skdircol.datasets import make_contrastive_factors
 from skdircol.metrics import subspace_distance
 
@@ -60,25 +63,34 @@ def test_the_iterative_search_finds_the_same_answer():
     assert subspace_distance(exact.components_, iterative.components_) < 1e-6
 
 
-def test_picked_by_shape(monkeypatch):
-    def picked(n_pairs, n_features, convert=np.asarray, truncation=3):
-        data = make_contrastive_factors(n_pairs, n_features, random_state=0)
-        model = PCAPlusPlus(2, truncation=truncation, shrinkage=0)
-        return model.fit(convert(data.X), X_pos=convert(data.X_pos)).solver_
-
-    assert [picked(400, 600), picked(20, 100), picked(100, 600)] == [
-        "features",
-        "features",
-        "samples",
-    ]
-    monkeypatch.setattr(solvers, "_MOST_SPARSE_WORK", 1e6)
-    assert picked(100, 600, scipy.sparse.csr_array) == "iterative"
-    monkeypatch.setattr(solvers, "_MOST_EXACT", 100)
-    assert [picked(100, 600), picked(100, 600, truncation=None)] == ["iterative", "samples"]
+@pytest.mark.parametrize(
+    ("shape", "density", "truncation", "expected"),
+    [
+        ((400, 600), None, 3, "features"),
+        ((20, 100), None, 3, "features"),
+        ((100, 600), None, 3, "samples"),
+        ((1000, 20_000), None, "auto", "samples"),
+        ((5000, 5000), None, "auto", "iterative"),
+        ((3000, 7000), None, None, "samples"),
+        ((2000, 9000), 0.05, "auto", "iterative"),
+        ((600, 9000), 0.3, "auto", "samples"),
+        ((2000, 1000), 0.01, "auto", "features"),
+    ],
+)
+def test_picked_by_cost(shape, density, truncation, expected, monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "64")
+    X = np.broadcast_to(0.0, shape)
+    if density:
+        X = scipy.sparse.random_array(
+            shape, density=density, format="csr", random_state=np.random.default_rng(0)
+        )
+    pairs = Pairs("X_pos", (Rows.of(X),) * 2, np.arange(shape[0]))
+    settings = Settings(2, truncation, "auto", "whiten", "X_pos")
+    assert solvers.pick_solver(pairs, settings, "auto") == expected
 
 
 def test_no_convergence_is_reported(monkeypatch):
-    monkeypatch.setattr(solvers, "_MAX_RESTARTS", 0)
+    monkeypatch.setattr(wide_solvers, "_MAX_RESTARTS", 0)
     X = np.random.default_rng(0).normal(size=(300, 400))
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         PCAPlusPlus(2, truncation=5, shrinkage=0, solver="iterative").fit(X, X_pos=X)
