@@ -20,7 +20,7 @@ from .views import Pairs, ranks_in_groups
 
 _N_RUNS, _N_AXES = 4, 16
 # A lag-1 autocorrelation counts if it is this large, and this many standard errors above zero.
-_LEAST_AUTOCORRELATION, _DEVIATIONS = 0.3, 4.5
+LEAST_AUTOCORRELATION, _DEVIATIONS = 0.3, 4.5
 # The share of the pairs that may be copies, beyond those that chance makes in discrete data.
 _MOST_COPIES = 0.1
 # If "clearly above zero" takes more alignment than this, real components are missed.
@@ -206,7 +206,7 @@ def _autocorrelation(differences: NDArray[Any]) -> float:
     ranks = scipy.stats.rankdata(centred @ leading_axes(centred), axis=0) - (n + 1) / 2
     lagged = np.sum(ranks[1:] * ranks[:-1], axis=0) / np.maximum(np.sum(ranks**2, axis=0), 1)
     largest = float(lagged.max())
-    return largest if largest > max(_LEAST_AUTOCORRELATION, _DEVIATIONS / n**0.5) else 0.0
+    return largest if largest > max(LEAST_AUTOCORRELATION, _DEVIATIONS / n**0.5) else 0.0
 
 
 def _row_codes(A: NDArray[Any]) -> Indices:
@@ -216,5 +216,5 @@ def _row_codes(A: NDArray[Any]) -> Indices:
 
 
 def _all_on_host(rows: Rows) -> NDArray[Any]:
-    (block,) = rows.blocks([slice(0, rows.shape[0])])
-    return np.asarray(move(block, HOST), dtype=float)
+    blocks = list(rows.blocks(rows.slices(rows.rows_per_block())))
+    return np.asarray(move(rows.backend.xp.concat(blocks), HOST), dtype=float)

@@ -1,6 +1,6 @@
 """Choosing the truncation, the shrinkage and the number of components on held-out pairs.
 
-Each constant here is one that ``benchmarks/pca/auto.py --without`` can take out.
+``benchmarks/pca/auto.py --ablate`` takes each rule out in turn, and shows what it is worth.
 """
 
 from __future__ import annotations

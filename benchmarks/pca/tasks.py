@@ -1,0 +1,180 @@
+"""Every paired data set, with the measure that its users care about. Greater is better.
+
+The real sets are .npz files in one folder. Their sources:
+
+- mice_protein: Higuera, Gardiner and Cios (2015). orl_faces: AT&T Laboratories Cambridge.
+- kang_pbmc_thinned: the blood cells of Kang et al. (2018), each cell's counts split in two.
+- eeg_erp: Begleiter's EEG data. mnist5k: MNIST by LeCun, Cortes and Burges.
+- Sentence embeddings of xSID (van der Goot et al., CC BY-SA 4.0), Banking77 (PolyAI, CC BY 4.0)
+  and CLINC150 (Larson et al., CC BY 3.0).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from projections import retrieval
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize, scale
+
+from skdircol import NearestCentroidCertified
+from skdircol.datasets import load_digits_on_photos, make_contrastive_factors
+
+Transform = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Task:
+    """Training rows, the arguments that pair them, and a number of components for those who ask."""
+
+    X: np.ndarray
+    pairing: dict[str, np.ndarray]
+    n_components: int
+    quality: Callable[[Transform], float]
+
+
+@cache
+def load(folder: Path, name: str) -> dict[str, np.ndarray]:
+    with np.load(folder / f"{name}.npz") as data:
+        return {k: v.astype(float) if k.startswith("X") else v for k, v in data.items()}
+
+
+def mean_average_precision(Z: np.ndarray, ids: np.ndarray) -> float:
+    cosines = normalize(Z) @ normalize(Z).T
+    np.fill_diagonal(cosines, -2)
+    hits = ids[np.argsort(-cosines, axis=1)[:, :-1]] == ids[:, None]
+    precisions = np.cumsum(hits, axis=1) / np.arange(1, len(Z))
+    return float(np.mean(np.sum(precisions * hits, axis=1) / hits.sum(axis=1)))
+
+
+def factors(
+    folder: Path, seed: int, n: int = 500, d: int = 100, fault: str = "", **options: Any
+) -> Task:
+    """Judged by the share of each factor's variance that the components recover on fresh rows."""
+    rng = np.random.default_rng(seed)
+    data = make_contrastive_factors(n + 2000, d, **options, random_state=rng)
+    X, X_pos, latent = data.X[:n], data.X_pos[:n], data.latent[n:]
+    if fault == "outliers":
+        X[: n // 100] += rng.normal(scale=10 * X.std(), size=(n // 100, d))
+    if fault == "mismatched":
+        rng.shuffle(X_pos[: n // 2])
+
+    def recovered(transform: Transform) -> float:
+        Z = transform(data.X[n:])
+        return LinearRegression().fit(Z[:1000], latent[:1000]).score(Z[1000:], latent[1000:])
+
+    return Task(X, {"X_pos": X_pos}, len(data.signal), recovered)
+
+
+def digits(folder: Path, seed: int) -> Task:
+    data = load_digits_on_photos(random_state=seed)
+    train, test = np.split(np.random.default_rng(seed).permutation(len(data.y)), [1400])
+    quality = partial(_accuracy, data.X, data.y, train, test)
+    return Task(data.X[train], {"X_pos": data.X_pos[train]}, 10, quality)
+
+
+def things(folder: Path, seed: int, name: str, n_views: int | None = None) -> Task:
+    """Fitted on half of the mice or people, and judged by retrieval among the others."""
+    X, ids = (load(folder, name)[key] for key in ("X", "pair_ids"))
+    if np.isnan(X).any():
+        X = scale(np.where(np.isnan(X), np.nanmean(X, axis=0), X))
+    rng = np.random.default_rng(seed)
+    known = rng.permutation(np.unique(ids))[: len(set(ids)) // 2]
+    train = np.concatenate(
+        [np.sort(rng.permutation(np.flatnonzero(ids == i))[:n_views]) for i in known]
+    )
+    test = ~np.isin(ids, known)
+    return Task(
+        X[train],
+        {"pair_ids": ids[train]},
+        15,
+        lambda transform: mean_average_precision(transform(X[test]), ids[test]),
+    )
+
+
+def cells(folder: Path, seed: int) -> Task:
+    """Judged by the share of a cell's 15 nearest neighbours that had its treatment."""
+    data = load(folder, "kang_pbmc_thinned")
+    X, X_pos = (np.log1p(1000 * normalize(data[view], "l1")) for view in ("X", "X_pos"))
+
+    def purity(transform: Transform) -> float:
+        nearest = NearestNeighbors(n_neighbors=15).fit(transform(X)).kneighbors()[1]
+        return float(np.mean(data["y"][nearest] == data["y"][:, None]))
+
+    return Task(X, {"X_pos": X_pos}, 10, purity)
+
+
+def eeg(folder: Path, seed: int) -> Task:
+    """Judged by how well the first three columns agree between new trials at one time point."""
+    data = load(folder, "eeg_erp")
+    is_new = np.isin(data["y"], np.random.default_rng(seed).permutation(np.unique(data["y"]))[:4])
+
+    def alignment(transform: Transform) -> float:
+        Z = transform(data["X"][is_new])[:, :3].reshape(-1, 256, 3)
+        return float(
+            np.mean((len(Z) * Z.mean(axis=0).var(axis=0) / Z.var(axis=(0, 1)) - 1) / (len(Z) - 1))
+        )
+
+    return Task(data["X"][~is_new], {"pair_ids": data["pair_ids"][~is_new]}, 3, alignment)
+
+
+def translations(folder: Path, seed: int) -> Task:
+    """Judged by the share of 249 held-out sentences that are nearest to their translation."""
+    data = load(folder, "xsid_pairs")
+    train, test = np.split(np.random.default_rng(seed).permutation(len(data["X"])), [450])
+    return Task(
+        data["X"][train],
+        {"X_pos": data["X_pos"][train]},
+        32,
+        lambda to: retrieval(to(data["X"][test]), to(data["X_pos"][test])) / 100,
+    )
+
+
+def shots(folder: Path, seed: int, name: str, n_shots: int) -> Task:
+    """Pairs come from a few labels, and the measure is the accuracy of their centroids."""
+    data, rng = load(folder, name), np.random.default_rng(seed)
+    X, y = data["X"], data["y"]
+    is_test = data["split"] == "test" if "split" in data else np.arange(len(y)) % 3 == 0
+    pools = [np.flatnonzero((y == label) & ~is_test) for label in np.unique(y)]
+    train = np.concatenate([rng.choice(pool, n_shots, replace=False) for pool in pools])
+    quality = partial(_accuracy, X, y, train, np.flatnonzero(is_test))
+    return Task(X[train], {"y": y[train]}, len(pools) - 1, quality)
+
+
+def _accuracy(
+    X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, transform: Transform
+) -> float:
+    return (
+        NearestCentroidCertified(bound=None)
+        .fit(transform(X[train]), y[train])
+        .score(transform(X[test]), y[test])
+    )
+
+
+TASKS: dict[str, Callable[[Path, int], Task]] = {
+    "paper's factors": factors,
+    "overlap 0.9": partial(factors, overlap=0.9),
+    "heavy tails": partial(factors, factors="heavy_tailed"),
+    "weak signal": partial(factors, signal_variances=(3, 2, 1.5, 1, 0.7)),
+    "90 backgrounds": partial(factors, background_variances=500 / np.arange(1, 91)),
+    "40 factors, 100 pairs": partial(factors, n=100, signal_variances=np.geomspace(50, 5, 40)),
+    "wide, 60 pairs": partial(factors, n=60, d=600, signal_variances=(400, 300, 200)),
+    "20 pairs": partial(factors, n=20),
+    "half mismatched": partial(factors, fault="mismatched"),
+    "1% outliers": partial(factors, fault="outliers"),
+    "digits on photographs": digits,
+    "mice": partial(things, name="mice_protein"),
+    "faces": partial(things, name="orl_faces"),
+    "faces, 20 pairs": partial(things, name="orl_faces", n_views=2),
+    "cells": cells,
+    "EEG": eeg,
+    "xSID": translations,
+    "Banking77, 5 shots": partial(shots, name="banking77_minilm", n_shots=5),
+    "Banking77, 20 shots": partial(shots, name="banking77_minilm", n_shots=20),
+    "CLINC75 DistilBERT, 5 shots": partial(shots, name="clinc75_distilbert", n_shots=5),
+    "MNIST, 5 shots": partial(shots, name="mnist5k", n_shots=5),
+}
