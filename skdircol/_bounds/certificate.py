@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+# A few-shot certificate that is wider than this says how many rows would bring it there.
+USEFUL_WIDTH = 0.05
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -22,6 +25,16 @@ class Certificate:
         The independent trials behind it: held-out rows, or disjoint support sets.
     n_shots : int or None
         The shots that it speaks of; None for a fitted model.
+    subject : str or None
+        What is bounded, in words. None is a fitted model's error or, with ``n_shots``, the
+        expected class-balanced error of nearest centroid on all classes.
+    rows_needed : int or None
+        For an expected few-shot error whose limit is more than 0.05 above ``error``: an estimate
+        of the rows a class that would bring it within 0.05, which tends to be high.
+
+    See Also
+    --------
+    certify, certify_few_shot : The functions that return one.
     """
 
     upper: float
@@ -29,14 +42,22 @@ class Certificate:
     confidence: float
     n_trials: int
     n_shots: int | None = None
+    subject: str | None = None
+    rows_needed: int | None = None
 
     def __repr__(self) -> str:
         subject, trials = "this fitted model's error", "held-out rows"
         if self.n_shots is not None:
             subject = f"the expected class-balanced {self.n_shots}-shot error of nearest centroid"
             trials = "disjoint support sets"
+        advice = ""
+        if self.rows_needed is not None:
+            advice = (
+                f"; the pool is the limit: about {self.rows_needed:,} rows a class would bring "
+                f"it within {USEFUL_WIDTH} of the observed error"
+            )
         return (
-            f"Certificate(with {100 * self.confidence:.12g}% confidence, {subject} is at most "
-            f"{math.ceil(1e4 * self.upper) / 1e4:.4f}; observed {self.error:.4f} on "
-            f"{self.n_trials:,} {trials}; assumes i.i.d. rows that no fit has seen)"
+            f"Certificate(with {100 * self.confidence:.12g}% confidence, {self.subject or subject} "
+            f"is at most {math.ceil(1e4 * self.upper) / 1e4:.4f}; observed {self.error:.4f} on "
+            f"{self.n_trials:,} {trials}; assumes i.i.d. rows that no fit has seen{advice})"
         )

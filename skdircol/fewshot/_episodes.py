@@ -1,75 +1,27 @@
-"""Drawing few-shot episodes from a labelled pool."""
+"""Few-shot episodes as a scikit-learn splitter."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
-from .._data.arguments import check_count, check_n_ways
-from .._data.labels import format_labels, read_classes
+from .._data.entry_point import entry_point
+from .._data.labels import by_first_appearance, format_labels, read_classes, read_labels
 from .._data.seeds import Seed, read_seed
 from ..backends._base import Indices
+from ._pool import Pool, occurrences
 
-
-@dataclass(frozen=True)
-class Pool:
-    """Labelled rows, by class."""
-
-    classes: NDArray[Any]
-    codes: Indices
-
-    @cached_property
-    def sizes(self) -> Indices:
-        return np.bincount(self.codes)
-
-    @cached_property
-    def members(self) -> list[Indices]:
-        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes)[:-1])
-
-    def require(self, n_rows: int, purpose: str) -> None:
-        if len(short := self.classes[self.sizes < n_rows]):
-            raise ValueError(
-                f"{purpose} needs at least {n_rows} rows a class, and y has fewer for "
-                f"{format_labels(short)}; the smallest class has {self.sizes.min()}."
-            )
-
-    def episodes(
-        self, n_shots: int, n_ways: int | None, n_episodes: int, rng: np.random.Generator
-    ) -> Indices:
-        """Return support rows, of shape (n_episodes, n_ways, n_shots), with classes in order."""
-        check_count("n_shots", n_shots)
-        check_count("n_episodes", n_episodes)
-        n_classes = len(self.classes)
-        n_ways = check_n_ways(n_ways, n_classes)
-        self.require(n_shots + 1, f"n_shots={n_shots}, with one row left to query,")
-        # Drawn in order of first appearance, so that the names of the labels do not matter.
-        by_appearance = np.argsort([rows[0] for rows in self.members])
-        chosen = np.stack([rng.permutation(by_appearance)[:n_ways] for _ in range(n_episodes)])
-        chosen.sort(axis=1)
-        support = np.empty((n_episodes, n_ways, n_shots), np.intp)
-        for code in by_appearance:
-            places = np.nonzero(chosen == code)
-            picks = _distinct_picks(rng, len(places[0]), self.sizes[code], n_shots)
-            support[places] = self.members[code][picks]
-        return support
-
-    def queries(self, support: Indices) -> Indices:
-        """Return the other rows of one episode's classes."""
-        is_query = np.isin(self.codes, self.codes[support[:, 0]])
-        is_query[support] = False
-        return np.flatnonzero(is_query)
+_GROUP_ATTEMPTS = 20
 
 
 class FewShotSplit(BaseCrossValidator):
     """A ``cv=`` splitter whose training sets are a few shots of each class.
 
-    The test set of an episode is every other row of its classes.
+    The test set of an episode is every other row of its classes. With ``groups``, it leaves out
+    the rows that share a group with a shot.
 
     Parameters
     ----------
@@ -80,6 +32,10 @@ class FewShotSplit(BaseCrossValidator):
     n_episodes : int, default=100
     random_state : int, Generator, RandomState or None, default=0
 
+    See Also
+    --------
+    few_shot_error : The error over these episodes, far faster for nearest centroid.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -89,6 +45,9 @@ class FewShotSplit(BaseCrossValidator):
     >>> len(train), len(test)
     (10, 90)
     """
+
+    # With metadata routing on, searches hand ``groups`` only to a splitter that asks for them.
+    __metadata_request__split: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -103,22 +62,62 @@ class FewShotSplit(BaseCrossValidator):
         self.n_episodes = n_episodes
         self.random_state = random_state
 
+    @entry_point
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Indices, Indices]]:
-        """Yield the support rows and the query rows of each episode. ``groups`` is ignored."""
+        """Yield the support rows and the query rows of each episode.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or None
+        y : array-like of shape (n_samples,)
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together, such as those of one patient. No group is on both
+            sides of an episode. If the shots would leave a class no query, some groups are held
+            out first, and the shots are drawn from the others.
+        """
         n_rows = None if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
-        pool = Pool(*read_classes(y, n_rows))
-        episodes = pool.episodes(
-            self.n_shots, self.n_ways, self.n_episodes, read_seed(self.random_state)
-        )
-        return ((np.sort(support, axis=None), pool.queries(support)) for support in episodes)
+        pool, rng = Pool(*read_classes(y, n_rows)), read_seed(self.random_state)
+        episodes = pool.episodes(self.n_shots, self.n_ways, self.n_episodes, rng).support
+        if groups is None:
+            return ((np.sort(shots, axis=None), pool.other_rows(shots)) for shots in episodes)
+        _, ids = by_first_appearance(read_labels(groups, len(pool.codes), name="groups", ids=True))
+        return (_split_by_group(pool, support, ids, rng) for support in episodes)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of episodes."""
         return self.n_episodes
 
 
-def _distinct_picks(rng: np.random.Generator, n_draws: int, size: int, n_picks: int) -> Indices:
-    if size > 512:
-        picks = [rng.choice(size, n_picks, replace=False) for _ in range(n_draws)]
-        return np.array(picks, np.intp).reshape(n_draws, n_picks)
-    return rng.permuted(np.tile(np.arange(size), (n_draws, 1)), axis=1)[:, :n_picks]
+def _split_by_group(
+    pool: Pool, support: Indices, groups: Indices, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """Return the support and queries of an episode, with no group in both."""
+    (n_ways, n_shots), shots = support.shape, support.ravel()
+    rows = np.union1d(pool.other_rows(support), shots)
+    codes, ways = np.unique(pool.codes[rows], return_inverse=True)
+    for _ in range(_GROUP_ATTEMPTS):
+        is_query = ~np.isin(groups[rows], groups[shots])
+        lacks_queries = np.bincount(ways[is_query], minlength=n_ways) == 0
+        if not lacks_queries.any():
+            return np.sort(shots), rows[is_query]
+        free = rng.permutation(np.flatnonzero(~_hold_out(ways, groups[rows], n_shots, rng)))
+        shots = rows[free[occurrences(ways[free]) < n_shots]]
+    raise ValueError(
+        f"Found no split of groups that gives {format_labels(pool.classes[codes[lacks_queries]])} "
+        f"both {n_shots} shots and a query. Each class needs rows in two groups or more, and "
+        "n_shots rows outside one of them."
+    )
+
+
+def _hold_out(ways: Indices, groups: Indices, n_shots: int, rng: np.random.Generator) -> Any:
+    """Mark the rows of random groups, until each class has some, and leave each its shots."""
+    order = np.argsort(groups, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    sizes, is_held = np.bincount(ways), np.zeros(len(ways), bool)
+    left = sizes.copy()
+    for group in rng.permutation(len(members)):
+        held, counts = np.unique(ways[members[group]], return_counts=True)
+        if np.any(left[held] == sizes[held]) and np.all(left[held] - counts >= n_shots):
+            left[held] -= counts
+            is_held[members[group]] = True
+    return is_held

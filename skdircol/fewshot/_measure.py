@@ -6,20 +6,19 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.labels import positions_in, read_classes, read_labels
-from .._data.matrix import read_local_matrix
-from .._data.rows import is_frame
+from .._classes.nearest_centroid import NearestCentroidCertified
+from .._data.arguments import check_count, check_n_ways
+from .._data.entry_point import entry_point
+from .._data.rows import Rows
 from .._data.seeds import Seed, read_seed
-from ..backends._base import Indices
-from ..backends._select import HOST, backend_of
-from ._episodes import Pool
-from ._nearest import EpisodeRunner
-from ._progress import with_progress
+from ._learner import Learner
+from ._pool import Pool, read_pool
+
+# Tables and plots sample the queries of an episode that would take more distances than this.
+_EPISODE_DISTANCES = 100_000
+_EPISODE_QUERIES = 500
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,8 @@ class FewShotError:
         The class-balanced error, averaged over episodes.
     std_error : float
         Its standard error over episodes, for this pool; infinite if there was one episode. It
-        leaves out the luck of the pool itself.
+        leaves out the sampling of the pool: another pool may give a mean that differs by far
+        more. The interval of `forecast_error` includes it.
     errors : ndarray of shape (n_episodes,)
     """
 
@@ -40,7 +40,14 @@ class FewShotError:
     std_error: float
     errors: NDArray[Any] = field(repr=False, compare=False)
 
+    def __repr__(self) -> str:
+        return (
+            f"FewShotError(mean={self.mean:.4g}, std_error={self.std_error:.2g} over "
+            f"{len(self.errors):,} episodes, which leaves out the sampling of the pool)"
+        )
 
+
+@entry_point
 def few_shot_error(
     X: Any,
     y: Any,
@@ -48,6 +55,7 @@ def few_shot_error(
     *,
     n_ways: int | None = None,
     n_episodes: int = 100,
+    n_queries: int | None = None,
     estimator: Any = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -66,6 +74,10 @@ def few_shot_error(
     n_ways : int, optional
         Each episode has this many random classes; all of them by default.
     n_episodes : int, default=100
+    n_queries : int, optional
+        At most this many random queries of each class in an episode; by default all its other
+        rows. It cuts the cost on a large pool, and leaves the shots and the expected error as
+        they are.
     estimator : classifier, optional
         Cloned and fitted for each episode. By default nearest centroid, on all episodes at once.
     n_jobs : int, optional
@@ -78,6 +90,11 @@ def few_shot_error(
     -------
     FewShotError
 
+    See Also
+    --------
+    forecast_curve : The error at any number of shots, with intervals.
+    certify_few_shot : An upper limit that holds with a stated confidence.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -85,36 +102,47 @@ def few_shot_error(
     >>> round(few_shot_error(*load_digits(return_X_y=True), n_shots=5).mean, 2)
     0.16
     """
-    rows = read_local_matrix(X, "few_shot_error")
-    pool = Pool(*read_classes(y, rows.shape[0]))
-    episodes = pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state))
-    if estimator is None:
-        runner = EpisodeRunner(rows, pool)
-        batches = np.array_split(
-            episodes, math.ceil(n_episodes / runner.batch_size(episodes.shape[1]))
-        )
-        steps = with_progress(batches, len(batches), "batches of episodes", progress)
-        errors = np.concatenate([runner.errors(batch) for batch in steps])
-    else:
-        jobs = (delayed(_error)(clone(estimator), rows.data, pool, support) for support in episodes)
-        results = Parallel(n_jobs, return_as="generator")(jobs)
-        errors = np.array(list(with_progress(results, n_episodes, "episodes", progress)))
+    rows, pool = read_pool(X, y, "few_shot_error")
+    learner = Learner(rows, pool, estimator, n_jobs)
+    return measure_error(
+        learner, n_shots, n_ways, n_episodes, n_queries, random_state, progress=progress
+    )
+
+
+def measure_error(
+    learner: Learner,
+    n_shots: int,
+    n_ways: int | None,
+    n_episodes: int,
+    n_queries: int | None,
+    random_state: Seed,
+    *,
+    progress: bool = False,
+) -> FewShotError:
+    pool = learner.pool
+    n_ways = check_n_ways(n_ways, len(pool.classes))
+    check_count("n_episodes", n_episodes)
+    check_count("n_queries", n_queries, also=[None])
+    per_class = min(float(pool.sizes.mean()), n_queries or math.inf)
+    learner.require_feasible(n_ways, per_class * n_ways * n_episodes)
+    episodes = pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state), n_queries)
+    errors = learner.misses(episodes, progress).errors
     spread = float(errors.std(ddof=1)) if n_episodes > 1 else math.inf
     return FewShotError(float(errors.mean()), spread / math.sqrt(n_episodes), errors)
 
 
-def _error(estimator: Any, X: Any, pool: Pool, support: Indices) -> float:
-    train, test = np.sort(support, axis=None), pool.queries(support)
-    estimator.fit(_take(X, train), pool.classes[pool.codes[train]])
-    predicted = read_labels(
-        estimator.predict(_take(X, test)), len(test), name="estimator.predict(X)"
-    )
-    codes = np.unique(pool.codes[test], return_inverse=True)[1]
-    is_missed = positions_in(pool.classes, predicted) != pool.codes[test]
-    return float(np.mean(np.bincount(codes, is_missed) / np.bincount(codes)))
+def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:
+    """Return the ``n_queries`` for a caller that runs hundreds of episodes many times over."""
+    n_ways = check_n_ways(n_ways, len(pool.classes))
+    if n_ways**2 * pool.sizes.mean() <= _EPISODE_DISTANCES:
+        return None
+    return math.ceil(_EPISODE_QUERIES / n_ways)
 
 
-def _take(X: Any, rows: Indices) -> Any:
-    if is_frame(X) and hasattr(X, "iloc"):
-        return X.iloc[rows]
-    return X[rows] if (input_backend := backend_of(X)) is HOST else input_backend.take(X, rows)
+def fit_for_bounds(
+    rows: Rows, pool: Pool, methods: list[str], debias: bool
+) -> NearestCentroidCertified:
+    """Fit once for all of these bounds. Only the conditional one needs more than the moments."""
+    bound = "conditional" if "conditional" in methods else "cantelli"
+    model = NearestCentroidCertified(bound=bound, debias=debias, resumable=False)
+    return model.fit(rows.data, pool.classes[pool.codes])

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._bounds.methods import error_bound
-from .._classes.bounds import mask_small_classes
-from .._classes.collapse import labelled_moments
+from .._bounds.collapse import pairwise_directional_cdnv
+from .._classes.collapse import mean_cdnv
 from .._data.arguments import Shots, check_count, check_flag
+from .._data.containers import column_names
 from .._data.estimators import bounding_step
+from .._data.index import check_index
 from .._data.labels import read_classes, shown_names
 from .._data.matrix import read_local_matrix
 from .._data.result_table import ResultTable
 from .._data.seeds import Seed, fixed_seed
-from ..backends._select import HOST, move
-from ..fewshot._measure import few_shot_error
+from .._data.warn import warn
+from ..backends._select import HOST, backend_of, move
+from ..fewshot._learner import Learner
+from ..fewshot._measure import affordable_queries, fit_for_bounds, measure_error
+from ..fewshot._pool import Pool
 from ..fewshot._progress import with_progress
 
 
@@ -31,6 +33,7 @@ def compare_representations(
     n_ways: int | None = 2,
     method: str = "cantelli",
     debias: bool = True,
+    estimator: Any = None,
     n_episodes: int = 500,
     random_state: Seed = 0,
     progress: bool = False,
@@ -48,12 +51,16 @@ def compare_representations(
     n_ways : int or None, default=2
         The classes in a task, for the bound and the error; None is all of them.
     method : str, default="cantelli"
-        See `skdircol.theory.pairwise_error_bound`.
+        See `skdircol.theory.pairwise_error_bound`. With many ways, use ``"conditional"``.
     debias : bool, default=True
         Correct the moments for the optimism of a small sample, which favours wide
         representations. False gives the published CDNVs.
+    estimator : classifier, optional
+        The one whose ``error`` is measured, cloned and fitted for each episode; by default nearest
+        centroid. The other columns always speak of nearest centroid.
     n_episodes : int, default=500
-        Every representation is measured on the same episodes.
+        Every representation is measured on the same episodes. A large episode is scored on a
+        sample of about 500 of its queries, and ``std_error`` allows for that.
     random_state : int, Generator, RandomState or None, default=0
     progress : bool, default=False
         Show a progress bar, with tqdm.
@@ -64,6 +71,11 @@ def compare_representations(
         One row for each representation and labeling, in the order given, with the columns
         ``representation``, ``labeling``, ``directional_cdnv``, ``cdnv``, ``bound``, ``error`` and
         ``std_error``. Lower is better in each.
+
+    See Also
+    --------
+    skdircol.plotting.CollapseDisplay : The two CDNVs as a picture.
+    skdircol.fewshot.forecast_curve : How many labels the winner needs.
 
     Examples
     --------
@@ -77,9 +89,7 @@ def compare_representations(
     check_flag("debias", debias)
     if hasattr(representations, "shape"):
         raise ValueError("representations must be a dict of matrices by name, such as {'mine': X}.")
-    labelings = (
-        {name: y[name] for name in getattr(y, "columns", y)} if _has_several(y) else {"y": y}
-    )
+    labelings = {name: y[name] for name in column_names(y) or y} if _has_several(y) else {"y": y}
     items = representations.items() if isinstance(representations, Mapping) else representations
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
@@ -87,19 +97,22 @@ def compare_representations(
     for name, X in with_progress(items, total, "representations", progress):
         rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
         for labeling, labels in labelings.items():
-            classes, codes = read_classes(labels, rows.shape[0], name=str(labeling))
-            moments = labelled_moments(rows, codes, len(classes), debias=bool(debias))
-            moments = mask_small_classes(moments, classes, np.bincount(codes), debias)
-            measured = few_shot_error(
-                rows.data, labels, n_shots, n_ways=n_ways, n_episodes=n_episodes, random_state=seed
-            )
+            check_index(**{rows.name: X, str(labeling): labels})
+            pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
+            with rows.backend.active():
+                n_queries, learner = (
+                    affordable_queries(pool, n_ways),
+                    Learner(rows, pool, estimator),
+                )
+                measured = measure_error(learner, n_shots, n_ways, n_episodes, n_queries, seed)
+                fitted = fit_for_bounds(rows, pool, [method], debias)
             table.append(
                 {
                     "representation": name,
                     "labeling": labeling,
-                    "directional_cdnv": mean_over_pairs(pairwise_directional_cdnv(moments)),
-                    "cdnv": mean_over_pairs(pairwise_cdnv(moments)),
-                    "bound": error_bound(moments, n_shots, n_ways=n_ways, method=method),
+                    "directional_cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=True),
+                    "cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=False),
+                    "bound": fitted.error_bound(n_shots, n_ways=n_ways, method=method),
                     "error": measured.mean,
                     "std_error": measured.std_error,
                 }
@@ -107,8 +120,8 @@ def compare_representations(
     if not table:
         raise ValueError("representations and y must each hold at least one entry.")
     if sum(row["bound"] == 1 for row in table) > 1:
-        message = "Several bounds are 1, so they rank nothing. Sort by 'error', or lower n_ways."
-        warnings.warn(message, UserWarning, stacklevel=2)
+        tighter = "" if method == "conditional" else ", pass method='conditional'"
+        warn(f"Several bounds are 1, and rank nothing. Sort by 'error'{tighter}, or lower n_ways.")
     return ResultTable(table)
 
 
@@ -138,6 +151,10 @@ def most_confusable_pairs(
         Worst first, with the columns ``first``, ``second``, and the ``bound`` and
         ``directional_cdnv``, each averaged over the two directions.
 
+    See Also
+    --------
+    skdircol.plotting.ClassPairDisplay : All pairs as a picture.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -153,7 +170,8 @@ def most_confusable_pairs(
     estimator = bounding_step(estimator)
     names = shown_names(estimator.classes_, class_names)
     bounds = move(estimator.pairwise_error_bound(n_shots, method=method), HOST)
-    spreads = move(pairwise_directional_cdnv(estimator.moments_), HOST)
+    with backend_of(estimator.moments_.variances).active():
+        spreads = move(pairwise_directional_cdnv(estimator.moments_), HOST)
     i, j = np.triu_indices(len(names), 1)
     bounds, spreads = (bounds[i, j] + bounds[j, i]) / 2, (spreads[i, j] + spreads[j, i]) / 2
     return ResultTable(
@@ -168,4 +186,4 @@ def most_confusable_pairs(
 
 
 def _has_several(y: Any) -> bool:
-    return isinstance(y, Mapping) or hasattr(y, "columns")
+    return isinstance(y, Mapping) or column_names(y) is not None

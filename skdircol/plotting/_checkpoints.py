@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from itertools import pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._axes import pyplot, use_log_y, use_whole_x
+from ._axes import literal, literal_names, pyplot, use_log_y, use_whole_x
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,7 +66,7 @@ def place_names(ax: Axes, names: Sequence[Any]) -> NDArray[Any]:
         if np.all(positions == np.round(positions)):
             use_whole_x(ax)
         return positions
-    labels = ["" if name is None else str(name) for name in names]
+    labels = literal_names("" if name is None else name for name in names)
     ax.set_xticks(range(len(names)), labels)
     if (
         len(names) * max(len(line) for label in labels for line in label.split("\n"))
@@ -87,6 +89,8 @@ def draw_levels(
         x = place_names(ax, names)
         for label, (values, style) in levels.items():
             lines += ax.plot(x, values, label=label.replace("\n", " "), **style)
+            if not is_sequence(names):  # a line would suggest a course between unrelated things
+                lines[-1].set_linestyle("none")
     else:
         for place, (values, style) in zip(
             place_names(ax, list(levels)), levels.values(), strict=True
@@ -97,9 +101,20 @@ def draw_levels(
                 text, point = f"{value:.3g}", (place, value)
                 ax.annotate(text, point, (9, 0), textcoords="offset points", va="center")
         if names[0] is not None:
-            ax.set_title(str(names[0]))
+            ax.set_title(literal(names[0], 60))
     ax.margins(y=0.15)
     return lines, use_log_y(ax, lines)
+
+
+def is_sequence(names: Sequence[Any]) -> bool:
+    """Tell whether the names are numbers, or one text around rising numbers, as in "layer 3"."""
+    if _are_numbers(names):
+        return True
+    parts = [re.split(r"(\d+)", str(name)) for name in names]
+    numbers = [[int(number) for number in part[1::2]] for part in parts]
+    return all(part[::2] == parts[0][::2] for part in parts) and all(
+        before < after for before, after in pairwise(numbers)
+    )
 
 
 def _are_numbers(names: Iterable[Any]) -> bool:

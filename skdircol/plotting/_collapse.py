@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.index import check_index
 from ..metrics._collapse import both_cdnvs
 from ._axes import add_legend, get_axes
 from ._checkpoints import Representations, check_one_each, draw_levels, measure_each
@@ -25,7 +26,8 @@ class CollapseDisplay:
     Parameters
     ----------
     names : sequence
-        One for each representation. Numbers, such as epochs, are positions on the x axis.
+        One for each representation. Numbers, such as epochs, are positions on the x axis. Points
+        are joined if the names are numbers, or differ only in a rising one, as in "layer 3".
     cdnv, directional_cdnv : array-like of shape (n_representations,)
 
     Attributes
@@ -35,6 +37,10 @@ class CollapseDisplay:
         Triangles on the edges of the log axis, for values that are 0 or infinite.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    skdircol.metrics.compare_representations : The same values, with bounds and errors.
 
     Examples
     --------
@@ -60,7 +66,7 @@ class CollapseDisplay:
         representations: Representations,
         y: Any,
         *,
-        debias: bool = False,
+        debias: bool = True,
         ax: Axes | None = None,
     ) -> Self:
         """Measure and draw several representations of the same rows.
@@ -70,8 +76,9 @@ class CollapseDisplay:
         representations : dict, or iterable of (name, X)
             A generator lets you hold one matrix at a time. Names that are numbers are sorted.
         y : array-like of shape (n_samples,)
-        debias : bool, default=False
-            As in `skdircol.metrics.directional_cdnv`.
+        debias : bool, default=True
+            Correct for the optimism of a small sample, as
+            `skdircol.metrics.compare_representations` does. False gives the published values.
         ax : matplotlib Axes, optional
             By default those of a new figure.
 
@@ -79,12 +86,17 @@ class CollapseDisplay:
         -------
         CollapseDisplay
         """
-        names, results = measure_each(representations, lambda X: both_cdnvs(X, y, debias=debias))
+
+        def measure(X: Any) -> tuple[float, float]:
+            check_index(X=X, y=y)
+            return both_cdnvs(X, y, debias=debias)
+
+        names, results = measure_each(representations, measure)
         total, directional = np.reshape(results, (-1, 2)).T
         return cls(names=names, cdnv=total, directional_cdnv=directional).plot(ax)
 
     @classmethod
-    def from_data(cls, X: Any, y: Any, *, debias: bool = False, ax: Axes | None = None) -> Self:
+    def from_data(cls, X: Any, y: Any, *, debias: bool = True, ax: Axes | None = None) -> Self:
         """Measure and draw one representation.
 
         Parameters

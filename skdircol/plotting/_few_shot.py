@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._classes.nearest_centroid import NearestCentroidCertified
-from .._data.arguments import check_count, check_flag, check_n_ways
-from .._data.labels import read_classes
+from .._data.arguments import check_count, check_flag, check_fraction, check_n_ways
+from .._data.entry_point import entry_point
 from .._data.seeds import Seed, fixed_seed
-from ..fewshot import FewShotError, Forecast, few_shot_error
-from ..fewshot._forecast import Pilot
-from ._axes import WIDE, add_legend, get_axes, label_log_axis, pyplot, use_log_y
+from ..fewshot import FewShotError, Forecast
+from ..fewshot._learner import Learner
+from ..fewshot._measure import affordable_queries, fit_for_bounds, measure_error
+from ..fewshot._pilot import Pilot
+from ..fewshot._pool import read_pool
+from ._axes import WIDE, add_legend, get_axes, label_log_axis, literal, pyplot, use_log_y
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +40,12 @@ class FewShotErrorDisplay:
     forecasts : dict of int to skdircol.fewshot.Forecast, optional
         By shots.
     bounds : dict of str to dict of int to float, optional
-        By method, and then by shots. An entry at ``math.inf`` is drawn as a level line.
+        By method, and then by shots. An entry at ``math.inf`` is drawn as a level line. The axis
+        ends just above chance, however high a bound is.
+    target_error : float, optional
+        Drawn as a level line.
+    shots_needed : skdircol.fewshot.Forecast, optional
+        The shots that reach the target, for the legend.
 
     Attributes
     ----------
@@ -48,10 +56,15 @@ class FewShotErrorDisplay:
     bound_lines_, limit_lines_ : dict of str to matplotlib Line2D
         By method: the bound, and its limit at infinitely many shots.
     chance_line_ : matplotlib Line2D
+    target_line_ : matplotlib Line2D or None
     off_axis_ : list of matplotlib Line2D
         Triangles on the edges of the log axis, for values that are 0 or infinite.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    skdircol.fewshot.forecast_curve : The forecast as numbers, and for any classifier.
 
     Examples
     --------
@@ -63,6 +76,10 @@ class FewShotErrorDisplay:
     ([1, 5], [5, 50])
     """
 
+    # Displays that were pickled without a target.
+    target_error: float | None = None
+    shots_needed: Forecast | None = None
+
     def __init__(
         self,
         *,
@@ -70,9 +87,13 @@ class FewShotErrorDisplay:
         measured: Mapping[int, FewShotError] | None = None,
         forecasts: Mapping[int, Forecast] | None = None,
         bounds: Mapping[str, Mapping[float, float]] | None = None,
+        target_error: float | None = None,
+        shots_needed: Forecast | None = None,
     ) -> None:
         check_count("n_ways", n_ways, 2)
-        self.n_ways = n_ways
+        if target_error is not None:
+            check_fraction("target_error", target_error)
+        self.n_ways, self.target_error, self.shots_needed = n_ways, target_error, shots_needed
         self.measured = dict(sorted((measured or {}).items()))
         self.forecasts = dict(sorted((forecasts or {}).items()))
         self.bounds = {name: dict(sorted(curve.items())) for name, curve in (bounds or {}).items()}
@@ -80,6 +101,7 @@ class FewShotErrorDisplay:
             raise ValueError("There is nothing to draw: no measured error, forecast or bound.")
 
     @classmethod
+    @entry_point
     def from_data(
         cls,
         X: Any,
@@ -90,6 +112,7 @@ class FewShotErrorDisplay:
         methods: str | Iterable[str] = ("cantelli",),
         debias: bool = True,
         forecast: bool = True,
+        target_error: float | None = None,
         n_episodes: int = 500,
         random_state: Seed = 0,
         ax: Axes | None = None,
@@ -103,17 +126,19 @@ class FewShotErrorDisplay:
         n_shots : sequence of int, default=(1, 2, 5, 10, 20, 50, 100, 200, 500)
             The error is measured at those below the size of the smallest class.
         n_ways : int, optional
-            Tasks have this many random classes; all of them by default. The bounds add up over
-            rival classes, so they say most about tasks of few.
+            Tasks have this many random classes; all of them by default.
         methods : str or sequence of str, default=("cantelli",)
-            The bounds to draw, if any. See `skdircol.theory.pairwise_error_bound`.
+            The bounds to draw, if any. See `skdircol.theory.pairwise_error_bound`. With many
+            ways, only ``"conditional"`` gets below chance.
         debias : bool, default=True
             Correct the bounds' moments for the optimism of a small sample.
         forecast : bool, default=True
             Forecast the shots that cannot be measured, starting from the last that can. It takes
-            4 rows a class.
+            4 rows of most classes.
+        target_error : float, optional
+            Draw this error as a line and, with ``forecast``, name the shots that reach it.
         n_episodes : int, default=500
-            For each measured error.
+            For each measured error. A large episode is scored on about 500 of its queries.
         random_state : int, Generator, RandomState or None, default=0
         ax : matplotlib Axes, optional
             By default those of a new figure.
@@ -125,27 +150,33 @@ class FewShotErrorDisplay:
         pyplot()
         check_flag("forecast", forecast)
         shots = _read_shots(n_shots)
-        classes, codes = read_classes(y, None)
-        ways, seed = check_n_ways(n_ways, len(classes)), fixed_seed(random_state)
+        if target_error is not None:
+            check_fraction("target_error", target_error)
+        rows, pool = read_pool(X, y, "FewShotErrorDisplay.from_data")
+        ways, seed = check_n_ways(n_ways, len(pool.classes)), fixed_seed(random_state)
         bounds = {}
         if methods := [methods] if isinstance(methods, str) else list(methods):
-            fitted = NearestCentroidCertified(debias=debias).fit(X, y)
+            bound = partial(fit_for_bounds(rows, pool, methods, debias).error_bound, n_ways=ways)
             bounds = {
-                name: {
-                    m: fitted.error_bound(m, n_ways=ways, method=name) for m in [*shots, math.inf]
-                }
-                for name in methods
+                name: {m: bound(m, method=name) for m in [*shots, math.inf]} for name in methods
             }
-        within = [m for m in shots if m < np.bincount(codes).min()]
-        measured = {
-            m: few_shot_error(X, y, m, n_ways=ways, n_episodes=n_episodes, random_state=seed)
-            for m in within
-        }
-        forecasts = {}
-        if forecast and (beyond := shots[len(within) :]):
-            pilot = Pilot(X, y, ways, seed)
-            forecasts = {m: pilot.forecast(m) for m in within[-1:] + beyond}
-        return cls(n_ways=ways, measured=measured, forecasts=forecasts, bounds=bounds).plot(ax)
+        learner, n_queries = Learner(rows, pool), affordable_queries(pool, ways)
+        within = [m for m in shots if m < pool.sizes.min()]
+        measured = {m: measure_error(learner, m, ways, n_episodes, n_queries, seed) for m in within}
+        forecasts, shots_needed, beyond = {}, None, shots[len(within) :]
+        if forecast and (beyond or target_error is not None):
+            pilot = Pilot(learner, ways, seed)
+            curve = pilot.curve(pilot.shots, level=0.9)
+            forecasts = {m: curve.error(m) for m in (within[-1:] + beyond if beyond else [])}
+            shots_needed = None if target_error is None else curve.shots_needed(target_error)
+        return cls(
+            n_ways=ways,
+            measured=measured,
+            forecasts=forecasts,
+            bounds=bounds,
+            target_error=target_error,
+            shots_needed=shots_needed,
+        ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the curves on log axes.
@@ -161,13 +192,17 @@ class FewShotErrorDisplay:
         """
         beside, ax = ax is None, get_axes(ax, WIDE)
         ax.set_xscale("log")
-        self.chance_line_ = ax.axhline(
-            1 - 1 / self.n_ways, color="0.3", ls="-.", lw=1, label="chance"
-        )
-        self._draw_bounds(ax)
+        chance = 1 - 1 / self.n_ways
+        self.chance_line_ = ax.axhline(chance, color="0.3", ls="-.", lw=1, label="chance")
+        self._draw_bounds(ax, chance)
         self._draw_errors(ax)
+        self.target_line_ = None
+        if self.target_error is not None:
+            label = f"target {self.target_error:g}{_describe_shots(self.shots_needed)}"
+            self.target_line_ = ax.axhline(self.target_error, color="k", lw=1, label=label)
         curves = [*self.bound_lines_.values(), self.line_, self.forecast_line_]
         self.off_axis_ = use_log_y(ax, [line for line in curves if line is not None])
+        self._complete_bounds(ax, chance)
         self.forecast_band_ = self._draw_band(ax) if self.forecasts else None
         label_log_axis(ax, "x")
         ax.set(xlabel="Shots (labelled rows a class)", ylabel=f"Error of {self.n_ways}-way tasks")
@@ -175,18 +210,31 @@ class FewShotErrorDisplay:
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
-    def _draw_bounds(self, ax: Axes) -> None:
+    def _draw_bounds(self, ax: Axes, chance: float) -> None:
+        """Draw each bound where it is below chance: elsewhere a guess promises as much."""
         self.bound_lines_: dict[str, Line2D] = {}
-        self.limit_lines_: dict[str, Line2D] = {}
         for number, (method, curve) in enumerate(self.bounds.items(), 1):
             shots, color = [m for m in curve if m != math.inf], f"C{number}"
-            label = "CDNV proxy (not a bound)" if method == "cdnv" else f"estimated bound: {method}"
-            (self.bound_lines_[method],) = ax.plot(
-                shots, [curve[m] for m in shots], ".-", color=color, label=label
-            )
+            values = [curve[m] if curve[m] < chance else math.nan for m in shots]
+            label = f"estimated bound: {literal(method)}"
+            if method == "cdnv":
+                label = "CDNV proxy (not a bound)"
+            if np.all(np.isnan(values)):
+                label += "\n(no better than chance)"
+            (self.bound_lines_[method],) = ax.plot(shots, values, ".-", color=color, label=label)
+            if 0 < (limit := curve.get(math.inf, 0)) < chance:
+                ax.update_datalim([(1, limit)], updatex=False)
+
+    def _complete_bounds(self, ax: Axes, chance: float) -> None:
+        """Add the bounds' limits, and their parts above chance, which must not stretch the axis."""
+        ax.set_ylim(ax.get_ylim())
+        self.limit_lines_: dict[str, Line2D] = {}
+        for method, line in self.bound_lines_.items():
+            curve = self.bounds[method]
+            line.set_ydata([value for m, value in curve.items() if m != math.inf])
             if 0 < curve.get(math.inf, 0) < math.inf:
-                self.limit_lines_[method] = ax.axhline(curve[math.inf], color=color, ls=":")
-        if self.limit_lines_:
+                self.limit_lines_[method] = ax.axhline(curve[math.inf], c=line.get_color(), ls=":")
+        if any(self.bounds[method][math.inf] < chance for method in self.limit_lines_):
             color = "C1" if len(self.bounds) == 1 else "0.4"
             ax.plot([], [], ":", color=color, label="bound at infinite shots")
 
@@ -210,7 +258,7 @@ class FewShotErrorDisplay:
 
     def _draw_band(self, ax: Axes) -> PolyCollection:
         shots, results = np.array(list(self.forecasts)), list(self.forecasts.values())
-        foot, _ = ax.set_ylim(ax.get_ylim())
+        foot, _ = ax.get_ylim()
         return ax.fill_between(
             shots if len(shots) > 1 else shots * [0.95, 1.05],
             [max(result.low, foot) for result in results],
@@ -220,6 +268,17 @@ class FewShotErrorDisplay:
             linewidth=0,
             label=f"{100 * results[0].level:g}% forecast interval",
         )
+
+
+def _describe_shots(needed: Forecast | None) -> str:
+    if needed is None:
+        return ""
+    if needed.low == math.inf:
+        return ":\nforecast to stay out of reach"
+    if needed.mean == math.inf:
+        return f":\nlikely out of reach\n({needed.low:,} shots at best)"
+    high = "never" if needed.high == math.inf else f"{needed.high:,}"
+    return f":\nabout {needed.mean:,} shots ({needed.low:,} to {high})"
 
 
 def _read_shots(n_shots: Iterable[int]) -> list[int]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
@@ -29,6 +30,30 @@ def test_the_table_holds_what_the_functions_give(labelled, several):
         )
     assert pd.DataFrame(table).shape == (4, 7)
     assert table.sorted("bound")["bound"] == sorted(table["bound"])
+
+
+def test_the_error_of_any_estimator(labelled):
+    X, y = labelled
+    options = {"n_shots": 3, "n_ways": 3, "n_episodes": 10}
+    plain = compare_representations({"a": X}, y, **options)[0]
+    options["estimator"] = KNeighborsClassifier(5)
+    row = compare_representations({"a": X}, y, **options)[0]
+    assert row["error"] == few_shot_error(X, y, **options).mean != plain["error"]
+    assert row["bound"] == plain["bound"]
+
+
+def test_large_episodes_are_scored_on_a_sample_of_queries():
+    y = np.arange(3000) % 50
+    X = np.random.default_rng(0).normal(size=(3000, 8)) + 2 * (y[:, None] >> np.arange(8) & 1)
+    row = compare_representations({"a": X}, y, n_ways=None, n_episodes=60)[0]
+    assert row["error"] == few_shot_error(X, y, 5, n_episodes=60, n_queries=10).mean
+    assert abs(row["error"] - few_shot_error(X, y, 5, n_episodes=60).mean) < 3 * row["std_error"]
+
+
+def test_warns_of_labels_in_another_order(labelled):
+    X, y = pd.DataFrame(labelled[0]), pd.Series(labelled[1])
+    with pytest.warns(UserWarning, match=r"y has the index of representations\['a'\]"):
+        compare_representations({"a": X}, y[::-1], n_episodes=2)
 
 
 def test_bad_representations(labelled):

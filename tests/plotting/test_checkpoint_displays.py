@@ -30,9 +30,46 @@ def test_collapse_draws_the_metrics(debias):
         assert_allclose(line.get_ydata(), [metric(X, Y1, debias=debias) for X in EPOCHS.values()])
 
 
+def test_collapse_agrees_with_the_table_by_default():
+    display = CollapseDisplay.from_representations(EPOCHS, Y1)
+    table = metrics.compare_representations(EPOCHS, Y1, n_episodes=2)
+    assert_allclose(display.cdnv, table["cdnv"])
+    assert_allclose(display.directional_cdnv, table["directional_cdnv"])
+    assert_allclose(CollapseDisplay.from_data(EPOCHS[1], Y1).cdnv, table["cdnv"][:1])
+
+
+@pytest.mark.parametrize(
+    ("names", "is_joined"),
+    [
+        ([1, 5, 40], True),
+        (["layer 2", "layer 9", "layer 10"], True),
+        (["layer 9", "layer 2", "layer 10"], False),
+        (["resnet18", "vit32", "vit64"], False),
+        (["pixels", "edges", "noise"], False),
+    ],
+)
+def test_only_a_sequence_is_joined(names, is_joined):
+    display = CollapseDisplay(names=names, cdnv=[3, 2, 1], directional_cdnv=[1, 1, 1]).plot()
+    for line in display.cdnv_line_, display.directional_line_:
+        assert line.get_linestyle() == ("-" if is_joined else "None")
+        assert line.get_marker() != "None"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_names", [1, 3])
+def test_names_stay_text_and_leave_room(n_names):
+    names = ["$$ to $\\bad$", "a very long name " * 20, "b"][:n_names]
+    ones = np.ones(n_names)
+    display = CollapseDisplay(names=names, cdnv=ones, directional_cdnv=ones / 2).plot()
+    display.figure_.canvas.draw()
+    shown = display.ax_.title if n_names == 1 else display.ax_.get_xticklabels()[0]
+    assert shown.get_text().replace("\\$", "$") == names[0]
+    assert display.ax_.get_position().height > 0.4
+
+
 def test_infinite_and_zero_cdnv_are_marked_on_the_edges():
     display = CollapseDisplay.from_representations(
-        {1: 0 * NOISE, 2: EPOCHS[5], 3: SIGNAL[:, :4]}, Y1
+        {1: 0 * NOISE, 2: EPOCHS[5], 3: SIGNAL[:, :4]}, Y1, debias=False
     )
     marked = [marker.get_xydata().tolist() for marker in display.off_axis_]
     assert marked == [[[1, 1]], [[1, 1]], [[3, 0]], [[3, 0]]]

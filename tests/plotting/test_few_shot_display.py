@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdircol import NearestCentroidCertified
-from skdircol.fewshot import few_shot_error, forecast_error
+from skdircol.fewshot import few_shot_error, forecast_curve, forecast_error
 from skdircol.plotting import FewShotErrorDisplay
 
 pytest.importorskip("matplotlib")
@@ -47,6 +47,31 @@ def test_parts_can_be_left_out(pilot):
     labels = [text.get_text() for text in display.ax_.get_legend().get_texts()]
     assert labels == ["chance", "measured"]
     assert_allclose(display.chance_line_.get_ydata(), 2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("target", "words"), [(0.33, "about {0.mean} shots ({0.low} to"), (0.001, "out of reach")]
+)
+def test_a_target_and_the_shots_that_reach_it(pilot, target, words):
+    display = FewShotErrorDisplay.from_data(*pilot, n_shots=[2, 50], target_error=target)
+    assert_allclose(display.target_line_.get_ydata(), target)
+    assert display.ax_.get_ylim()[0] < target
+    assert display.shots_needed == forecast_curve(*pilot).shots_needed(target)
+    assert words.format(display.shots_needed) in display.target_line_.get_label()
+
+
+@pytest.mark.filterwarnings("error")
+def test_vacuous_bounds_do_not_stretch_the_axis():
+    bounds = {
+        "$$": {1: 900.0, 10: 50.0, math.inf: 20.0},
+        "tight": {1: 3.0, 10: 0.1, math.inf: 0.02},
+    }
+    display = FewShotErrorDisplay(n_ways=2, bounds=bounds).plot()
+    display.figure_.canvas.draw()
+    foot, top = display.ax_.get_ylim()
+    assert 0.01 < foot < 0.02 < 0.5 < top < 0.7
+    assert "no better than chance" in display.bound_lines_["$$"].get_label()
+    assert "chance" not in display.bound_lines_["tight"].get_label()
 
 
 def test_the_proxy_is_not_called_a_bound(pilot):
@@ -91,6 +116,7 @@ def test_device_input(pilot, backend):
         ({"n_shots": [0, 1]}, "Each of n_shots must be an integer"),
         ({"n_ways": 4}, "more than the 3 classes"),
         ({"methods": ["best"]}, "method must be one of"),
+        ({"target_error": 10}, "target_error must be"),
         ({"forecast": "yes"}, "forecast must be True or False"),
         ({"n_shots": [50], "methods": [], "forecast": False}, "nothing to draw"),
         ({"n_shots": [1], "ax": "left"}, "ax must be one matplotlib Axes"),
