@@ -9,7 +9,7 @@ import numpy as np
 
 from ..metrics import TaskInterference, task_interference
 from ._axes import add_legend, get_axes
-from ._checkpoints import Representations, check_one_each, measure_each, place_names
+from ._checkpoints import Representations, check_one_each, is_sequence, measure_each, place_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,8 @@ class TaskInterferenceDisplay:
     Parameters
     ----------
     names : sequence
-        One for each representation. Numbers, such as epochs, are positions on the x axis.
+        One for each representation. Numbers, such as epochs, are positions on the x axis. Points are
+        joined only if the names form a sequence.
     interferences : sequence of skdircol.metrics.TaskInterference
 
     Attributes
@@ -124,11 +125,16 @@ class TaskInterferenceDisplay:
         (self.bound_line_,) = ax.plot(x, np.minimum(bounds, 1), "s--", color="C1", label=label)
         (self.line_,) = ax.plot(x, median, "o-", color="C0", label=f"{prefix}cosine", clip_on=False)
         self.band_ = None
+        # A line or a band would suggest a course between unrelated things.
+        if not is_sequence(self.names):
+            self.line_.set_linestyle("none")
+            self.bound_line_.set_linestyle("none")
         if prefix:
-            # A band over one point would have no width.
-            span = x if len(x) > 1 else x + np.array([-0.08, 0.08])
+            if len(x) == 1 or not is_sequence(self.names):  # a box at each, with NaN between
+                x = (x[:, None] + np.array([-0.08, 0.08, np.nan])).ravel()
+                low, high = np.repeat(low, 3), np.repeat(high, 3)
             self.band_ = ax.fill_between(
-                span, low, high, color="C0", alpha=0.25, linewidth=0, label="quartiles"
+                x, low, high, color="C0", alpha=0.25, linewidth=0, label="quartiles"
             )
         ax.set_ylim(bottom=0)
         ax.set_ylabel("|cosine| between the tasks' axes")
