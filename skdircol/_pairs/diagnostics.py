@@ -69,22 +69,23 @@ class PairSample:
             return
         codes = _row_codes(np.vstack([self.first, self.second]))
         first, second = np.split(codes, 2)
-        # Strangers show how often rows are equal by chance.
+        # In discrete data, rows are often equal without being copies. Strangers show how often.
         strangers = np.roll(second, len(second) // 2)
-        if (share := np.mean(first == second)) - np.mean(first == strangers) > _MOST_COPIES:
+        by_chance = np.mean(first == strangers)
+        if (share := np.mean(first == second)) > _MOST_COPIES + 10 * by_chance:
             warn(
                 f"In about {share:.0%} of the pairs one view is an exact copy of the other. Copies "
                 "agree along every direction, so background looks shared. Drop those pairs."
             )
         repeats, by_chance = (
             1 - len(np.unique(first * len(codes) + other)) / len(first)
-            for other in (second, second[np.random.default_rng(0).permutation(len(second))])
+            for other in (second, np.random.default_rng(0).permutation(second))
         )
-        if searches and repeats - by_chance > _MOST_COPIES:
+        if searches and repeats > _MOST_COPIES + 10 * by_chance:
             warn(
                 f"At least {repeats:.0%} of the pairs are exact copies of other pairs, so held-out "
                 "pairs were also fitted and look too well aligned. Drop the copies, or give them "
-                "one of the fold_ids."
+                "the fold id of their original."
             )
 
     def warn_of_units(self, shrinkage: float, rounding: float) -> None:

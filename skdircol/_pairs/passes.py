@@ -134,7 +134,7 @@ def _chunk_moments(rows: Rows, codes: Indices) -> ViewMoments:
 def _fill_cells(n_folds: int, weights: NDArray[Any], residuals: Residuals) -> tuple[Array, ...]:
     rows, cells, within, weighted = residuals.rows, residuals.codes, [], 0.0
     for fold in range(n_folds):
-        members = np.flatnonzero((cells >= 0) & (cells % n_folds == fold))
+        members = np.flatnonzero(cells % n_folds == fold)
         plain, part = _within_scatter(rows, members, cells, residuals.centres, weights)
         within.append(plain)
         weighted = weighted + part

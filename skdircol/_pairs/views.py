@@ -63,7 +63,9 @@ class Pairs:
             return paired_folds(table, self.tables[1], folds, n_folds, pooled=self.pooled)
         if not self.cuts_groups(n_folds):
             return grouped_folds(table, self.groups, folds, n_folds)
-        cells = np.where(self.groups < 0, -1, self.groups * n_folds + folds)
+        if self.groups.min() < 0:
+            return self.without_single_rows().folded(n_folds)
+        cells = self.groups * n_folds + folds
         n_cells = n_folds * (int(self.groups.max()) + 1)
         summary = group_means(table, cells, n_cells)
         return cell_folds(Residuals(table, cells, n_cells, summary.means), summary, n_folds)
@@ -84,7 +86,13 @@ class Pairs:
         )
 
     def without_single_rows(self) -> Pairs:
-        return self if len(self.tables) == 2 else self.select(paired_codes(self.groups) >= 0)
+        """Return the rows that have a partner. NaN in any other is refused all the same."""
+        is_paired = paired_codes(self.groups) >= 0
+        if len(self.tables) == 2 or is_paired.all():
+            return self
+        single = subset_of(self.tables[0], np.flatnonzero(~is_paired))
+        single.reduce(Rows.check_values, lambda *_: None)
+        return self.select(is_paired)
 
     def is_cut_in_runs(self) -> bool:
         """Tell whether a fold of consecutive rows takes a part of each group, not whole groups.
