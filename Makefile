@@ -41,7 +41,7 @@ clean:
 	rm -rf .venv-* build doc/_build doc/auto_examples doc/generated
 
 install_demo := -e ".[plot]"
-install_test := -e ".[$(TEST_EXTRAS)]" --group test --group lint
+install_test := -e ".[$(TEST_EXTRAS)]" --group test --group peers --group lint
 install_oldest := -e ".[plot,testing,progress]" --group test --group oldest
 install_gpu := -e ".[$(TEST_EXTRAS),$(CUDA)]" --group test
 install_doc := -e ".[plot,testing]" --group doc

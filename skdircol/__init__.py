@@ -4,6 +4,7 @@ import sys
 
 from . import backends, datasets, fewshot, metrics, plotting, testing, theory
 from ._classes.collapse_scorer import DirectionalCollapseScorer
+from ._classes.few_shot import FewShotClassifier
 from ._classes.nearest_centroid import NearestCentroidCertified
 from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DirectionalCollapseScorer",
+    "FewShotClassifier",
     "NearestCentroidCertified",
     "PCAPlus",
     "PCAPlusPlus",

@@ -126,7 +126,7 @@ class BoundsMixin:
     def _shots(self, n_shots: Shots | None, method: str) -> Shots:
         if n_shots is not None:
             return n_shots
-        sizes = np.maximum(self._state.summary.counts, 1)
+        sizes = np.maximum(np.floor(self._state.counts), 1)
         return sizes if method in MARGIN_METHODS else int(sizes.min())
 
     def _require_two_classes(self) -> None:

@@ -1,4 +1,4 @@
-"""The nearest-centroid rule, applied to rows by blocks."""
+"""Scoring rows against centroids."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from .._data.groups import GroupMeans
 from .._data.products import centred_products
 from .._data.rows import Rows, needs_float64_range
 from ..backends._base import Array
-from ..backends._select import backend_of, move
+from ..backends._select import HOST, backend_of, move
+from .calibration import LeftOutScores
+from .sample import RowSample, first_copies
 
-# Centroids closer than this share of their extent, in squares, are too close for float32 scores.
+# float32 scores cannot tell centroids apart whose squared gap is below this share of their extent.
 _CLOSE = 1e-4
 _CENTROIDS_COMPARED = 1024
 
@@ -29,42 +31,32 @@ class CentroidRule:
     @classmethod
     def of(cls, summary: GroupMeans) -> CentroidRule:
         """Return the rule for the groups that have rows."""
-        backend, origin = backend_of(summary.means), summary.centre()
-        xp = backend.xp
-        points = backend.take(summary.means, np.flatnonzero(summary.counts)) - origin
-        some = points[:: -(-points.shape[0] // _CENTROIDS_COMPARED), :]
-        inner = some @ some.T
-        lengths = xp.linalg.diagonal(inner)
-        extent = float(xp.max(lengths))
-        close = lengths[:, None] + lengths[None, :] - 2 * inner <= _CLOSE * extent
-        crowded = int(xp.count_nonzero(close)) > some.shape[0]
+        backend = backend_of(summary.means)
+        with backend.active():
+            xp, origin = backend.xp, summary.centre()
+            points = backend.take(summary.means, np.flatnonzero(summary.counts)) - origin
+            some = points[:: -(-points.shape[0] // _CENTROIDS_COMPARED), :]
+            inner = some @ some.T
+            lengths = xp.linalg.diagonal(inner)
+            extent = float(xp.max(lengths))
+            close = lengths[:, None] + lengths[None, :] - 2 * inner <= _CLOSE * extent
+            crowded = int(xp.count_nonzero(close)) > some.shape[0]
         return cls(origin, points, crowded or needs_float64_range(extent**0.5))
 
-    def nearest(self, rows: Rows) -> Array:
-        """Return the index of each row's nearest centroid, on the backend; ties go to the first."""
-        xp, winners, checks = rows.backend.xp, [], []
-        for scores, _ in self._scores(rows, self.needs_float64, with_norms=False):
-            winners.append(xp.argmax(scores, axis=1))
-            checks.append(xp.max(xp.abs(scores[:, 0])))
-        rows.require_finite(xp.stack(checks))
-        return xp.concat(winners)
+    def scores(self, rows: Rows) -> Iterator[Array]:
+        """Yield minus the squared distances, in float64, as their terms cancel near a centroid."""
+        rows, xp = replace(rows, in_float64=True), rows.backend.xp
+        for halves, norms in centroid_scores(rows, self.origin, self.points, with_norms=True):
+            scores = 2 * halves - norms[:, None]
+            # What rounding can explain is zero, since a root would magnify it.
+            yield xp.where(scores > -16 * xp.finfo(scores.dtype).eps * norms[:, None], 0.0, scores)
 
-    def squared_distances(self, rows: Rows) -> Iterator[Array]:
-        """Yield blocks of squared distances, in float64, as they cancel near a centroid."""
-        for scores, norms in self._scores(rows, True, with_norms=True):
-            distances = norms[:, None] - 2 * scores
-            yield rows.backend.xp.where(distances < 0, 0.0, distances)
-
-    def margins(self, rows: Rows) -> Iterator[Array]:
-        """Yield blocks of the squared distance to the first centroid less that to the second."""
-        for scores, _ in self._scores(rows, self.needs_float64, with_norms=False):
-            yield 2 * (scores[:, 1:2] - scores[:, :1])
-
-    def _scores(
-        self, rows: Rows, in_float64: bool, *, with_norms: bool
-    ) -> Iterator[tuple[Array, Array]]:
-        rows = replace(rows, in_float64=in_float64)
-        return centroid_scores(rows, self.origin, self.points, with_norms=with_norms)
+    def relative_scores(self, rows: Rows) -> Iterator[Array]:
+        """Yield the scores plus each row's squared distance to the origin."""
+        rows = replace(rows, in_float64=self.needs_float64)
+        for scores, _ in centroid_scores(rows, self.origin, self.points):
+            scores *= 2
+            yield scores
 
 
 def centroid_scores(
@@ -81,3 +73,29 @@ def centroid_scores(
     for scores, norms in centred_products(rows, origin, points.T, with_norms=with_norms):
         scores -= backend.asarray(halves, scores.dtype)
         yield scores, norms
+
+
+def left_out_scores(
+    rule: CentroidRule, summary: GroupMeans, sample: RowSample, marks: Array
+) -> LeftOutScores:
+    """Score each sampled row against the centroids without it, and without its copies.
+
+    ``marks`` are the rows' fingerprints. Classes are numbered among those that have rows.
+    """
+    copies = first_copies(marks, sample.codes)
+    distinct = np.flatnonzero(copies == np.arange(len(copies)))
+    weights, codes = np.bincount(copies, sample.weights)[distinct], sample.codes[distinct]
+    shares = weights / summary.counts[codes]
+    codes = (np.cumsum(summary.counts > 0) - 1)[codes]
+    rows = replace(Rows.of(sample.rows), subset=distinct)
+    scores = move(rows.backend.xp.concat(list(rule.scores(rows))), HOST, np.float64)
+    # A row that is nearly all of its class leaves too little to be scored against.
+    can_leave = shares < 0.999
+    weights, shares = weights * can_leave, shares * can_leave
+    own = np.arange(len(codes)), codes
+    distances = -scores[own] / (1 - shares) ** 2
+    # The centroid of one row less is noisier, which adds v / (n (n - 1)) for a share of 1 / n.
+    totals = np.bincount(codes, weights)
+    variances = np.bincount(codes, weights * distances * (1 - shares)) / np.where(totals, totals, 1)
+    scores[own] = variances[codes] * shares**2 / (1 - shares) - distances
+    return LeftOutScores(scores, codes, weights)

@@ -18,6 +18,7 @@ from .._data.labels import check_label_type, format_labels, positions_in, read_l
 from .._data.result_table import ResultTable
 from ..backends._base import Indices
 from ..backends._select import HOST, move
+from .training_rows import warn_if_fitted_on
 
 
 @entry_point
@@ -152,6 +153,7 @@ def _count_misses(fitted_estimator: Any, X: Any, y: Any) -> _Counts:
             f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
         )
     predicted = read_labels(fitted_estimator.predict(X), None, name="fitted_estimator.predict(X)")
+    warn_if_fitted_on(fitted_estimator, X)
     present, codes = np.unique(read_labels(y, len(predicted)), return_inverse=True)
     known = move(getattr(fitted_estimator, "classes_", present), HOST)
     check_label_type(predicted, present)

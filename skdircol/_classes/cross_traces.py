@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import accumulate
+import math
+import mmap
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from .._data.dask_rows import DaskRows
 from .._data.groups import Residuals, Stack, StartSums
 from .._data.memory import memory_limit
-from .._data.rows import TOO_LARGE, Rows
+from .._data.records import add_sums
+from .._data.rows import TOO_LARGE, Rows, Table
 from ..backends._base import Array, Backend
+from .sample import take_rows
 
 _TILE = 192
 _PASS_BYTES = 2**30
@@ -23,39 +32,117 @@ _Tile = tuple[slice, slice]
 def scatter_products(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
     """Return ``tr(S_i S_j)`` for the scatter matrices S, and then the totals of ``alongside``.
 
-    Those sums ride on the first pass, which saves reading the rows once more.
+    Those sums are filled in the first pass, which saves reading the rows once more.
     """
-    table, n_classes = residuals.table, residuals.n_groups
-    n_rows, n_features = table.shape
-    by_rows = n_rows**2 * (n_features + 200)
-    by_features = n_features**2 * (n_rows + n_classes**2 / 2 + 50 * n_classes)
     with np.errstate(all="ignore"):
-        if isinstance(table, Rows) and by_rows < by_features:
-            others = list(residuals.sum(alongside))
-            products = _through_rows(residuals)
-        else:
-            products, *others = _through_features(residuals, alongside)
-    if not bool(table.backend.xp.all(table.backend.xp.isfinite(products))):
+        products, *others = _by_cheapest_route(residuals, alongside)
+    xp = residuals.table.backend.xp
+    if not bool(xp.all(xp.isfinite(products))):
         raise ValueError(f"Input X contains {TOO_LARGE}.")
     return products, *others
 
 
+def _by_cheapest_route(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
+    table, n_classes = residuals.table, residuals.n_groups
+    n_rows, n_features = table.shape
+    by_rows = n_rows**2 * (n_features + 200)
+    by_features = n_features**2 * (n_rows + n_classes**2 / 2 + 50 * n_classes)
+    prefers_rows = isinstance(table, Rows) and by_rows < by_features
+    # Both routes may read the rows many times, which is dear for a file or a Dask graph.
+    if not _is_in_memory(table) and (prefers_rows or len(_plan_passes(residuals)) > 1):
+        if _bytes(table, n_rows * n_features) <= memory_limit(table.backend) / 4:
+            return _by_cheapest_route(_loaded(residuals, 0, n_rows), alongside)
+        on_disk = _bytes(table, n_classes * n_features * (n_features + _TILE) / 2)
+        has_room = on_disk < shutil.disk_usage(tempfile.gettempdir()).free / 2
+        if not prefers_rows and table.backend.xp is np and has_room:
+            return _through_scratch_file(residuals, alongside)
+    if prefers_rows:
+        others = residuals.sum(alongside)
+        return _through_rows(residuals), *others
+    return _through_features(residuals, alongside)
+
+
 def _through_features(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
     """Take inner products of the scatters, by tiles of one triangle, as many as fit per pass."""
-    table, backend = residuals.table, residuals.table.backend
-    budget = _PASS_BYTES if isinstance(table, Rows) else _DASK_PASS_BYTES
-    budget = int(min(budget, memory_limit(backend) / 4))
-    values_per_class = max(1, budget // ((4 if table.is_float32 else 8) * residuals.n_groups))
-    total = backend.zeros((residuals.n_groups,) * 2)
+    backend, total = residuals.table.backend, 0.0
     others: list[Array] = []
-    for tiles in _passes(table.shape[1], values_per_class):
+    for tiles in _plan_passes(residuals):
         extra_sums = [] if others else [alongside]
-        results = list(residuals.sum(partial(_TileSums, tiles=tiles), *extra_sums))
-        for first, second in tiles:
-            products = backend.asarray(backend.gram(results.pop(0).T), backend.float64)
-            total += products if first == second else 2 * products
-        others += results
+        results = residuals.sum(partial(_TileSums, tiles=tiles), *extra_sums)
+        total = total + _tile_products(backend, tiles, results[: len(tiles)])
+        others += results[len(tiles) :]
+        del results
     return total, *others
+
+
+def _through_scratch_file(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
+    """Read the rows once, and sum all tiles of all scatters in a temporary file."""
+    table, n_classes = residuals.table, residuals.n_groups
+    tiles = next(_passes(table.shape[1], sys.maxsize))
+    shapes = [(n_classes, a.stop - a.start, b.stop - b.start) for a, b in tiles]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    with tempfile.TemporaryFile() as file:
+        values = np.memmap(file, np.float32 if table.is_float32 else np.float64, shape=ends[-1])
+        parts = np.split(np.asarray(values), ends[:-1])
+        scatters = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+        start = partial(_TileSums, tiles=tiles, scatters=scatters)
+        totals = (slab.sum(start, alongside)[len(tiles) :] for slab in _slabs(residuals))
+        others = reduce(add_sums, totals)
+        flat = (part.reshape(n_classes, -1) for part in parts)
+        return _tile_products(table.backend, tiles, flat), *others
+
+
+def _tile_products(backend: Backend, tiles: list[_Tile], scatters: Iterable[Array]) -> Array:
+    # A tile off the diagonal also stands for its mirror image.
+    return sum(
+        (1 if first == second else 2) * backend.asarray(backend.gram(S.T), backend.float64)
+        for (first, second), S in zip(tiles, scatters, strict=True)
+    )
+
+
+def _is_in_memory(table: Table) -> bool:
+    if not isinstance(table, Rows):
+        return False
+    owner = table.data
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return not isinstance(owner, mmap.mmap)
+
+
+def _bytes(table: Table, n_values: float) -> float:
+    return (4 if table.is_float32 else 8) * n_values
+
+
+def _slabs(residuals: Residuals) -> Iterator[Residuals]:
+    """Yield local residuals: all of them, or a Dask array's a few blocks at a time."""
+    table = residuals.table
+    if not isinstance(table, DaskRows):
+        yield residuals
+        return
+    ends = np.cumsum(table.data.chunks[0])
+    slab_of = _bytes(table, ends * table.shape[1]) // (memory_limit(table.backend) / 4)
+    edges = np.unique([0, *ends[np.flatnonzero(np.diff(slab_of))], ends[-1]]).tolist()
+    for start, stop in pairwise(edges):
+        yield _loaded(residuals, start, stop)
+
+
+def _loaded(residuals: Residuals, start: int, stop: int) -> Residuals:
+    """Return the residuals of some consecutive rows, held in memory."""
+    table, weights = residuals.table, residuals.weights
+    if isinstance(table, DaskRows):
+        table, chosen = replace(table, data=table.data[start:stop]), np.arange(stop - start)
+    else:
+        chosen = np.arange(start, stop)
+    rows = Rows.of(take_rows(table, chosen), table.backend).with_safe_precision()
+    weights = None if weights is None else weights[start:stop]
+    return replace(residuals, table=rows, codes=residuals.codes[start:stop], weights=weights)
+
+
+def _plan_passes(residuals: Residuals) -> list[list[_Tile]]:
+    table = residuals.table
+    budget = _PASS_BYTES if isinstance(table, Rows) else _DASK_PASS_BYTES
+    values = min(budget, memory_limit(table.backend) / 4) / _bytes(table, residuals.n_groups)
+    return list(_passes(table.shape[1], max(1, int(values))))
 
 
 def _passes(n_features: int, values_per_class: int) -> Iterator[list[_Tile]]:
@@ -69,12 +156,14 @@ def _passes(n_features: int, values_per_class: int) -> Iterator[list[_Tile]]:
 class _TileSums:
     """Some tiles of each class's scatter matrix."""
 
-    def __init__(self, residuals: Residuals, *, tiles: list[_Tile]) -> None:
+    def __init__(
+        self, residuals: Residuals, *, tiles: list[_Tile], scatters: list[Array] | None = None
+    ) -> None:
         self.backend, self.tiles = residuals.table.backend, tiles
         shapes = [(residuals.n_groups, a.stop - a.start, b.stop - b.start) for a, b in tiles]
         self.row_width, self.group_width = 0, max(a * b for _, a, b in shapes)
-        self.scatters = [self.backend.zeros(shape, residuals.rows.dtype) for shape in shapes]
-        self.has_rows = np.zeros(residuals.n_groups, bool)
+        self.scatters = scatters or [self.backend.zeros(s, residuals.rows.dtype) for s in shapes]
+        self.has_rows = np.full(residuals.n_groups, scatters is not None)
 
     def add(self, stack: Stack) -> None:
         for (first, second), scatter in zip(self.tiles, self.scatters, strict=True):
@@ -95,7 +184,8 @@ def _through_rows(residuals: Residuals) -> Array:
     total = backend.zeros((n_classes, n_classes))
     # A band of rows is held while it meets itself and all later rows.
     height = min(2048, 16 * residuals.rows.rows_per_block())
-    places = np.argsort(np.argsort(residuals.codes, kind="stable")) // height
+    ranks = np.argsort(np.argsort(residuals.codes, kind="stable"))
+    places = (ranks - np.count_nonzero(residuals.codes < 0)) // height
     for place in range(last := int(places.max()) + 1):
         held = list(residuals.stacks(codes=np.where(places == place, residuals.codes, -1)))
         band = xp.concat([xp.reshape(stack.values, (stack.index.size, -1)) for stack in held])

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments, ClassSpreads
-from .._data.groups import GroupMeans, Residuals, Stack
+from .._data.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
 from .._data.memory import require_memory
-from .._data.rows import Table, rounding_unit
+from .._data.rows import Rows, Table, rounding_unit
 from ..backends._base import Array, Indices
-from ..backends._select import backend_of, move
+from ..backends._select import HOST, backend_of, move
 from .cross_traces import scatter_products
 
 # How many C x C float64 arrays are alive at the peak.
@@ -43,12 +45,27 @@ def require_class_memory(
 
 
 def estimate_moments(
-    table: Table, codes: Indices, summary: GroupMeans, *, debias: bool
+    table: Table,
+    codes: Indices,
+    summary: GroupMeans,
+    weights: NDArray[Any] | None = None,
+    *,
+    debias: bool,
 ) -> ClassMoments:
     """Return the moments of labelled rows whose means are known."""
-    residuals = Residuals(table, codes, len(summary.counts), summary.means)
+    residuals = Residuals(table, codes, len(summary.counts), summary.means, weights=weights)
     moments = class_moments(residuals, summary, rounding_unit(table))
     return debias_moments(moments, summary.counts) if debias else moments
+
+
+def select_classes(moments: ClassMoments, kept: Indices) -> ClassMoments:
+    """Return the moments of some of the classes."""
+    backend, selected = backend_of(moments.variances), {}
+    for name, values in vars(moments).items():
+        if values is not None and name != "queries":
+            values = backend.take(values, kept)
+            selected[name] = backend.take(values.T, kept).T if values.ndim == 2 else values
+    return ClassMoments(**selected)
 
 
 def decision_points(summary: GroupMeans) -> tuple[Array, float]:
@@ -83,9 +100,32 @@ def squared_distances(summary: GroupMeans, variances: Array, rounding: float) ->
 def class_spreads(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassSpreads:
     """Return the second moments of the rows as they are (divisor n)."""
     points, unit = decision_points(summary)
-    return _spreads(
-        summary, unit, rounding, *residuals.sum(partial(AxisSums, points=points, higher=False))
-    )
+    table = residuals.table
+    if isinstance(table, Rows) and can_read_in_order(table, residuals.codes, residuals.n_groups):
+        with np.errstate(all="ignore"):
+            sums = _squares_in_row_order(residuals, points)
+    else:
+        sums = residuals.sum(partial(AxisSums, points=points, higher=False))
+    return _spreads(summary, unit, rounding, *sums)
+
+
+def _squares_in_row_order(residuals: Residuals, points: Array) -> tuple[Array, ...]:
+    """Return the first two totals of `AxisSums`, from host rows as they lie."""
+    rows, codes, n_classes = residuals.rows, residuals.codes, residuals.n_groups
+    centres = move(residuals.centres, HOST)
+    offsets = (centres @ points.T).astype(rows.dtype)
+    points, step = points.astype(rows.dtype), 2 * rows.rows_per_block(n_classes)
+    lengths, squares = np.empty(len(codes)), np.zeros((n_classes, n_classes))
+    for where in rows.slices(step):
+        block, own = rows.data[where], codes[where]
+        lengths[where] = np.vecdot(block, block)
+        p = block @ points.T
+        p -= offsets[own]
+        p -= p[np.arange(len(own)), own][:, None]
+        squares += sums_by_group(np.square(p, out=p), own, n_classes)
+    norms = np.bincount(codes, lengths - np.vecdot(centres, centres)[codes], minlength=n_classes)
+    rows.require_finite(norms, squares)
+    return norms, squares
 
 
 def class_moments(residuals: Residuals, summary: GroupMeans, rounding: float) -> ClassMoments:
@@ -121,7 +161,7 @@ def _spreads(
 
 
 def _divisors(summary: GroupMeans) -> Array:
-    return backend_of(summary.means).asarray(np.maximum(summary.counts, 1.0))
+    return backend_of(summary.means).asarray(summary.divisors)
 
 
 class AxisSums:
@@ -150,6 +190,13 @@ class AxisSums:
             if self.residuals.squared_norms is not None:
                 norms = backend.take(self.residuals.squared_norms, stack.index.ravel())
                 norms = xp.reshape(backend.asarray(norms, e.dtype), shape)
+                if stack.weights is not None:
+                    norms = norms * backend.asarray(stack.weights, e.dtype)
+            elif self.residuals.weights is not None and stack.weights is not None:
+                # Each factor carries the root of the weight, so a square must give one root back.
+                roots = np.where(stack.weights > 0, stack.weights, 1.0) ** 0.5
+                roots = backend.asarray(roots, e.dtype)
+                norms, squares = norms / roots, squares / roots[..., None]
             parts += [
                 xp.vecdot(norms, norms),
                 (norms[:, None, :] @ p)[:, 0, :],

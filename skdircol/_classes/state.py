@@ -17,20 +17,26 @@ from .._data.estimators import (
     require_resumable,
 )
 from .._data.groups import GroupMeans, group_means
-from .._data.labels import format_labels, positions_in, read_labels, with_new_labels
+from .._data.labels import format_labels, positions_in, read_labels, read_weights, with_new_labels
 from .._data.records import ON_HOST, move_record, stored
-from .._data.rows import Table, rounding_unit
+from .._data.rows import Rows, Table, rounding_unit
 from .._data.sketch import GroupSketch
-from ..backends._base import Backend
+from ..backends._base import Backend, Indices
 from ..backends._select import backend_of
-from .centroids import CentroidRule
-from .moments import class_moments, require_class_memory
+from .calibration import Calibration, calibrate, read_priors
+from .centroids import CentroidRule, left_out_scores
+from .moments import class_moments, require_class_memory, select_classes
+from .sample import RowSample, calibration_size, fingerprints
 
 
 @stored
 @dataclass(frozen=True)
 class ClassState:
-    """The classes and their means; for bounds also their moments, or a sketch that yields them."""
+    """The classes and their means, and what bounds and probabilities are made from.
+
+    ``sketch`` and ``sample`` hold training rows, for `partial_fit`. While they are kept, the
+    ``moments`` and the ``calibration`` may be left to work out on first use.
+    """
 
     classes: NDArray[Any] = field(metadata=ON_HOST)
     summary: GroupMeans
@@ -39,10 +45,34 @@ class ClassState:
     declared: bool = False
     sketch: GroupSketch | None = None
     moments: ClassMoments | None = None
+    sample: RowSample | None = None
+    calibration: Calibration | None = None
+    priors: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
+    n_rows: int = 0
+
+    @property
+    def counts(self) -> NDArray[Any]:
+        return self.summary.counts
 
     @cached_property
     def rule(self) -> CentroidRule:
         return CentroidRule.of(self.summary)
+
+    @cached_property
+    def calibrated(self) -> Calibration | None:
+        """The calibration; None for a model from before there was one."""
+        if self.sample is None:
+            return self.calibration
+        is_seen = self.counts > 0
+        with backend_of(self.sample.rows).active():
+            sample = self.sample.first(
+                calibration_size(self.sample.rows.shape[1], len(self.counts))
+            )
+            marks = fingerprints(Rows.of(sample.rows))
+            left_out = left_out_scores(self.rule, self.summary, sample, marks)
+        fresh = calibrate(left_out, None if self.priors is None else self.priors[is_seen], marks)
+        # If a fit kept no sample, a small batch after it should not replace its calibration.
+        return max(fresh, self.calibration or fresh, key=lambda found: len(found.shares))
 
     def attributes(self, table: Table, y: Any) -> dict[str, Any]:
         """Return the fitted attributes of an estimator with this state, where its input lives."""
@@ -67,7 +97,32 @@ class ClassState:
         state = self
         if self.moments is None and self.sketch is not None:
             state = self.with_moments(backend_of(self.summary.means))
-        return replace(state, sketch=None)
+        return replace(state, sketch=None, sample=None, calibration=self.calibrated)
+
+    def without_classes(self, labels: Any) -> ClassState:
+        """Return the state of the other classes alone."""
+        labels = read_labels([labels] if np.isscalar(labels) else labels, None, name="labels")
+        dropped = positions_in(self.classes, labels, "labels")
+        if np.any(dropped < 0):
+            raise ValueError(f"These labels are not classes: {format_labels(labels[dropped < 0])}.")
+        kept = np.setdiff1d(np.arange(len(self.classes)), dropped)
+        if np.count_nonzero(self.counts[kept]) < 2:
+            raise ValueError("Dropping these labels would leave fewer than 2 classes with rows.")
+        return replace(
+            self,
+            classes=self.classes[kept],
+            summary=self.summary.select(kept),
+            sketch=self.sketch and self.sketch.select(kept),
+            moments=self.moments and select_classes(self.moments, kept),
+            sample=self.sample and self.sample.select(kept),
+            priors=None if self.priors is None else self.priors[kept] / self.priors[kept].sum(),
+        )
+
+
+def read_frequencies(sample_weight: Any, codes: Indices) -> tuple[Indices, NDArray[Any] | None]:
+    """Return the codes, with -1 for a row of weight 0, and the weights."""
+    weights = read_weights(sample_weight, len(codes), rescale=False)
+    return codes if weights is None else np.where(weights > 0, codes, -1), weights
 
 
 def state_after_batch(
@@ -79,6 +134,9 @@ def state_after_batch(
     bounds: bool,
     debias: bool,
     resumable: Any,
+    sample_weight: Any = None,
+    sample_size: int = 0,
+    priors: Any = "uniform",
 ) -> ClassState:
     """Return the state after one more batch. ``declared`` is the user's list of all classes."""
     if state is not None:
@@ -90,25 +148,38 @@ def state_after_batch(
         require_resumable(resumable, state.sketch is not None or not bounds)
     labels = read_labels(y, table.shape[0])
     classes, is_declared = _classes_after(state, labels, declared)
-    codes = positions_in(classes, labels)
-    n_seen = 0 if state is None else int(state.summary.counts.sum())
+    codes, weights = read_frequencies(sample_weight, positions_in(classes, labels))
+    n_seen = 0 if state is None else state.n_rows or int(state.counts.sum())
     require_class_memory(
         table, len(classes), n_seen + len(codes), bounds, "classes" if is_declared else "y"
     )
-    rounding = rounding_unit(table)
-    sketch = GroupSketch.empty(table.backend, len(classes), table.shape[1])
-    summary = sketch.summary
-    if state is not None:
-        earlier, rounding = positions_in(state.classes, classes), max(rounding, state.rounding)
-        summary = move_record(state.summary, table.backend).select(earlier)
-        if bounds and state.sketch is not None:
-            sketch = move_record(state.sketch, table.backend).select(earlier)
-    if bounds:
-        sketch = sketch.updated(table, codes)
-        new = ClassState(classes, sketch.summary, rounding, debias, is_declared, sketch)
+    if state is None:
+        empty = GroupSketch.empty(table.backend, 0, table.shape[1])
+        state = ClassState(classes[:0], empty.summary, 0.0, debias, sketch=empty)
+    earlier = positions_in(state.classes, classes)
+    sketch = sample = None
+    if bounds and state.sketch is not None:
+        sketch = move_record(state.sketch, table.backend).select(earlier)
+        sketch = sketch.updated(table, codes, weights)
+        summary = sketch.summary
     else:
-        summary = summary.merge(group_means(table, codes, len(classes)))
-        new = ClassState(classes, summary, rounding, debias, is_declared)
+        summary = move_record(state.summary, table.backend).select(earlier)
+        summary = summary.merge(group_means(table, codes, len(classes), weights))
+    if sample_size:
+        sample = state.sample and move_record(state.sample, table.backend).select(earlier)
+        sample = RowSample.of(table, codes, weights, len(classes), sample_size, sample)
+    new = ClassState(
+        classes,
+        summary,
+        max(rounding_unit(table), state.rounding),
+        debias,
+        is_declared,
+        sketch,
+        sample=sample,
+        calibration=state.calibration,
+        priors=read_priors(priors, summary.counts),
+        n_rows=n_seen + len(codes),
+    )
     return new if keeps_resume_state(resumable) else new.without_resume_state()
 
 

@@ -6,73 +6,146 @@ Both read 3-D stacks of groups, so that one batched product or sum serves many g
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of, move
-from .records import add_sums, stored
+from ..backends._base import Array, Indices
+from ..backends._select import HOST, backend_of, move
+from .memory import require_memory
+from .records import ON_HOST, add_sums, stored
 from .rows import Rows, Table
+
+# On a device, groups down to this share of the largest one's size are padded to share its stack.
+_LEAST_FILL = 0.7
+# Rows are read without centring if their squared norms are at most this many class variances.
+_NEAR_ORIGIN = 32
+# Longer float32 running sums would lose more than the last digit of a mean.
+_ROWS_PER_SUM = 128
 
 
 @dataclass(frozen=True)
 class Stack:
-    """``values[g, r]`` is row ``index[g, r]`` of group ``groups[g]``; it may be written to."""
+    """``values[g, r]`` is row ``index[g, r]`` of group ``groups[g]``; it may be written to.
+
+    A padded group repeats its first row with weight 0. ``weights`` is None if all are 1.
+    """
 
     groups: Indices
     index: Indices
     values: Array
+    weights: NDArray[Any] | None = None
 
 
-def plan_stacks(codes: Indices, max_rows: int, max_groups: int) -> list[tuple[Indices, Indices]]:
-    """List the groups and row index of each stack. Rows with a negative code are left out."""
+def rows_by_group(codes: Indices) -> tuple[Indices, Indices, Indices]:
+    """Return the rows in order of their code, and each group's start and size. -1 is no group."""
     sizes = np.bincount(codes + 1)
     # Narrow keys get NumPy's radix sort.
     order = np.argsort((codes + 1).astype(np.min_scalar_type(len(sizes))), kind="stable")
-    starts, sizes = np.cumsum(sizes)[:-1], sizes[1:]
+    return order, np.cumsum(sizes)[:-1], sizes[1:]
+
+
+def plan_stacks(
+    codes: Indices, max_rows: int, max_groups: int, least_fill: float = 1.0
+) -> list[tuple[Indices, Indices]]:
+    """List the groups and row index of each stack. Rows with a negative code are left out."""
+    order, starts, sizes = rows_by_group(codes)
     by_size = np.argsort(sizes, kind="stable")
-    sizes = sizes[by_size]
-    edges = [0, *(np.flatnonzero(sizes[1:] != sizes[:-1]) + 1).tolist(), len(sizes)]
-    plan = []
-    for first, last in pairwise(edges if len(sizes) else []):
-        size = int(sizes[first])
-        step = max(1, min(max_rows // max(size, 1), max_groups))
+    rising, first, plan = sizes[by_size], int(np.count_nonzero(sizes == 0)), []
+    while first < len(rising):
+        size = int(rising[first])
+        last = int(np.searchsorted(rising, int(size / least_fill), side="right"))
+        step = max(1, min(max_rows // int(rising[last - 1]), max_groups))
         for start in range(first, last, step):
             groups = by_size[start : min(start + step, last)]
-            for offset in range(0, size, max_rows):
-                ranks = np.arange(offset, min(offset + max_rows, size))
+            height = int(sizes[groups[-1]])
+            for offset in range(0, height, max_rows):
+                ranks = np.arange(offset, min(offset + max_rows, height))
+                ranks = np.where(ranks < sizes[groups][:, None], ranks, 0)
                 plan.append((groups, order[starts[groups][:, None] + ranks]))
+        first = last
     return plan
 
 
 def read_stacks(
-    rows: Rows, codes: Indices, *, row_width: int = 0, group_width: int = 1
+    rows: Rows,
+    codes: Indices,
+    weights: NDArray[Any] | None = None,
+    *,
+    row_width: int = 0,
+    group_width: int = 1,
+    pad: bool = False,
 ) -> Iterator[Stack]:
-    """Yield stacks that fit in a block, as does a result of the given width per row or group."""
+    """Yield stacks that fit in a block, as does a result of the given width per row or group.
+
+    ``pad`` allows fewer, padded stacks on a device, where each stack costs kernel launches.
+    """
     max_groups = max(1, rows.backend.block_size // group_width)
-    plan = plan_stacks(codes, rows.rows_per_block(row_width), max_groups)
+    least_fill = _LEAST_FILL if pad and rows.backend.xp is not np else 1.0
+    plan = plan_stacks(codes, rows.rows_per_block(row_width), max_groups, least_fill)
     blocks = rows.blocks(index.ravel() for _, index in plan)
     for block, (groups, index) in zip(blocks, plan, strict=True):
-        yield Stack(groups, index, rows.backend.xp.reshape(block, (*index.shape, rows.shape[1])))
+        stack_weights = None if weights is None else weights[index]
+        # The first group is the smallest, so it has padding if any does.
+        if index.shape[1] > 1 and index[0, -1] == index[0, 0]:
+            is_row = (index != index[:, :1]) | (np.arange(index.shape[1]) == 0)
+            stack_weights = is_row * (1.0 if stack_weights is None else stack_weights)
+        values = rows.backend.xp.reshape(block, (*index.shape, rows.shape[1]))
+        yield Stack(groups, index, values, stack_weights)
+
+
+def can_read_in_order(rows: Rows, codes: Indices, n_groups: int) -> bool:
+    """Tell whether to sum host rows where they lie, which saves gathering and centring them.
+
+    Such sums lose digits if the rows are far from the origin, next to their groups' spread.
+    """
+    data = rows.data
+    if not (
+        isinstance(data, np.ndarray)
+        and rows.backend is HOST
+        and rows.subset is None
+        and data.flags.c_contiguous
+        and data.dtype == rows.dtype
+        and data.size > HOST.block_size
+        and data.shape[1] >= 64
+        and n_groups <= 1024
+    ):
+        return False
+    order, starts, sizes = rows_by_group(codes)
+    if (sizes < 2).any() or starts[0] > 0:
+        return False
+    first, last = data[order[starts]], data[order[starts + sizes - 1]]
+    variances = np.vecdot(first - last, first - last) / 2
+    return bool(np.all(np.vecdot(first, first) < _NEAR_ORIGIN * variances))
+
+
+def sums_by_group(block: NDArray[Any], codes: Indices, n_groups: int) -> NDArray[Any]:
+    """Sum the rows of a host block by their code, as a product with a sparse indicator matrix."""
+    entries = np.ones(len(codes), block.dtype), codes, np.arange(len(codes) + 1)
+    sums: NDArray[Any] = scipy.sparse.csc_array(entries, shape=(n_groups, len(codes))) @ block
+    return sums
 
 
 @stored
 @dataclass(frozen=True)
 class GroupMeans:
-    """Counts, on the host, and means. The mean of an empty group is zero."""
+    """Counts, on the host, and means. A count is a sum of weights. An empty group's mean is 0."""
 
-    counts: Indices
+    counts: NDArray[Any] = field(metadata=ON_HOST)
     means: Array
+
+    @property
+    def divisors(self) -> NDArray[np.float64]:
+        """The counts, with 1 for an empty group."""
+        return np.where(self.counts > 0, self.counts, 1.0)
 
     def merge(self, other: GroupMeans) -> GroupMeans:
         counts = self.counts + other.counts
-        share = backend_of(self.means).asarray(other.counts / np.maximum(counts, 1))
+        share = backend_of(self.means).asarray(other.counts / np.where(counts > 0, counts, 1))
         return GroupMeans(counts, self.means + share[:, None] * (other.means - self.means))
 
     def select(self, groups: Indices) -> GroupMeans:
@@ -91,48 +164,73 @@ def select_rows(A: Array, groups: Indices) -> Array:
     return backend.take(padded, groups + 1)
 
 
-def group_means(table: Table, codes: Indices, n_groups: int) -> GroupMeans:
+def group_means(
+    table: Table, codes: Indices, n_groups: int, weights: NDArray[Any] | None = None
+) -> GroupMeans:
     """Average the rows of each code, and refuse them if they are not finite."""
-    return table.reduce(partial(_checked_means, n_groups), GroupMeans.merge, codes)
+    require_memory(
+        table.backend,
+        32.0 * n_groups * table.shape[1],
+        f"The means of {n_groups:,} groups and {table.shape[1]:,} features",
+        "Keep fewer classes or features.",
+    )
+    aligned = [codes] if weights is None else [codes, weights]
+    return table.reduce(partial(_checked_means, n_groups), GroupMeans.merge, *aligned)
 
 
-def unchecked_means(rows: Rows, codes: Indices, n_groups: int) -> GroupMeans:
+def unchecked_means(
+    rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None = None
+) -> GroupMeans:
     """Average local rows, for a caller that checks its own result later."""
-    backend = rows.backend
-    counts = np.bincount(codes + 1, minlength=n_groups + 1)[1:]
-    sums = (_sparse_sums if rows.is_sparse else _dense_sums)(backend, rows, codes, n_groups)
-    return GroupMeans(counts, sums / backend.asarray(np.maximum(counts, 1.0))[:, None])
+    counts = np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
+    if rows.is_sparse:
+        sums = _sparse_sums(rows, codes, n_groups, weights)
+    elif weights is None and can_read_in_order(rows, codes, n_groups):
+        sums = np.zeros((n_groups, rows.shape[1]))
+        for where in rows.slices(_ROWS_PER_SUM * len(codes) // int(counts.max())):
+            sums += sums_by_group(rows.data[where], codes[where], n_groups)
+    else:
+        sums = _stacked_sums(rows, codes, n_groups, weights)
+    divisors = rows.backend.asarray(np.where(counts > 0, counts, 1.0))
+    return GroupMeans(counts, sums / divisors[:, None])
 
 
-def _checked_means(n_groups: int, rows: Rows, codes: Indices) -> GroupMeans:
-    summary = unchecked_means(rows, codes, n_groups)
+def _checked_means(
+    n_groups: int, rows: Rows, codes: Indices, weights: NDArray[Any] | None = None
+) -> GroupMeans:
+    summary = unchecked_means(rows, codes, n_groups, weights)
     rows.require_finite(summary.means)
     return summary
 
 
-def _dense_sums(backend: Backend, rows: Rows, codes: Indices, n_groups: int) -> Array:
-    xp, float64 = backend.xp, backend.float64
+def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None) -> Array:
+    backend, xp, float64 = rows.backend, rows.backend.xp, rows.backend.float64
     sums = backend.zeros((n_groups, rows.shape[1]))
-    for stack in read_stacks(rows, codes):
+    for stack in read_stacks(rows, codes, weights, pad=True):
         # Summing differences from one of the group's own rows keeps float32 exact enough.
-        values = stack.values
+        values, sizes = stack.values, stack.values.shape[1]
         anchors = xp.astype(values[:, 0, :], float64, copy=True)
         values -= backend.asarray(anchors, values.dtype)[:, None, :]
+        if stack.weights is not None:
+            sizes = backend.asarray(stack.weights.sum(axis=1, keepdims=True))
+        if weights is not None:
+            values *= backend.asarray(stack.weights, values.dtype)[..., None]
         differences = backend.asarray(xp.sum(values, axis=1), float64)
-        backend.add_rows(sums, stack.groups, values.shape[1] * anchors + differences)
+        backend.add_rows(sums, stack.groups, sizes * anchors + differences)
     return sums
 
 
-def _sparse_sums(backend: Backend, rows: Rows, codes: Indices, n_groups: int) -> Array:
+def _sparse_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None) -> Array:
     sums = np.zeros((n_groups + 1, rows.shape[1]))
+    weights = np.ones(len(codes)) if weights is None else weights
     for where, block in rows.sparse_blocks():
         height = block.shape[0]
         members = scipy.sparse.csr_array(
-            (np.ones(height), (codes[where] + 1, np.arange(height))), shape=(n_groups + 1, height)
+            (weights[where], (codes[where] + 1, np.arange(height))), shape=(n_groups + 1, height)
         )
         part = (members @ block).tocoo()
         sums[part.row, part.col] += part.data
-    return backend.asarray(sums[1:])
+    return rows.backend.asarray(sums[1:])
 
 
 R = TypeVar("R")
@@ -156,9 +254,9 @@ StartSums: TypeAlias = Callable[["Residuals"], Sums]
 class Residuals:
     """Rows, their groups, and the centre of each group.
 
-    A sketch hands over rows that are centred already. They stand for the originals only in sums
-    of products, so it also gives what stands for their squared norms. ``weights`` hold for sums
-    of squares only.
+    A weighted residual is scaled by the root of its weight, so that sums of squares are weighted.
+    A sketch gives rows that are centred already. They replace the originals only in sums of
+    products, so it also gives the values that replace their squared norms.
     """
 
     table: Table
@@ -185,18 +283,25 @@ class Residuals:
         return self.table
 
     def stacks(
-        self, *, row_width: int = 0, group_width: int = 1, codes: Indices | None = None
+        self,
+        *,
+        row_width: int = 0,
+        group_width: int = 1,
+        codes: Indices | None = None,
+        pad: bool = True,
     ) -> Iterator[Stack]:
-        """Yield centred stacks; ``codes`` may leave rows out with -1."""
+        """Yield centred stacks, whose padding is zeros. ``codes`` may leave rows out with -1."""
         rows, backend = self.rows, self.table.backend
         centres = None if self.centres is None else move(self.centres, backend, rows.dtype)
         codes = self.codes if codes is None else codes
-        for stack in read_stacks(rows, codes, row_width=row_width, group_width=group_width):
+        for stack in read_stacks(
+            rows, codes, self.weights, row_width=row_width, group_width=group_width, pad=pad
+        ):
             values = stack.values
             if centres is not None:
                 values -= backend.take(centres, stack.groups)[:, None, :]
-            if self.weights is not None:
-                values *= backend.asarray(self.weights[stack.index] ** 0.5, rows.dtype)[..., None]
+            if stack.weights is not None:
+                values *= backend.asarray(stack.weights**0.5, rows.dtype)[..., None]
             yield stack
 
 

@@ -1,16 +1,18 @@
 """What ``partial_fit`` keeps of each group, since the final means are not yet known.
 
-Each row x becomes ``[1, e, |e|²]``, with e = x - anchor. Every sum that a fit needs is a sum of
-products of two such columns, and moving the centre is linear in them. So any matrix with the same
-Gram matrix stands for the rows exactly, and a QR factor caps a group at d + 2 rows.
+Each row x becomes ``[1, e, |e|²]``, with e = x - anchor, times the root of its weight. Every sum
+that a fit needs is a sum of products of two such columns, and moving the centre is linear in them.
+So any matrix with the same Gram matrix can replace the rows, and a QR factor has only d + 2 rows.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import backend_of
@@ -37,10 +39,13 @@ class GroupSketch:
         return cls(GroupMeans(np.zeros(n_groups, np.intp), zeros), zeros, (None,) * n_groups)
 
     @classmethod
-    def of(cls, table: Table, codes: Indices, summary: GroupMeans) -> GroupSketch:
+    def of(
+        cls, table: Table, codes: Indices, summary: GroupMeans, weights: NDArray[Any] | None = None
+    ) -> GroupSketch:
         """Sketch rows whose means are known."""
+        require_sketch_memory(table, np.bincount(codes + 1)[1:])
         return cls.empty(table.backend, len(summary.counts), table.shape[1])._extended(
-            table, codes, summary
+            table, codes, summary, weights
         )
 
     def select(self, groups: Indices) -> GroupSketch:
@@ -52,17 +57,14 @@ class GroupSketch:
             tuple(factors[group] for group in groups),
         )
 
-    def updated(self, table: Table, codes: Indices) -> GroupSketch:
+    def updated(
+        self, table: Table, codes: Indices, weights: NDArray[Any] | None = None
+    ) -> GroupSketch:
         """Return the sketch of the earlier rows and these."""
-        n_groups, width = len(self.factors), table.shape[1] + 2
-        counts = self.summary.counts + np.bincount(codes, minlength=n_groups)
-        require_memory(
-            table.backend,
-            3 * (4 if table.is_float32 else 8) * width * float(np.minimum(counts, 2 * width).sum()),
-            f"partial_fit, with up to 2(d + 2) rows of d = {width - 2:,} features for each class,",
-            "Call fit on a memory map or a Dask array: it reads the rows again instead.",
-        )
-        return self._extended(table, codes, group_means(table, codes, n_groups))
+        n_groups = len(self.factors)
+        heights = [0 if factor is None else factor.shape[0] for factor in self.factors]
+        require_sketch_memory(table, heights + np.bincount(codes + 1, minlength=n_groups + 1)[1:])
+        return self._extended(table, codes, group_means(table, codes, n_groups, weights), weights)
 
     def residuals(self) -> Residuals:
         """Return rows that stand for the residuals about the group means."""
@@ -79,13 +81,29 @@ class GroupSketch:
         rows = Rows.of(xp.concat(centred)).with_safe_precision()
         return Residuals(rows, np.concatenate(codes), len(self.factors), None, xp.concat(norms))
 
-    def _extended(self, table: Table, codes: Indices, batch: GroupMeans) -> GroupSketch:
+    def _extended(
+        self, table: Table, codes: Indices, batch: GroupMeans, weights: NDArray[Any] | None
+    ) -> GroupSketch:
         backend, xp = table.backend, table.backend.xp
         is_new = backend.asarray(self.summary.counts == 0)[:, None]
         anchors = xp.where(is_new, batch.means, self.anchors)
         merge = partial(_merge, backend)
-        factors = Residuals(table, codes, len(self.factors), anchors).reduce(_fill, merge)
+        factors = Residuals(table, codes, len(self.factors), anchors, weights=weights).reduce(
+            _fill, merge
+        )
         return GroupSketch(self.summary.merge(batch), anchors, merge(self.factors, factors))
+
+
+def require_sketch_memory(table: Table, n_rows: NDArray[Any]) -> None:
+    """Refuse a sketch of groups with so many rows, if it cannot fit."""
+    width = table.shape[1] + 2
+    require_memory(
+        table.backend,
+        3 * (4 if table.is_float32 else 8) * width * float(np.minimum(n_rows, 2 * width).sum()),
+        f"partial_fit, with up to 2(d + 2) rows of d = {width - 2:,} features for each class,",
+        "Call fit on a memory map or a Dask array, without resumable=True: it reads the rows "
+        "again instead.",
+    )
 
 
 def _fill(residuals: Residuals) -> _Factors:
@@ -95,11 +113,14 @@ def _fill(residuals: Residuals) -> _Factors:
     # The stacks subtract anchors rounded to their dtype, which differs between batches.
     _, rounding = residuals.rows.rounded(residuals.centres)
     largest = backend.zeros((), residuals.rows.dtype)
-    for stack in residuals.stacks():
+    for stack in replace(residuals, weights=None).stacks(pad=False):
         offsets = stack.values + backend.take(rounding, stack.groups)[:, None, :]
         squares = xp.vecdot(offsets, offsets)[..., None]
         largest = xp.maximum(largest, xp.max(squares))
         extended = xp.concat([xp.ones_like(squares), offsets, squares], axis=2)
+        if residuals.weights is not None:
+            roots = residuals.weights[stack.index] ** 0.5
+            extended *= backend.asarray(roots, extended.dtype)[..., None]
         # Copies, since a view of one group would keep the whole batch in memory.
         for position, group in enumerate(stack.groups.tolist()):
             factors[group] = _joined(

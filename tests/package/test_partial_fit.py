@@ -94,9 +94,8 @@ def test_a_failed_batch_leaves_the_state(job, labelled, fault):
 
 def test_the_state_does_not_grow_with_the_rows(labelled):
     fitted = NearestCentroidCertified()
-    for _ in range(30):
-        fitted.partial_fit(*labelled)
-    assert len(pickle.dumps(fitted)) < labelled[0].nbytes * 2
+    sizes = [len(pickle.dumps(fitted.partial_fit(*labelled))) for _ in range(40)]
+    assert max(sizes[20:]) <= 1.02 * max(sizes[:20]) < 12 * labelled[0].nbytes
 
 
 def test_declared_classes(backend, labelled):
@@ -123,7 +122,7 @@ def test_declared_classes(backend, labelled):
 
 def test_batches_that_do_not_fit_together(labelled):
     X, y = labelled
-    with pytest.raises(ValueError, match="mixes strings and numbers"):
+    with pytest.raises(ValueError, match=r"holds strings.*but the classes are numbers"):
         NearestCentroidCertified().partial_fit(X, y).partial_fit(X, y.astype(str))
     with pytest.raises(ValueError, match="Earlier pairs came from y"):
         PCAPlusPlus().partial_fit(X, y).partial_fit(X, X_pos=X)
