@@ -10,6 +10,7 @@ from ._decomposition import VarianceDecompositionDisplay
 from ._few_shot import FewShotErrorDisplay
 from ._interference import TaskInterferenceDisplay
 from ._projection import ProjectionDisplay
+from ._reliability import ReliabilityDisplay
 from ._spectrum import SpectrumDisplay
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "CollapseDisplay",
     "FewShotErrorDisplay",
     "ProjectionDisplay",
+    "ReliabilityDisplay",
     "SpectrumDisplay",
     "TaskInterferenceDisplay",
     "VarianceDecompositionDisplay",

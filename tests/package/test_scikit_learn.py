@@ -17,15 +17,25 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
+from skdircol import (
+    DirectionalCollapseScorer,
+    FewShotClassifier,
+    NearestCentroidCertified,
+    PCAPlus,
+    PCAPlusPlus,
+)
 from skdircol.datasets import load_digits_on_photos
+from skdircol.fewshot import AbstainingClassifier
 
 ESTIMATORS = [PCAPlusPlus(), PCAPlus(), NearestCentroidCertified(), DirectionalCollapseScorer()]
 # The checks fit on noise.
 pytestmark = pytest.mark.filterwarnings("ignore:No component is clearly shared")
 
 
-@parametrize_with_checks(ESTIMATORS)
+@pytest.mark.filterwarnings("ignore:No threshold certifies")
+@parametrize_with_checks(
+    [*ESTIMATORS, FewShotClassifier(), AbstainingClassifier(FewShotClassifier())]
+)
 def test_check_estimator(estimator, check):
     check(estimator)
 
@@ -42,6 +52,14 @@ def test_check_estimator(estimator, check):
 )
 def test_checks_outside_the_default_suite(estimator, check):
     check(type(estimator).__name__, estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X .*feature names", "ignore:No threshold certifies")
+@pytest.mark.parametrize(
+    "estimator", [FewShotClassifier(), AbstainingClassifier(FewShotClassifier())], ids=repr
+)
+def test_classifiers_check_their_column_names(estimator):
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
 @pytest.mark.parametrize("routing", [False, True])

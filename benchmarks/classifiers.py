@@ -1,0 +1,178 @@
+"""The two classifiers beside scikit-learn's, with defaults, on four labelled sets.
+
+    python benchmarks/classifiers.py FOLDER [--parts accuracy calibration ...] [--draws 5]
+
+FOLDER holds the files of `SETS`, each with X and y; CLINC150's also has X_out_of_scope.
+"""
+
+import argparse
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from timing import best_times
+
+from skdircol import FewShotClassifier, NearestCentroidCertified
+from skdircol.fewshot import AbstainingClassifier, suspect_labels
+from skdircol.metrics import ResultTable
+from skdircol.plotting import ReliabilityDisplay
+
+SETS = ("banking77_minilm", "clinc150_minilm", "clinc75_distilbert", "mnist5k")
+OURS = {"few-shot": FewShotClassifier, "centroid": NearestCentroidCertified}
+
+
+@cache
+def load(path: Path) -> tuple[NDArray, NDArray]:
+    with np.load(path) as data:
+        return data["X"].astype(np.float32), np.unique(data["y"], return_inverse=True)[1]
+
+
+def split(y: NDArray, shots: int | str, seed: int) -> tuple[NDArray, NDArray]:
+    """Return the shots and the other rows. "mixed" gives a third of the classes 2, the rest 20."""
+    rng, n_classes = np.random.default_rng(seed), y.max() + 1
+    mixed = np.where(rng.permutation(n_classes) % 3 == 0, 2, 20)
+    sizes = mixed if shots == "mixed" else np.full(n_classes, shots)
+    train = np.concatenate(
+        [rng.permutation(np.flatnonzero(y == c))[:m] for c, m in enumerate(sizes)]
+    )
+    return train, rng.permutation(np.setdiff1d(np.arange(len(y)), train))
+
+
+def logistic():
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced"))
+
+
+def peers(n_classes: int) -> dict:
+    tuned = LogisticRegressionCV(Cs=[0.01, 0.1, 1], cv=2, class_weight="balanced")
+    uniform = np.full(n_classes, 1 / n_classes)
+    return {
+        "logistic CV": make_pipeline(StandardScaler(), tuned),
+        "shrunk LDA": LinearDiscriminantAnalysis("lsqr", "auto", priors=uniform),
+        "1-NN": KNeighborsClassifier(1, metric="cosine"),
+    }
+
+
+def accuracy(folder: Path, draws: int, with_peers: bool):
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        for shots in 2, 5, 20, "mixed":
+            scores = {}
+            for seed in range(draws):
+                train, test = split(y, shots, seed)
+                models = {key: kind() for key, kind in OURS.items()} | {"logistic": logistic()}
+                for key, model in (models | (peers(y.max() + 1) if with_peers else {})).items():
+                    predicted = model.fit(X[train], y[train]).predict(X[test])
+                    scores.setdefault(key, []).append(
+                        100 * balanced_accuracy_score(y[test], predicted)
+                    )
+            means = {key: float(np.mean(values)) for key, values in scores.items()}
+            yield {
+                "set": name,
+                "shots": shots,
+                **means,
+                "gain": means["few-shot"] - means["logistic"],
+            }
+
+
+def calibration(folder: Path, draws: int, _: bool):
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        for key, kind in OURS.items():
+            figures = []
+            for seed in range(draws):
+                train, test = split(y, 5, seed)
+                fitted = kind().fit(X[train], y[train])
+                P, sets = fitted.predict_proba(X[test]), fitted.predict_set(X[test])
+                display = ReliabilityDisplay(P.max(axis=1), P.argmax(axis=1) == y[test])
+                covered = sets[np.arange(len(test)), y[test]].mean()
+                size = sets.sum(axis=1).mean()
+                figures.append([log_loss(y[test], P), display.calibration_error_, covered, size])
+            names = "log loss", "calibration error", "90% sets cover", "labels"
+            means = dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True))
+            yield {"set": name, "5 shots": key, **means}
+
+
+def out_of_scope(folder: Path, draws: int, _: bool):
+    X, y = load(path := folder / "clinc150_minilm.npz")
+    with np.load(path) as data:
+        others = data["X_out_of_scope"].astype(np.float32)
+    for key, kind in OURS.items():
+        areas = []
+        for seed in range(draws):
+            train, test = split(y, 10, seed)
+            scores = kind().fit(X[train], y[train]).score_samples(np.vstack([X[test], others]))
+            areas.append(roc_auc_score(np.arange(len(scores)) < len(test), scores))
+        yield {"CLINC150, 10 shots": key, "AUROC": float(np.mean(areas))}
+
+
+def abstention(folder: Path, draws: int, _: bool):
+    X, y = load(folder / "banking77_minilm.npz")
+    for key, kind in OURS.items():
+        figures = []
+        for seed in range(draws):
+            train, rest = split(y, 10, seed)
+            fitted = FrozenEstimator(kind().fit(X[train], y[train]))
+            is_wrong = fitted.predict(X) != y
+            for held_out in np.split(rest[:4000], 4):
+                model = AbstainingClassifier(fitted, confidence=0.9).fit(X[held_out], y[held_out])
+                answers = model.answers(X[rest[4000:]])
+                error = is_wrong[rest[4000:]][answers].sum() / max(answers.sum(), 1)
+                figures.append([answers.mean(), error, error > 0.05])
+        names = "answered", "error among them", "runs above 5%"
+        means = dict(zip(names, np.mean(figures, axis=0).tolist(), strict=True))
+        yield {"Banking77, 10 shots": key, **means}
+
+
+def suspects(folder: Path, draws: int, _: bool):
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        shares = []
+        for seed in range(draws):
+            rng, train = np.random.default_rng(seed), split(y, 20, seed)[0]
+            labels, flipped = y[train], rng.choice(len(train), len(train) // 20, replace=False)
+            labels[flipped] += rng.integers(1, y.max() + 1, len(flipped))
+            top = suspect_labels(X[train], labels % (y.max() + 1))["row"][: len(flipped)]
+            shares.append(np.isin(top, flipped).mean())
+        yield {"set": name, "flipped among the top 5% of suspects": float(np.mean(shares))}
+
+
+def cost(folder: Path, *_):
+    X, y = load(folder / "banking77_minilm.npz")
+    train, rng = split(y, 10, 0)[0], np.random.default_rng(0)
+    fits = [lambda m=m: m.fit(X[train], y[train]) for m in (FewShotClassifier(), logistic())]
+    ours, theirs = best_times(*fits)
+    yield {"fit": "770 rows, over logistic regression", "seconds": ours, "ratio": ours / theirs}
+    rows = rng.integers(len(y), size=100_000)
+    many = X[rows] + 0.01 * rng.standard_normal((len(rows), X.shape[1]), np.float32)
+    fits = [lambda n=n: FewShotClassifier().fit(many[:n], y[rows[:n]]) for n in (100_000, 10_000)]
+    large, small = best_times(*fits, repeats=1)
+    yield {"fit": "100,000 rows, over 10,000", "seconds": large, "ratio": large / small}
+
+
+def main() -> None:
+    parts = {
+        f.__name__: f for f in (accuracy, calibration, out_of_scope, abstention, suspects, cost)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--no-peers", action="store_true", help="logistic regression alone")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in arguments.parts:
+        rows = parts[part](arguments.folder, arguments.draws, not arguments.no_peers)
+        print(ResultTable(rows), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Finding wrong labels in a small set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.base import clone
+
+from .._classes.any_classifier import class_scores, count_rows, rows_of
+from .._classes.calibration import fit_temperature
+from .._classes.few_shot import MOST_EXACT, RIDGES, FewShotClassifier, best_path, count_landmarks
+from .._classes.sample import fingerprints, first_copies, take_rows
+from .._data.entry_point import entry_point
+from .._data.groups import rows_by_group
+from .._data.labels import format_labels, read_classes
+from .._data.matrix import read_matrix
+from .._data.result_table import ResultTable
+from .._data.rows import Table
+from .._data.warn import warn
+from ..backends._base import Indices
+
+_N_FOLDS = 5
+
+
+@entry_point
+def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
+    """Rank rows by how strongly the other rows contradict their label.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    estimator : classifier or Pipeline, optional
+        Cloned, and judged in 5 folds. By default `~skdircol.FewShotClassifier`, which up to 3,000
+        rows leaves out one row at a time.
+
+    Returns
+    -------
+    ResultTable
+        One line for each row, worst first. ``row`` is its position in X, ``label`` its label, and
+        ``suggested`` the class that the other rows give it. ``score`` is the probability of the
+        best other class less that of the label, so it is positive where the two differ. If the
+        estimator has no probabilities, its decision function takes their place.
+
+    See Also
+    --------
+    skdircol.metrics.most_confusable_pairs : Classes, and not rows, that are hard to tell apart.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol.fewshot import suspect_labels
+    >>> X, y = load_digits(return_X_y=True)
+    >>> y = y[:200].copy()
+    >>> y[30] = 7
+    >>> suspect_labels(X[:200], y)[0]
+    {'row': 30, 'label': 7, 'suggested': 0, 'score': ...}
+    """
+    table = read_matrix(X) if estimator is None else None
+    classes, codes = read_classes(y, count_rows(X) if table is None else table.shape[0])
+    if len(alone := classes[np.bincount(codes) == 1]):
+        warn(f"Classes {format_labels(alone)} have one row, which no other row can support.")
+    if table is not None and len(codes) <= MOST_EXACT:
+        scores = _left_out_probabilities(table, codes, len(classes))
+    else:
+        estimator = FewShotClassifier() if estimator is None else estimator
+        scores = _held_out_scores(estimator, X, classes, codes)
+    rows = np.arange(len(codes))
+    own = scores[rows, codes]
+    scores[rows, codes] = -np.inf
+    margins = scores.max(axis=1) - own
+    suggested = np.where(margins > 0, scores.argmax(axis=1), codes)
+    names = classes.tolist()
+    return ResultTable(
+        {
+            "row": row,
+            "label": names[codes[row]],
+            "suggested": names[suggested[row]],
+            "score": float(margins[row]),
+        }
+        for row in np.argsort(-margins, kind="stable").tolist()
+    )
+
+
+def _left_out_probabilities(table: Table, codes: Indices, n_classes: int) -> NDArray[Any]:
+    count_landmarks("auto", table, n_classes)
+    # A row is left out with its copies, which would otherwise support its label.
+    distinct, copies = np.unique(first_copies(fingerprints(table), codes), return_inverse=True)
+    path, ridge, _ = best_path(take_rows(table, distinct), codes[distinct], RIDGES, (False, True))
+    left_out = path.left_out(ridge)
+    logits = left_out.scores.astype(float) / fit_temperature(left_out)[0]
+    return np.asarray(special.softmax(logits, axis=1)[copies])
+
+
+def _held_out_scores(estimator: Any, X: Any, classes: NDArray[Any], codes: Indices) -> NDArray[Any]:
+    order, _, sizes = rows_by_group(codes)
+    folds = np.empty_like(order)
+    folds[order] = np.arange(len(codes)) % _N_FOLDS
+    # The only row of a class stays in every training set, so that all fits know all classes.
+    scores = np.empty((len(codes), len(classes)))
+    for fold in np.unique(folds):
+        training, held_out = np.flatnonzero((folds != fold) | (sizes[codes] == 1)), folds == fold
+        fitted = clone(estimator).fit(rows_of(X, training), classes[codes[training]])
+        scores[held_out] = class_scores(fitted, rows_of(X, np.flatnonzero(held_out)))
+    return scores
