@@ -88,7 +88,7 @@ class Backend:
     @property
     def _solves_stacks(self) -> bool:
         """Whether `top_eigenpairs` takes a stack. A user's replacement need take only a matrix."""
-        return self.top_eigenpairs.__module__.startswith(f"{__package__}.")
+        return getattr(self.top_eigenpairs, "__module__", "").startswith(f"{__package__}.")
 
     def active(self) -> AbstractContextManager[Any]:
         """Return a context in which arithmetic runs on this device, at the precision of its dtype.

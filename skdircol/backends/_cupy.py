@@ -32,6 +32,7 @@ class CupyBackend(Backend):
 
     block_size = 2**24
     wide = np.float64
+    _is_chosen = False
 
     def __init__(self, device: Any = None) -> None:
         try:

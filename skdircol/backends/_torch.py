@@ -50,12 +50,12 @@ class TorchBackend(Backend):
     def active(self) -> AbstractContextManager[Any]:
         import torch
 
-        kind = self.device.type
         # Autocast would run every float32 product in 16 bits.
-        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
-            context: AbstractContextManager[Any] = torch.autocast(kind, enabled=False)
-            return context
-        return nullcontext()
+        try:
+            context: AbstractContextManager[Any] = torch.autocast(self.device.type, enabled=False)
+        except RuntimeError:  # this kind of device has no autocast
+            return nullcontext()
+        return context
 
     def holds(self, A: Array) -> bool:
         return bool(array_api_compat.is_torch_array(A) and A.device == self.device)
