@@ -80,15 +80,9 @@ def total_ratio(moments: ClassSpreads, gaps: Array) -> Array:
 
 
 def safe_distances(moments: ClassSpreads) -> Array:
-    """Return the squared distances with each zero replaced, so that one can divide by them.
-
-    The stand-in has the size of the data, so nothing overflows. `on_resolved_pairs` then discards
-    what came of it.
-    """
+    """Return the squared distances with 1 for 0; `on_resolved_pairs` discards what comes of it."""
     gaps = moments.squared_distances
-    xp = backend_of(gaps).xp
-    size = xp.max(gaps) + xp.max(moments.variances)
-    return xp.where(gaps > 0, gaps, xp.where(size > 0, size, 1.0))
+    return backend_of(gaps).xp.where(gaps > 0, gaps, 1.0)
 
 
 def on_resolved_pairs(moments: ClassSpreads, values: Array, otherwise: float) -> Array:

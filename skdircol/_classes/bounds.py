@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from .._bounds.collapse import unresolve_small_classes
@@ -13,7 +10,7 @@ from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound,
 from .._bounds.moments import ClassMoments
 from .._data.arguments import Shots
 from .._data.entry_point import entry_point
-from ..backends._base import Array, Backend, Indices
+from ..backends._base import Array, Backend
 from ..backends._select import get_backend
 from .collapse import warn_of_small_classes
 from .state import ClassState
@@ -36,7 +33,7 @@ class BoundsMixin:
             # After partial_fit they are worked out on first use, so that batches stay cheap.
             backend = get_backend(self.backend, self._state.summary.means)
             with backend.active():
-                self._state = self._state.with_moments(backend)
+                self._state = self._state.with_sketch_moments(backend)
         assert self._state.moments is not None
         return unresolve_small_classes(self._state.moments, self._state.summary.counts)
 
@@ -143,13 +140,11 @@ class BoundsMixin:
             )
         method = (getattr(self, "bound", None) or "cantelli") if method is None else method
         state = self._state
+        if method == "conditional" and not state.conditional:
+            raise ValueError(
+                "method='conditional' needs sampled queries, which only a fit with "
+                "NearestCentroidCertified(bound='conditional') keeps. Fit that, from the first "
+                "batch on, or use method='cantelli'."
+            )
         warn_of_small_classes(state.classes, state.summary.counts, state.debias, "bound")
         return self.moments_, method
-
-
-def mask_small_classes(
-    moments: ClassMoments, classes: NDArray[Any], counts: Indices, debiased: bool
-) -> ClassMoments:
-    """Warn of small classes, and leave the pairs of those with one row or none unresolved."""
-    warn_of_small_classes(classes, counts, debiased, "bound")
-    return unresolve_small_classes(moments, counts)

@@ -9,22 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._bounds.moments import ClassMoments, ClassSpreads
+from .._bounds.moments import ClassSpreads
 from .._data.arguments import check_flag
 from .._data.entry_point import entry_point
 from .._data.groups import Residuals, group_means
 from .._data.labels import format_labels, read_classes
 from .._data.matrix import read_matrix
-from .._data.rows import Table, rounding_unit
+from .._data.rows import rounding_unit
 from .._data.warn import warn
 from ..backends._base import Backend, Indices
 from .moments import class_spreads, estimate_moments, require_class_memory
-
-
-def labelled_moments(table: Table, codes: Indices, n_classes: int, *, debias: bool) -> ClassMoments:
-    """Return all moments of the classes."""
-    require_class_memory(table, n_classes, len(codes), bounds=True)
-    return estimate_moments(table, codes, group_means(table, codes, n_classes), debias=debias)
 
 
 def read_spreads(
@@ -34,12 +28,11 @@ def read_spreads(
     check_flag("debias", debias)
     table = read_matrix(X, backend)
     classes, codes = read_classes(y, table.shape[0])
-    spreads: ClassSpreads
+    require_class_memory(table, len(classes), len(codes), bounds=True if debias else None)
+    summary = group_means(table, codes, len(classes))
     if debias:
-        spreads = labelled_moments(table, codes, len(classes), debias=True)
+        spreads: ClassSpreads = estimate_moments(table, codes, summary, debias=True)
     else:
-        require_class_memory(table, len(classes), len(codes), bounds=None)
-        summary = group_means(table, codes, len(classes))
         residuals = Residuals(table, codes, len(classes), summary.means)
         spreads = class_spreads(residuals, summary, rounding_unit(table))
     counts = np.bincount(codes)

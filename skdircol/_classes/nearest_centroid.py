@@ -22,7 +22,7 @@ from .._data.estimators import (
 from .._data.groups import group_means
 from .._data.labels import read_classes
 from .._data.matrix import read_matrix
-from .._data.rows import Rows, Table, result_dtype, rounding_unit
+from .._data.rows import Rows, result_dtype, rounding_unit
 from .._data.sketch import GroupSketch
 from .._storage import StoredEstimator
 from ..backends._base import Array, Backend
@@ -31,6 +31,7 @@ from .bounds import BoundsMixin
 from .calibration import read_priors
 from .classifier import Decision, ScoringClassifierMixin
 from .moments import estimate_moments, require_class_memory
+from .queries import query_sample_size
 from .sample import RowSample, calibration_size
 from .state import ClassState, read_frequencies, state_after_batch
 
@@ -44,7 +45,9 @@ class NearestCentroidCertified(
     ----------
     bound : str or None, default="cantelli"
         The default ``method`` of the bounds: see `skdircol.theory.pairwise_error_bound`.
-        None keeps centroids only, which is several times faster to fit.
+        ``"conditional"`` is the tightest, and the only one of use with many classes at once. It
+        must be chosen before fitting, as it keeps seven numbers for each class and each of about
+        4,000 rows. None keeps centroids only, which is several times faster to fit.
     debias : bool, default=True
         Correct the moments for the optimism of a small sample.
     priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default="uniform"
@@ -131,16 +134,19 @@ class NearestCentroidCertified(
         codes, weights = read_frequencies(sample_weight, codes)
         has_bounds, debias = self.bound is not None, bool(self.debias)
         require_class_memory(table, len(classes), len(codes), has_bounds)
+        sample_size, conditional = calibration_size(table.shape[1]), self.bound == "conditional"
+        if conditional:
+            sample_size = max(sample_size, query_sample_size(table, len(classes)))
         summary = group_means(table, codes, len(classes), weights)
-        priors = read_priors(self.priors, summary.counts)
-        moments = (
-            estimate_moments(table, codes, summary, weights, debias=debias) if has_bounds else None
-        )
-        sample = RowSample.of(table, codes, weights, len(classes), self._sample_size(table))
         state = ClassState(
             classes, summary, rounding_unit(table), debias,
-            moments=moments, sample=sample, priors=priors, n_rows=len(codes),
+            priors=read_priors(self.priors, summary.counts),
+            sample=RowSample.of(table, codes, weights, len(classes), sample_size),
+            n_rows=len(codes), conditional=conditional,
         )  # fmt: skip
+        if has_bounds:
+            moments = estimate_moments(table, codes, summary, weights, debias=debias)
+            state = state.with_moments(moments)
         # Centroids alone can always be extended, so "auto" keeps no row for them.
         if not keeps_resume_state(
             self.resumable, math.prod(table.shape) if has_bounds else math.inf
@@ -178,8 +184,9 @@ class NearestCentroidCertified(
             debias=bool(self.debias),
             resumable=self.resumable,
             sample_weight=sample_weight,
-            sample_size=self._sample_size(table),
+            sample_size=calibration_size(table.shape[1]),
             priors=self.priors,
+            conditional=self.bound == "conditional",
         )
         columns = columns_of(X, table) if earlier is None else None
         return swap_in(self, state.attributes(table, y), columns)
@@ -228,9 +235,6 @@ class NearestCentroidCertified(
     @property
     def _n_features_out(self) -> int:
         return len(self._state.classes)
-
-    def _sample_size(self, table: Table) -> int:
-        return calibration_size(table.shape[1])
 
     def _check_parameters(self) -> None:
         check_flag("debias", self.debias)

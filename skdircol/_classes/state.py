@@ -26,6 +26,7 @@ from ..backends._select import backend_of
 from .calibration import Calibration, calibrate, read_priors
 from .centroids import CentroidRule, left_out_scores
 from .moments import class_moments, require_class_memory, select_classes
+from .queries import query_moments, query_sample_size, select_queries
 from .sample import RowSample, calibration_size, fingerprints
 
 
@@ -35,7 +36,8 @@ class ClassState:
     """The classes and their means, and what bounds and probabilities are made from.
 
     ``sketch`` and ``sample`` hold training rows, for `partial_fit`. While they are kept, the
-    ``moments`` and the ``calibration`` may be left to work out on first use.
+    ``moments`` and the ``calibration`` may be left to work out on first use. If ``conditional``,
+    the sample is large enough for that bound, and the moments include those of its queries.
     """
 
     classes: NDArray[Any] = field(metadata=ON_HOST)
@@ -49,6 +51,7 @@ class ClassState:
     calibration: Calibration | None = None
     priors: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
     n_rows: int = 0
+    conditional: bool = False
 
     @property
     def counts(self) -> NDArray[Any]:
@@ -83,20 +86,31 @@ class ClassState:
             "centroids_": as_result(self.summary.means, table),
         }
 
-    def with_moments(self, backend: Backend) -> ClassState:
+    def with_sketch_moments(self, backend: Backend) -> ClassState:
         """Work out the moments of the batches so far."""
         assert self.sketch is not None
         sketch = move_record(self.sketch, backend)
         moments = class_moments(sketch.residuals(), sketch.summary, self.rounding)
         if self.debias:
             moments = debias_moments(moments, self.summary.counts)
+        return self.with_moments(moments)
+
+    def with_moments(self, moments: ClassMoments) -> ClassState:
+        """Return the state with these moments and, if they are wanted, those of the queries."""
+        if self.conditional:
+            assert self.sample is not None
+            sample, summary = move_record(
+                (self.sample, self.summary), backend_of(moments.variances)
+            )
+            queries = query_moments(sample, summary, moments, debias=self.debias)
+            moments = replace(moments, queries=queries)
         return replace(self, moments=move_record(moments, backend_of(self.summary.means)))
 
     def without_resume_state(self) -> ClassState:
         """Return what gives the same answers, and holds no training row."""
         state = self
         if self.moments is None and self.sketch is not None:
-            state = self.with_moments(backend_of(self.summary.means))
+            state = self.with_sketch_moments(backend_of(self.summary.means))
         return replace(state, sketch=None, sample=None, calibration=self.calibrated)
 
     def without_classes(self, labels: Any) -> ClassState:
@@ -108,12 +122,15 @@ class ClassState:
         kept = np.setdiff1d(np.arange(len(self.classes)), dropped)
         if np.count_nonzero(self.counts[kept]) < 2:
             raise ValueError("Dropping these labels would leave fewer than 2 classes with rows.")
+        moments = self.moments and select_classes(self.moments, kept)
+        if moments and self.moments and self.moments.queries:
+            moments = replace(moments, queries=select_queries(self.moments.queries, kept))
         return replace(
             self,
             classes=self.classes[kept],
             summary=self.summary.select(kept),
             sketch=self.sketch and self.sketch.select(kept),
-            moments=self.moments and select_classes(self.moments, kept),
+            moments=moments,
             sample=self.sample and self.sample.select(kept),
             priors=None if self.priors is None else self.priors[kept] / self.priors[kept].sum(),
         )
@@ -137,6 +154,7 @@ def state_after_batch(
     sample_weight: Any = None,
     sample_size: int = 0,
     priors: Any = "uniform",
+    conditional: bool = False,
 ) -> ClassState:
     """Return the state after one more batch. ``declared`` is the user's list of all classes."""
     if state is not None:
@@ -153,6 +171,9 @@ def state_after_batch(
     require_class_memory(
         table, len(classes), n_seen + len(codes), bounds, "classes" if is_declared else "y"
     )
+    # The queries must be drawn from every batch, so that bound cannot be switched on later.
+    if conditional := conditional and (state is None or state.conditional):
+        sample_size = max(sample_size, query_sample_size(table, len(classes)))
     if state is None:
         empty = GroupSketch.empty(table.backend, 0, table.shape[1])
         state = ClassState(classes[:0], empty.summary, 0.0, debias, sketch=empty)
@@ -179,6 +200,7 @@ def state_after_batch(
         calibration=state.calibration,
         priors=read_priors(priors, summary.counts),
         n_rows=n_seen + len(codes),
+        conditional=conditional,
     )
     return new if keeps_resume_state(resumable) else new.without_resume_state()
 

@@ -242,7 +242,7 @@ def test_one_mean_gives_1_and_no_spread_gives_0(method, n_shots):
     points = ClassDistribution([[0.0], [0.0], [1.0]], np.zeros((3, 1, 1))).moments()
     bounds = theory.pairwise_error_bound(points, n_shots, method=method)
     assert bounds.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
-    for spread in 0.0, 1e-50, 1e50:
+    for spread in 0.0, 1e-60, 1e60:
         same = ClassDistribution([[0.0], [0.0]], [[[spread]], [[2 * spread]]]).moments()
         assert theory.error_bound(same, n_shots, method=method) == 1
 

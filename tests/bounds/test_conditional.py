@@ -85,6 +85,18 @@ def test_the_quartic_tail_is_a_clipped_least_squares_fit(point, spread):
         assert quartic_tail(noise, point) >= np.mean(x + q >= 1)
 
 
+def test_the_quartic_tail_of_a_law_on_two_points():
+    def tail(x, point):
+        return quartic_tail(MarginNoise(*np.mean([x**2, x**3, x**4], axis=1), 0.0), point)
+
+    # f can vanish at both values of x, as they are short of the margin.
+    for size in np.linspace(0.3, 0.9, 20):
+        assert 0 <= tail(np.array([-size, size]), 1.0) < 1e-12
+    # Here least squares gives a negative c.
+    x = np.array([2.0, 2.0, -4.0])
+    assert tail(x, 0.0) == pytest.approx(bound_reference.quartic_tail(x, 0, 0.0))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_each_query_gets_the_lower_of_two_valid_bounds(seed):
     (points, moments), n_shots = small_law(seed), (3, 2, 4)
@@ -209,6 +221,23 @@ def test_blocks_of_queries_on_a_backend(backend, monkeypatch):
     assert theory.error_bound(moments, 3, n_ways=3, method="conditional") == pytest.approx(overall)
 
 
+def test_an_unresolved_pair_and_a_class_without_queries_count_as_errors():
+    moments = small_law(0, 4, gap=1e4)[1]
+    moments.squared_distances[[0, 1], [1, 0]] = 0
+    assert bounds_by_query(moments, 5)[:, 0, 1].tolist() == [1, 1, 1]
+    assert theory.error_bound(moments, 5, method="conditional") == pytest.approx(2 / 4, abs=1e-5)
+    moments.queries.weights[:, 3] = 0
+    assert theory.error_bound(moments, 5, method="conditional") == pytest.approx(3 / 4, abs=1e-5)
+
+
+def test_rounding_lifts_no_bound_above_1():
+    moments = small_law(0, 2)[1]
+    moments.queries.weights[:] += 1e-15
+    moments.queries.margins[:] = -1
+    assert theory.error_bound(moments, math.inf, method="conditional") == 1
+    assert theory.pairwise_error_bound(moments, math.inf, method="conditional").max() == 1
+
+
 def test_moments_without_queries_say_what_to_fit():
     moments = replace(small_law(0)[1], queries=None)
     for function in theory.error_bound, theory.pairwise_error_bound:
@@ -220,6 +249,7 @@ def test_a_pickle_of_the_moments_names_no_private_class():
     moments = small_law(0)[1]
     data = pickle.dumps(moments)
     assert b"skdircol._" not in data
+    assert pickle.loads(pickle.dumps(replace(moments, queries=None))).queries is None
     np.testing.assert_array_equal(
         bounds_by_query(pickle.loads(data), 3), bounds_by_query(moments, 3)
     )

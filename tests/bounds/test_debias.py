@@ -88,9 +88,9 @@ def test_with_two_or_three_rows_the_missing_cumulants_are_zero(n):
     assert unbiased_moments(with_third, [n, 5]).third_moments[0, 1] == (0 if n == 2 else 4.5)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_estimates_are_clipped_to_the_range_of_true_moments(seed):
-    sizes = np.array([4, 5, 9])
+    sizes = np.array([4 if seed < 8 else 2, 5, 9])
     sample = sample_moments(sizes, seed, n_features=1 + seed % 4, gap=0.8)[2]
     raw, clipped = unbiased_moments(sample, sizes), theory.debias_moments(sample, sizes)
     v = raw.variances
@@ -125,6 +125,7 @@ def test_noise_does_not_pass_for_collapse():
 def test_a_class_of_one_row_is_unresolved():
     moments = theory.debias_moments(sample_moments([5, 5, 5])[2], [1, 2, 5])
     assert (moments.squared_distances > 0).tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 0]]
+    assert not theory.debias_moments(sample_moments([5, 5])[2], [1, 0]).squared_distances.any()
 
 
 @pytest.mark.parametrize("counts", [5, [5, 5, 5], [5, -1], [5, np.nan], ["a", "b"]])
