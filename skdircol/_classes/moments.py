@@ -182,11 +182,14 @@ class AxisSums:
     def add(self, stack: Stack) -> None:
         backend, e, shape = self.residuals.table.backend, stack.values, stack.index.shape
         xp = backend.xp
-        p = xp.reshape(xp.reshape(e, (stack.index.size, -1)) @ self.points.T, (*shape, -1))
-        p -= e @ backend.take(self.points, stack.groups)[:, :, None]
-        norms, squares = xp.vecdot(e, e), p * p
-        parts = [xp.sum(norms, axis=1), xp.sum(squares, axis=1)]
+        # Of shape (classes, groups, rows), so that each sum over rows is a contiguous dot product.
+        p = xp.reshape(self.points @ xp.reshape(e, (stack.index.size, -1)).T, (-1, *shape))
+        own = stack.groups * shape[0] + np.arange(shape[0])
+        p -= backend.take(xp.reshape(p, (-1, shape[1])), own)
+        norms = xp.vecdot(e, e)
+        parts = [xp.sum(norms, axis=1), xp.vecdot(p, p).T]
         if self.higher:
+            squares = p * p
             if self.residuals.squared_norms is not None:
                 norms = backend.take(self.residuals.squared_norms, stack.index.ravel())
                 norms = xp.reshape(backend.asarray(norms, e.dtype), shape)
@@ -196,12 +199,12 @@ class AxisSums:
                 # Each factor carries the root of the weight, so a square must give one root back.
                 roots = np.where(stack.weights > 0, stack.weights, 1.0) ** 0.5
                 roots = backend.asarray(roots, e.dtype)
-                norms, squares = norms / roots, squares / roots[..., None]
+                norms, squares = norms / roots, squares / roots
             parts += [
                 xp.vecdot(norms, norms),
-                (norms[:, None, :] @ p)[:, 0, :],
-                xp.sum(squares * p, axis=1),
-                xp.sum(squares * squares, axis=1),
+                xp.vecdot(p, norms).T,
+                xp.vecdot(squares, p).T,
+                xp.vecdot(squares, squares).T,
             ]
         for total, part in zip(self.sums, parts, strict=True):
             backend.add_rows(total, stack.groups, part)

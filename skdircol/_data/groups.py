@@ -54,6 +54,9 @@ def plan_stacks(
 ) -> list[tuple[Indices, Indices]]:
     """List the groups and row index of each stack. Rows with a negative code are left out."""
     order, starts, sizes = rows_by_group(codes)
+    # A few-shot episode is one stack, and small enough for this shortcut to matter.
+    if 0 < len(sizes) <= max_groups and 0 < sizes.min() == sizes.max() <= max_rows / len(sizes):
+        return [(np.arange(len(sizes)), order[starts[0] :].reshape(len(sizes), -1))]
     by_size = np.argsort(sizes, kind="stable")
     rising, first, plan = sizes[by_size], int(np.count_nonzero(sizes == 0)), []
     while first < len(rising):

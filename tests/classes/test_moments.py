@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from outcomes import host
 
-from skdircol import DirectionalCollapseScorer
+from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
 from skdircol._classes import cross_traces
 from skdircol._classes.moments import AxisSums
-from skdircol._data.groups import Residuals, group_means, plan_stacks
+from skdircol._data.groups import Residuals, can_read_in_order, group_means, plan_stacks
 from skdircol._data.rows import Rows
+from skdircol.metrics import cdnv, directional_cdnv
 from skdircol.testing import class_distributions
 
 
@@ -57,6 +58,65 @@ def test_tiles_that_are_written_in_place():
     X = rng.exponential(size=(len(y), 200)) + y[:, None]
     actual = DirectionalCollapseScorer().fit(X, y).moments_.cross_traces
     np.testing.assert_allclose(actual, reference.class_moments(X, y)["cross_traces"])
+
+
+@pytest.mark.parametrize("source", ["memory map", "dask"])
+@pytest.mark.parametrize("fits_in_memory", [True, False])
+def test_big_input_is_read_three_times_at_most(source, fits_in_memory, tmp_path, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(6000) % 12
+    X, weights = rng.exponential(size=(len(y), 20)) + y[:, None], rng.integers(1, 3, len(y))
+    # Small budgets, so that the scatters would take 15 passes.
+    for name, value in {"_TILE": 4, "_PASS_BYTES": 2000, "_DASK_PASS_BYTES": 2000}.items():
+        monkeypatch.setattr(cross_traces, name, value)
+    monkeypatch.setattr(cross_traces, "memory_limit", lambda _: 1e9 if fits_in_memory else 2e6)
+    n_read, read = [], Rows._read
+    if source == "dask":
+        data = pytest.importorskip("dask.array").from_array(X, chunks=(700, -1))
+        data = data.map_blocks(lambda block: n_read.append(len(block)) or block, meta=X[:0])
+    else:
+        np.save(tmp_path / "X.npy", X)
+        data = np.load(tmp_path / "X.npy", mmap_mode="r")
+
+        def counted(rows, selection):
+            block = read(rows, selection)
+            n_read.append(len(block) * np.shares_memory(rows.data, data))
+            return block
+
+        monkeypatch.setattr(Rows, "_read", counted)
+    fitted = NearestCentroidCertified(debias=False, resumable=False).fit(data, y, weights)
+    assert 2 * len(y) <= sum(n_read) <= 3 * len(y)
+    expected = reference.class_moments(X.repeat(weights, axis=0), y.repeat(weights))
+    for name in "cross_traces", "axis_variances", "fourth_moments":
+        np.testing.assert_allclose(getattr(fitted.moments_, name), expected[name], err_msg=name)
+
+
+@pytest.mark.parametrize(("offset", "is_in_order"), [(0.0, True), (3.0, True), (1e4, False)])
+def test_float32_sums_in_row_order_are_taken_only_where_they_are_exact(offset, is_in_order):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 20_000, p=[0.9, 0.09, 0.01])
+    X = (rng.normal(size=(len(y), 64)) + rng.normal(size=(3, 64))[y] + offset).astype(np.float32)
+    assert can_read_in_order(Rows.of(X), y, 3) == is_in_order
+    means = np.array([X[y == label].mean(axis=0, dtype=float) for label in range(3)])
+    np.testing.assert_allclose(group_means(Rows.of(X), y, 3).means, means, rtol=1e-9, atol=2e-6)
+    expected = [
+        reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X.astype(float), y)
+    ]
+    np.testing.assert_allclose([directional_cdnv(X, y), cdnv(X, y)], expected, rtol=1e-5)
+    X[777, 5] = np.nan
+    with pytest.raises(ValueError, match="contains NaN"):
+        directional_cdnv(X, y)
+
+
+def test_a_device_pads_unequal_groups_into_few_stacks(backend):
+    codes = np.repeat(np.arange(30), np.arange(50, 80))
+    X = np.random.default_rng(0).normal(size=(len(codes), 2))
+    rows = Rows.of(backend.asarray(X))
+    stacks = list(Residuals(rows, codes, 30, group_means(rows, codes, 30).means).stacks())
+    assert len(stacks) == (30 if backend.xp is np else 2)
+    squares = np.concatenate([np.sum(host(stack.values) ** 2, axis=1) for stack in stacks])
+    np.testing.assert_allclose(
+        squares, [len(X[codes == c]) * X[codes == c].var(0) for c in range(30)]
+    )
 
 
 @given(st.lists(st.integers(-1, 6), min_size=1, max_size=60), st.integers(1, 20), st.integers(1, 4))
