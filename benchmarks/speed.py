@@ -12,11 +12,14 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
-from sklearn.neighbors import NearestCentroid
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestCentroid, NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from synthetic import labelled, paired
 from timing import best_times, describe_machine
 
-from skdircol import NearestCentroidCertified, PCAPlusPlus
+from skdircol import FewShotClassifier, NearestCentroidCertified, PCAPlusPlus
 from skdircol.metrics import directional_cdnv
 
 N_ROWS, N_FEATURES, N_CLASSES = 50_000, 768, 100
@@ -60,9 +63,9 @@ def cases(peers: bool) -> Iterator[tuple]:
     def grams():
         return A.T @ A, B.T @ B
 
-    yield "directional_cdnv", "X @ means.T", 2.5, collapse, lambda: X @ means.T
+    yield "directional_cdnv", "X @ means.T", 1.8, collapse, lambda: X @ means.T
     yield (
-        "classifier fit, with bounds", "X @ means.T, X.T @ X", 2,
+        "classifier fit, with bounds", "X @ means.T, X.T @ X", 1.6,
         lambda: NearestCentroidCertified().fit(X, y), lambda: (X @ means.T, X.T @ X),
     )  # fmt: skip
     yield (
@@ -77,7 +80,7 @@ def cases(peers: bool) -> Iterator[tuple]:
         lambda: theirs.predict(X),
     )
     yield "PCA++, truncation=50", "X.T @ X, X_pos.T @ X_pos", 1.6, fit_fixed, grams
-    yield "PCAPlusPlus(10)", "the same", 6, lambda: PCAPlusPlus(10).fit(A, X_pos=B), grams
+    yield "PCAPlusPlus(10)", "the same", 3.5, lambda: PCAPlusPlus(10).fit(A, X_pos=B), grams
     wide, wide_pos = paired(1000, 20_000)
     Z = np.vstack([wide, wide_pos])
     yield (
@@ -95,6 +98,7 @@ def cases(peers: bool) -> Iterator[tuple]:
     )  # fmt: skip
     if not peers:
         return
+    yield from classifier_cases(X, y)
     yield "directional_cdnv", "a loop over pairs", None, collapse, lambda: per_pair_loop(X, y)
     yield (
         "PCA++, truncation=50",
@@ -116,6 +120,47 @@ def cases(peers: bool) -> Iterator[tuple]:
         )
     else:
         print("cca-zoo is not installed, and is left out.")
+
+
+def classifier_cases(X: NDArray, y: NDArray) -> Iterator[tuple]:
+    shots = X[:1000], y[:1000]
+    ours, centroids = FewShotClassifier().fit(*shots), NearestCentroidCertified().fit(*shots)
+    logistic = make_pipeline(StandardScaler(), LogisticRegression(C=0.1)).fit(*shots)
+    search = NearestNeighbors(n_neighbors=10, metric="cosine")
+    neighbours = PCAPlusPlus(n_neighbors=10, scaling="signal")
+    for work, against, *functions in [
+        (
+            "FewShotClassifier.fit, 1,000",
+            "logistic regression",
+            lambda: ours.fit(*shots),
+            lambda: logistic.fit(*shots),
+        ),
+        (
+            "its predict_proba",
+            "logistic regression",
+            lambda: ours.predict_proba(X),
+            lambda: logistic.predict_proba(X),
+        ),
+        (
+            "centroid predict_proba",
+            "logistic regression",
+            lambda: centroids.predict_proba(X),
+            lambda: logistic.predict_proba(X),
+        ),
+        (
+            "fit, conditional bound",
+            "the default bound",
+            lambda: NearestCentroidCertified(bound="conditional").fit(X, y),
+            lambda: NearestCentroidCertified().fit(X, y),
+        ),
+        (
+            "PCA++, n_neighbors, 10,000",
+            "NearestNeighbors",
+            lambda: neighbours.fit(X[:10_000]),
+            lambda: search.fit(X[:10_000]).kneighbors(),
+        ),
+    ]:
+        yield work, against, None, *functions
 
 
 def gpu_cases() -> Iterator[tuple]:
