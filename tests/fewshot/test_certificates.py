@@ -60,13 +60,13 @@ def poisoned_pools(y, n_shots_in_all, risk, n_pools):
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_misses_of_a_fitted_model(class_weight):
-    y, rng, risk = np.arange(20) % 2, np.random.default_rng(0), 1 - 0.3 ** (1 / 20)
-    options = {"confidence": 0.8, "class_weight": class_weight}
+    y, rng, risk = np.arange(20) % 2, np.random.default_rng(0), 1 - 0.18 ** (1 / 20)
+    options = {"confidence": 0.9, "class_weight": class_weight}
     limits = [
         certify(Reader(), predictions(y, [risk, risk], rng), y, **options).upper for _ in range(500)
     ]
-    assert_misses_rarely(np.less(limits, risk), 0.8)
-    assert min(limits) == pytest.approx(1 - 0.2 ** (1 / 20))
+    assert_misses_rarely(np.less(limits, risk), 0.9)
+    assert min(limits) == pytest.approx(1 - 0.1 ** (1 / 20))
 
 
 def test_misses_at_given_shares_when_the_small_class_has_all_errors():
@@ -102,11 +102,12 @@ def test_misses_of_the_expected_few_shot_error(n_classes, n_rows):
 
 def test_misses_of_the_median_few_shot_error():
     # Just over half of the support sets are poisoned, so the median error is 1.
-    y, options = np.arange(16) % 2, {"confidence": 0.8, "quantile": 0.5, "estimator": Poisonable()}
+    y, options = np.arange(28) % 2, {"confidence": 0.8, "quantile": 0.5, "estimator": Poisonable()}
     limits = [
-        certify_few_shot(*pool, 1, **options).upper for pool in poisoned_pools(y, 2, 0.501, 300)
+        certify_few_shot(*pool, 1, **options).upper for pool in poisoned_pools(y, 2, 0.501, 200)
     ]
-    assert_misses_rarely(np.less(limits, 1), 0.8)
+    # No classifier's own limit can fail here, which leaves only the half of δ that is the rank's.
+    assert_misses_rarely(np.less(limits, 1), 0.9)
 
 
 def test_misses_of_a_low_quantile_when_all_support_sets_are_alike():
