@@ -37,7 +37,11 @@ def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Rows | DaskRow
     """Read rows that must have the columns that the estimator has seen, if it has seen any."""
     table = read_matrix(X, estimator.backend, for_fit=for_fit)
     if hasattr(estimator, "n_features_in_"):
-        validate_data(estimator, feature_source(X, table), skip_check_array=True, reset=False)
+        source = feature_source(X, table)
+        # scikit-learn's search for column names is a tenth of a small prediction.
+        has_no_names = type(source) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+        if not has_no_names or table.shape[1] != estimator.n_features_in_:
+            validate_data(estimator, source, skip_check_array=True, reset=False)
     return table
 
 
@@ -60,8 +64,10 @@ def read_for(
 
 def columns_of(X: Any, table: Rows | DaskRows) -> dict[str, Any]:
     """Return ``n_features_in_`` and, if X has string column names, ``feature_names_in_``."""
+    if type(source := feature_source(X, table)) is np.ndarray:
+        return {"n_features_in_": table.shape[1]}
     probe = BaseEstimator()
-    validate_data(probe, feature_source(X, table), skip_check_array=True, reset=True)
+    validate_data(probe, source, skip_check_array=True, reset=True)
     return dict(vars(probe))
 
 
