@@ -109,14 +109,14 @@ def cells(folder: Path, seed: int) -> Task:
 
 
 def eeg(folder: Path, seed: int) -> Task:
-    """Judged by how well the first three columns agree between new trials at one time point."""
+    """Judged by how well the first column agrees between new trials at one time point."""
     data = load(folder, "eeg_erp")
     is_new = np.isin(data["y"], np.random.default_rng(seed).permutation(np.unique(data["y"]))[:4])
 
     def alignment(transform: Transform) -> float:
-        Z = transform(data["X"][is_new])[:, :3].reshape(-1, 256, 3)
+        trials = transform(data["X"][is_new])[:, 0].reshape(-1, 256)
         return float(
-            np.mean((len(Z) * Z.mean(axis=0).var(axis=0) / Z.var(axis=(0, 1)) - 1) / (len(Z) - 1))
+            (len(trials) * trials.mean(axis=0).var() / trials.var() - 1) / (len(trials) - 1)
         )
 
     return Task(data["X"][~is_new], {"pair_ids": data["pair_ids"][~is_new]}, 3, alignment)

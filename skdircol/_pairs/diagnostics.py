@@ -126,7 +126,8 @@ def warn_of_faults(
 
 
 def sample_size(n_features: int) -> int:
-    return min(1024, max(_N_RUNS, 2**21 // n_features))
+    """Return how many rows a sample has: about 2¹⁸ values, but 128 rows unless they are huge."""
+    return min(1024, max(2**18 // n_features, min(128, 2**22 // n_features), _N_RUNS))
 
 
 def read_on_host(table: Table, rows: Indices) -> NDArray[Any]:

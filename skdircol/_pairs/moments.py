@@ -41,8 +41,8 @@ class ViewMoments:
     def about(self, other: ViewMoments) -> ViewMoments:
         """Return the scatter of these views about the means of others."""
         step, partner_step = self.mean - other.mean, self.partner_mean - other.partner_mean
-        total = self.total + symmetric_outer(self.n_rows * step, step)
-        shared = self.shared + symmetric_outer(self.n_rows * step, partner_step)
+        total = _with_outer(self.n_rows * step, step, self.total)
+        shared = _with_outer(self.n_rows * step, partner_step, self.shared)
         return replace(
             self, mean=other.mean, partner_mean=other.partner_mean, total=total, shared=shared
         )
@@ -56,8 +56,8 @@ class ViewMoments:
             self.n_groups + other.n_groups,
             self.mean + share * step,
             self.partner_mean + share * partner_step,
-            self.total + other.total + symmetric_outer(weight * step, step),
-            self.shared + other.shared + symmetric_outer(weight * step, partner_step),
+            _with_outer(weight * step, step, self.total, other.total),
+            _with_outer(weight * step, partner_step, self.shared, other.shared),
         )
 
 
@@ -173,4 +173,14 @@ def merged(records: Iterable[ViewMoments | None]) -> ViewMoments | None:
 
 
 def symmetric_outer(a: Array, b: Array) -> Array:
-    return (a / 2)[:, None] * b[None, :] + b[:, None] * (a / 2)[None, :]
+    """Return ``(a bᵀ + b aᵀ) / 2``, as one product, which writes the d x d result only once."""
+    xp = backend_of(a).xp
+    return xp.stack([a / 2, b], axis=1) @ xp.stack([b, a / 2])
+
+
+def _with_outer(a: Array, b: Array, *matrices: Array) -> Array:
+    """Return the sum of some matrices and `symmetric_outer`, with no temporary."""
+    result = symmetric_outer(a, b)
+    for matrix in matrices:
+        result += matrix
+    return result

@@ -193,7 +193,8 @@ class _Judge:
         error = folds.standard_error
         if autocorrelation is not None:
             # No formula knows what the rows of a trial or a subject share, but the folds show it.
-            spread = np.median([_variance_between_folds(trial.held_out) for trial in trials])
+            # Each fold also trains the others, which about doubles the variance of their mean.
+            spread = 2 * np.median([_variance_between_folds(trial.held_out) for trial in trials])
             error = math.sqrt(max(error**2 * variance_inflation(autocorrelation), spread))
         # Fisher's transform keeps the threshold below 1 when pairs are few.
         cutoff = threshold = math.tanh(CLEARLY * error)
@@ -201,7 +202,7 @@ class _Judge:
             best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
             cutoff = max(threshold, SHARE_OF_BEST * best)
         is_signal = settings.scaling == "signal"
-        return cls(error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal)
+        return cls(folds.standard_error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal)
 
     def scores(self, trial: Trial) -> NDArray[Any]:
         """Return the score on each fold."""
