@@ -105,19 +105,16 @@ def _take_by_row(rows: Rows, A: Array, columns: Array) -> Array:
 
 
 def _graph_products(rows: Rows, graph: Any) -> Iterator[Array]:
-    """Yield ``graph @ X`` by block, reading only the rows that each block is linked to."""
-    mean_degree = graph.nnz / graph.shape[0]
-    # Both the rows read and the dense weights on them stay near one block.
-    height = min(
-        rows.rows_per_block() / mean_degree, (rows.backend.block_size / mean_degree) ** 0.5
-    )
+    """Yield ``graph @ X`` by block: gather one row for each link, and sum them in one product."""
+    backend, xp, mean_degree = rows.backend, rows.backend.xp, graph.nnz / graph.shape[0]
+    # The gathered rows and the dense weights on them each stay well within a block.
+    height = min(rows.rows_per_block() / mean_degree, (backend.block_size / mean_degree) ** 0.5 / 2)
     bands = [graph[where] for where in rows.slices(max(1, int(height)))]
-    linked = [np.unique(band.indices).astype(np.intp) for band in bands]
-    for band, columns, block in zip(bands, linked, rows.blocks(linked), strict=True):
-        weights = np.zeros((band.shape[0], len(columns)))
-        owners = np.repeat(np.arange(band.shape[0]), np.diff(band.indptr))
-        weights[owners, np.searchsorted(columns, band.indices)] = band.data
-        yield rows.backend.asarray(weights, block.dtype) @ block
+    linked = rows.blocks(band.indices.astype(np.intp) for band in bands)
+    for band, block in zip(bands, linked, strict=True):
+        owners = backend.asarray(np.repeat(np.arange(band.shape[0]), np.diff(band.indptr)))
+        is_own = xp.arange(band.shape[0], device=backend.device)[:, None] == owners
+        yield xp.where(is_own, backend.asarray(band.data, block.dtype), 0.0) @ block
 
 
 def _stays_sparse(rows: Rows) -> bool:

@@ -53,7 +53,8 @@ def _bulk_of(sample: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[
     lengths = np.linalg.norm(sample - centre, axis=1)
     bulk = sample[lengths <= np.quantile(lengths, _BULK)] - centre
     axes = leading_axes(bulk)[:, : max(1, len(bulk) // 5)]
-    return centre, axes, np.sqrt(np.mean((bulk @ axes) ** 2, axis=0))
+    spreads = np.sqrt(np.mean((bulk @ axes) ** 2, axis=0))
+    return centre, axes, np.where(spreads > 0, spreads, np.inf)
 
 
 def _distances(

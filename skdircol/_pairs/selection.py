@@ -202,7 +202,9 @@ class _Judge:
             best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
             cutoff = max(threshold, SHARE_OF_BEST * best)
         is_signal = settings.scaling == "signal"
-        return cls(folds.standard_error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal)
+        return cls(
+            folds.standard_error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal
+        )
 
     def scores(self, trial: Trial) -> NDArray[Any]:
         """Return the score on each fold."""

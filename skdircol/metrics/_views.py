@@ -6,6 +6,7 @@ from typing import Any
 
 from .._data.arguments import check_size
 from .._data.dask_rows import DaskRows
+from .._data.entry_point import entry_point
 from .._data.matrix import read_matrix
 from .._data.memory import require_memory
 from .._data.records import add_sums
@@ -15,6 +16,7 @@ from ..backends._base import Array
 from ..backends._select import move
 
 
+@entry_point
 def alignment(Z: Any, Z_pos: Any) -> float:
     """Return the mean inner product between two views, ``E[zᵀz⁺]``. Greater is better.
 
@@ -28,6 +30,15 @@ def alignment(Z: Any, Z_pos: Any) -> float:
     -------
     float
 
+    See Also
+    --------
+    uniformity : The other term of the loss.
+    skdircol.PCAPlusPlus.score : The mean correlation between views, after a projection.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278, equation 1.
+
     Examples
     --------
     >>> from skdircol.metrics import alignment
@@ -38,6 +49,7 @@ def alignment(Z: Any, Z_pos: Any) -> float:
     return first.reduce(_inner_products, float.__add__, second) / first.shape[0]
 
 
+@entry_point
 def uniformity(Z: Any) -> float:
     """Return ``‖E[z zᵀ] - I‖_F``. Lower is better, and whitened rows give 0.
 
@@ -49,6 +61,14 @@ def uniformity(Z: Any) -> float:
     -------
     float
 
+    See Also
+    --------
+    alignment : The other term of the loss.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278, equation 1.
+
     Examples
     --------
     >>> from skdircol.metrics import uniformity
@@ -58,6 +78,7 @@ def uniformity(Z: Any) -> float:
     return _distance_to_identity(read_matrix(Z, name="Z"))
 
 
+@entry_point
 def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     """Return ``-alignment(Z, Z_pos) + tau * uniformity``, the latter over both views.
 
@@ -69,6 +90,15 @@ def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     Returns
     -------
     float
+
+    See Also
+    --------
+    alignment, uniformity : Its two terms.
+    skdircol.PCAPlusPlus : Maximises the alignment with the uniformity held at 0.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278, equation 1.
 
     Examples
     --------

@@ -7,22 +7,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from .._data.arguments import check_count
 from .._data.labels import read_labels, shown_names
 from ..backends._select import HOST, move
-from ._axes import get_axes, pyplot
+from ._axes import get_axes, literal_names, pyplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 # More colours than this cannot be told apart, so a legend would not help.
 _MOST_IN_LEGEND = 20
+# Names written among the points: how many at most, their size in points, and their length.
+_MOST_NAMED, _NAME_SIZE, _NAME_LENGTH = 30, 7, 20
 
 
 class ProjectionDisplay:
     """Rows in two components of a projection, coloured by label.
 
+    Up to 20 classes get a legend. With more, 20 colours are reused so that classes near each other
+    differ, and names are written at the centres of the outermost classes, as far as there is room.
     Make one with `from_estimator`.
 
     Parameters
@@ -38,8 +44,14 @@ class ProjectionDisplay:
     scatter_ : matplotlib PathCollection
     legend_ : matplotlib Legend or None
         None without labels, or with more than 20 classes.
+    texts_ : list of matplotlib Text
+        The names written among the points.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    ClassPairDisplay : Which pairs of classes are confusable, in all dimensions at once.
 
     Examples
     --------
@@ -128,7 +140,10 @@ class ProjectionDisplay:
             classes, codes = np.unique(self.y, return_inverse=True)
             names = shown_names(classes, self.class_names)
             n_colors = 10 if len(names) <= 10 else max(len(names), 20)
-            cmap = {10: "tab10", 20: "tab20"}.get(n_colors, "turbo")
+            cmap: Any = "tab10" if n_colors == 10 else "tab20"
+            if len(names) > _MOST_IN_LEGEND:
+                centres = _class_centres(points, codes)
+                cmap = _colors_apart(centres)
             n_colors = len(names) if "cmap" in style else n_colors
             defaults |= {"c": codes, "cmap": cmap, "vmin": -0.5, "vmax": n_colors - 0.5}
         ax = get_axes(ax)
@@ -138,12 +153,68 @@ class ProjectionDisplay:
             colors = self.scatter_.to_rgba(np.arange(len(names)))
             self.legend_ = ax.legend(
                 [plt.Line2D([], [], color=color, marker="o", ls="") for color in colors],
-                map(str, names),
+                literal_names(names, in_legend=True),
                 loc="center left",
                 bbox_to_anchor=(1, 0.5),
                 fontsize="small",
                 frameon=False,
             )
+        self.texts_ = _write_names(ax, centres, names) if len(names) > _MOST_IN_LEGEND else []
         ax.set(xlabel=f"Component {components[0] + 1}", ylabel=f"Component {components[1] + 1}")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _class_centres(points: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+    """Return the median of each class, which stray points do not pull away from its cloud."""
+    sizes = np.bincount(codes)
+    middles = np.cumsum(sizes) - sizes + sizes // 2
+    return np.column_stack([axis[np.lexsort((axis, codes))[middles]] for axis in points.T]).astype(
+        float
+    )
+
+
+def _colors_apart(centres: NDArray[Any]) -> Any:
+    """Give each class in turn the colour whose nearest use so far is farthest away."""
+    from matplotlib.colors import ListedColormap
+
+    palette = np.array(pyplot().get_cmap("tab20").colors)
+    places = centres / np.maximum(np.ptp(centres, axis=0), 1e-300)
+    colors = np.zeros(len(centres), int)
+    for i, place in enumerate(places):
+        # Looking back a bounded way keeps the time linear in the classes.
+        earlier, nearest = slice(max(0, i - 500), i), np.full(len(palette), np.inf)
+        np.minimum.at(nearest, colors[earlier], np.sum((places[earlier] - place) ** 2, axis=1))
+        colors[i] = np.argmax(nearest)
+    return ListedColormap(palette[colors])
+
+
+def _write_names(ax: Axes, centres: NDArray[Any], names: list[Any]) -> list[Text]:
+    """Write names from the outside in, and skip each that would cover an earlier one."""
+    labels, texts = literal_names(names, _NAME_LENGTH), []
+    ax.autoscale_view()
+    places = ax.transData.transform(centres) * 72 / ax.figure.dpi
+    # A generous guess at each name's width and height, as the layout is not yet final.
+    sizes = _NAME_SIZE * np.array([(0.75 * len(label) + 1, 2.0) for label in labels])
+    written: list[int] = []
+    for i in np.argsort(-np.sum((places - np.median(places, axis=0)) ** 2, axis=1)):
+        is_apart = np.abs(places[written] - places[i]) > (sizes[written] + sizes[i]) / 2
+        if is_apart.any(axis=1).all() and np.isfinite(places[i]).all():
+            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
+            x, y = centres[i]
+            texts.append(
+                ax.text(
+                    x,
+                    y,
+                    labels[i],
+                    size=_NAME_SIZE,
+                    ha="center",
+                    va="center",
+                    bbox=box,
+                    in_layout=False,
+                )
+            )
+            written.append(i)
+        if len(written) == _MOST_NAMED:
+            break
+    return texts

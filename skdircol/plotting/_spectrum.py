@@ -39,12 +39,17 @@ class SpectrumDisplay:
     ----------
     lines_ : dict of str to matplotlib Line2D
         Those of the panels drawn: ``"eigenvalues"``; ``"training"``, ``"held_out"``,
-        ``"threshold"`` and ``"n_components"``; ``"candidates"``, ``"scores"`` and ``"chosen"``.
+        ``"threshold"``, ``"n_components"`` and, if it is above the threshold, ``"cutoff"``;
+        ``"candidates"``, ``"scores"`` and ``"chosen"``.
     axes_ : dict of str to matplotlib Axes
         By panel.
     ax_ : matplotlib Axes
         The first panel.
     figure_ : matplotlib Figure
+
+    See Also
+    --------
+    ProjectionDisplay : The rows in two of the components.
 
     Examples
     --------
@@ -160,6 +165,10 @@ class SpectrumDisplay:
         lines["threshold"] = ax.axhline(
             selection["threshold"], color="0.3", ls=":", label="clearly above zero"
         )
+        if selection.get("cutoff", -1) > selection["threshold"]:
+            lines["cutoff"] = ax.axhline(
+                selection["cutoff"], color="0.3", ls="-.", lw=1, label="strong enough to keep"
+            )
         lines["n_components"] = ax.axvline(k + 0.5, color="C3", ls="--", lw=1, label=f"{k} kept")
         ax.set(title="Alignment", xlabel="Component", ylabel="Correlation between views")
 
@@ -170,7 +179,7 @@ class SpectrumDisplay:
         has_ridges = len(distinct) < len(ranks)
         ax.set_xscale("log")
         (lines["scores"],) = ax.plot(
-            distinct, best, "o-", c="C0", ms=4, label="best shrinkage" if has_ridges else None
+            distinct, best, "o-", c="C0", ms=4, label="best shrinkage tried" if has_ridges else None
         )
         (lines["candidates"],) = ax.plot(
             ranks, scores, ".", c="0.65", zorder=1, label="other shrinkages" if has_ridges else None

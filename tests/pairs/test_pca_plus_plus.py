@@ -179,7 +179,7 @@ def test_patterns_span_the_signal_when_the_background_overlaps_it():
     )
 
 
-@pytest.mark.parametrize("scaling", ["whiten", "within", "orthonormal"])
+@pytest.mark.parametrize("scaling", ["whiten", "within", "signal", "orthonormal"])
 def test_inverse_transform_is_least_squares(backend, views, scaling):
     model = PCAPlusPlus(2, shrinkage=0.5, scaling=scaling)
     model.fit(backend.asarray(views.X + 3), X_pos=backend.asarray(views.X_pos + 3))

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import reference
@@ -40,11 +42,11 @@ def test_scores_are_those_of_plain_cross_validation(views):
             A, B = ((view[folds == fold] - mean) @ V for view in (views.X, views.X_pos))
             table[-1].append(np.mean(2 * np.sum(A * B, axis=0) / np.sum(A**2 + B**2, axis=0)))
     np.testing.assert_allclose(report.scores, np.mean(table, axis=1), atol=1e-9)
+    is_tied = report.scores >= report.scores.max() - 1 / 140
+    assert model.truncation_ == report.truncations[is_tied].min()
+    assert model.truncation_ == report.truncations[report.chosen]
     gaps = np.array(table[np.argmax(report.scores)]) - table
-    is_close = gaps.mean(axis=1) <= np.maximum(gaps.std(axis=1, ddof=1) / 5**0.5, 1 / 140)
-    assert (
-        model.truncation_ == report.truncations[is_close].min() == report.truncations[report.chosen]
-    )
+    np.testing.assert_allclose(report.std_errors, gaps.std(axis=1, ddof=1) / 5**0.5, atol=1e-9)
     assert model.shrinkage_ == report.shrinkages[report.chosen]
 
 
@@ -78,7 +80,8 @@ def test_few_labels_drop_no_direction():
 
 
 def test_tiny_inputs_follow_the_rule(views):
-    model = PCAPlusPlus().fit(views.X[:9], X_pos=views.X_pos[:9])
+    with pytest.warns(UserWarning, match="too few pairs to choose from"):
+        model = PCAPlusPlus().fit(views.X[:9], X_pos=views.X_pos[:9])
     assert (model.selection_, model.truncation_, model.shrinkage_) == (None, 7, 1.0)
     every = PCAPlusPlus(7, truncation=None, shrinkage=1, scaling="within").fit(
         views.X[:9], X_pos=views.X_pos[:9]
@@ -124,3 +127,38 @@ def test_a_few_large_groups_lose_no_signal(n_groups):
 def test_wide_data_does_not_smear_the_signal_over_many_components():
     data = make_contrastive_factors(100, 2000, signal_variances=[400, 300, 200], random_state=0)
     assert PCAPlusPlus().fit(data.X, X_pos=data.X_pos).n_components_ == 3
+
+
+def test_many_weakly_shared_directions_do_not_drown_the_strong_ones():
+    data = make_contrastive_factors(
+        3000, 60, signal_variances=[20] * 4 + [0.3] * 40, background_variances=[], random_state=0
+    )
+    model = PCAPlusPlus().fit(data.X, X_pos=data.X_pos)
+    assert model.n_components_ == 4
+    assert model.selection_.threshold < 0.1 < 0.35 < model.selection_.cutoff < 0.4
+    # The weak ones are real, so asking for them is no fault.
+    with warnings.catch_warnings(action="error"):
+        PCAPlusPlus(20).fit(data.X, X_pos=data.X_pos)
+
+
+@pytest.mark.filterwarnings("ignore:No component", "ignore:There are too few")
+@pytest.mark.parametrize("seed", range(8))
+def test_a_dozen_wide_pairs_choose_alike_in_batches(seed):
+    rng, n = np.random.default_rng(seed), 10 + seed % 3
+    X, X_pos = rng.normal(size=(n, 50)) * (np.arange(50) < 2) + rng.normal(size=(2, n, 50)) / 2
+    whole, streamed = PCAPlusPlus().fit(X, X_pos=X_pos), PCAPlusPlus()
+    for start in range(0, n, 4):
+        streamed.partial_fit(X[start : start + 4], X_pos=X_pos[start : start + 4])
+    report = whole.selection_
+    assert report.truncations[report.shrinkages == 0].max() < n
+    np.testing.assert_allclose(streamed.selection_.scores, report.scores, atol=1e-7)
+    np.testing.assert_allclose(streamed.components_, whole.components_, atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_plenty_of_pairs_in_many_features(dtype):
+    data = make_contrastive_factors(5400, 270, random_state=0)
+    model = PCAPlusPlus().fit(data.X.astype(dtype), X_pos=data.X_pos.astype(dtype))
+    assert (model.n_components_, model.truncation_) == (5, 10)
+    # All 270 axes with no ridge are solved in float32, and are only a little worse.
+    assert 0 < model.selection_.scores.max() - model.selection_.scores[-1] < 0.05

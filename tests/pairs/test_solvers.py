@@ -106,3 +106,27 @@ def test_wide_float32_agrees_with_float64(background):
     )
     assert single.solver_ == "samples"
     assert subspace_distance(single.components_, double.components_) < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:No component")
+@pytest.mark.parametrize("solver", ["samples", "iterative"])
+@pytest.mark.parametrize("pooled", [True, False])
+def test_a_search_in_the_leading_axes_leaks_no_held_out_pair(solver, pooled, monkeypatch):
+    # With axes from all pairs, the held-out scores would differ from those of the exact folds.
+    monkeypatch.setattr(wide_solvers, "MAX_SEARCHED_AXES", 40)
+    monkeypatch.setattr(wide_solvers, "_SAMPLES_SEARCHED_AXES", 40)
+    monkeypatch.setattr(wide_solvers, "_ITERATIVE_SEARCHED_AXES", 40)
+    data = make_contrastive_factors(60, 120, random_state=0)
+    ids = np.arange(60)
+    exact, leading = (
+        PCAPlusPlus(3, shrinkage=0.1, pool_views=pooled, solver=name)
+        .fit(data.X, X_pos=data.X_pos, fold_ids=ids)
+        .selection_
+        for name in ("features", solver)
+    )
+    shared, here, there = np.intersect1d(
+        leading.truncations, exact.truncations, return_indices=True
+    )
+    assert leading.truncations.max() == 40
+    assert shared.max() > 30
+    np.testing.assert_allclose(leading.scores[here], exact.scores[there], atol=1e-7)

@@ -54,3 +54,34 @@ def test_bad_arguments():
         ProjectionDisplay(Z).plot(components=(0, 3))
     with pytest.raises(ValueError, match="two column numbers"):
         ProjectionDisplay(Z).plot(components=2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "names", [["$", "$$", "_$x^$"], [f"{i} " + "long name " * 20 for i in range(3)]]
+)
+def test_any_names_are_text_and_leave_room(names):
+    display = ProjectionDisplay(Z, np.arange(60) % 3, class_names=names).plot()
+    display.figure_.canvas.draw()
+    shown = [text.get_text().replace("\\$", "$").lstrip("\u200b") for text in display.legend_.texts]
+    assert [text[:5] for text in shown] == [name[:5] for name in names]
+    assert display.ax_.get_position().width > 0.4
+
+
+def test_150_classes_stay_legible():
+    rng, y = np.random.default_rng(0), np.arange(3000) % 150
+    centres = rng.normal(size=(150, 2))
+    points = centres[y] + 0.03 * rng.normal(size=(3000, 2))
+    display = ProjectionDisplay(points, y, class_names=[f"${i}$ intent" for i in range(150)]).plot()
+    display.figure_.canvas.draw()
+    colors = display.scatter_.to_rgba(np.arange(150))
+    nearest = np.argsort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1:4]
+    assert len(np.unique(colors, axis=0)) == 20
+    assert not np.all(colors[:, None] == colors[nearest], axis=2).any()
+    boxes = [text.get_window_extent() for text in display.texts_]
+    assert len(boxes) >= 20
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    for text in display.texts_:
+        assert_allclose(
+            text.get_position(), centres[int(text.get_text().split("\\$")[1])], atol=0.05
+        )

@@ -24,6 +24,7 @@ def test_it_draws_the_selection(views, model, backend):
     assert_allclose(lines["training"].get_ydata(), selection.training_alignment)
     assert_allclose(lines["held_out"].get_ydata(), selection.held_out_alignment)
     assert_allclose(lines["threshold"].get_ydata(), selection.threshold)
+    assert_allclose(lines["cutoff"].get_ydata(), selection.cutoff)
     assert_allclose(lines["n_components"].get_xdata(), model.n_components_ + 0.5)
     assert_allclose(lines["candidates"].get_data(), [selection.truncations, selection.scores])
     for rank, score in lines["scores"].get_xydata():
