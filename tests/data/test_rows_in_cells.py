@@ -106,7 +106,7 @@ def test_embeddings_straight_from_parquet(labelled, dd, tmp_path):
 
 
 def test_a_dask_frame_is_read_by_partition_and_keeps_its_names(dd):
-    X = da.random.default_rng(0).normal(size=(100_000, 26), chunks=(2_500, -1))
+    X = da.random.default_rng(0).normal(size=(100_000, 26), chunks=(6_250, -1))
     frame, y = (
         X.to_dask_dataframe(columns=list("abcdefghijklmnopqrstuvwxyz")),
         np.arange(100_000) % 3,
