@@ -24,8 +24,8 @@ class TaskInterferenceDisplay:
     Parameters
     ----------
     names : sequence
-        One for each representation. Numbers, such as epochs, are positions on the x axis. Points are
-        joined only if the names form a sequence.
+        One for each representation. Numbers, such as epochs, are positions on the x axis. Points
+        are joined only if the names form a sequence.
     interferences : sequence of skdircol.metrics.TaskInterference
 
     Attributes

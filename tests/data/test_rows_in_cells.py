@@ -111,6 +111,7 @@ def test_a_dask_frame_is_read_by_partition_and_keeps_its_names(dd):
         X.to_dask_dataframe(columns=list("abcdefghijklmnopqrstuvwxyz")),
         np.arange(100_000) % 3,
     )
+    NearestCentroidCertified().fit(frame.partitions[0], y[:6_250])  # Dask imports on first use
     tracemalloc.start()
     with dask.config.set(scheduler="synchronous"):
         fitted = NearestCentroidCertified(bound=None).fit(frame, y)
