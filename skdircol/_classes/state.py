@@ -52,6 +52,7 @@ class ClassState:
     priors: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
     n_rows: int = 0
     conditional: bool = False
+    sample_is_temporary: bool = False
 
     @property
     def counts(self) -> NDArray[Any]:

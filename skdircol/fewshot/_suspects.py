@@ -41,9 +41,9 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     -------
     ResultTable
         One line for each row, worst first. ``row`` is its position in X, ``label`` its label, and
-        ``suggested`` the class that the other rows give it. ``score`` is the probability of the
-        best other class less that of the label, so it is positive where the two differ. If the
-        estimator has no probabilities, its decision function takes their place.
+        ``suggested`` the class that the other rows give it. ``score`` is one less the probability
+        that they give its label. For an estimator with no probabilities, it is the best other
+        class's decision function less the label's.
 
     See Also
     --------
@@ -73,15 +73,17 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     scores[rows, codes] = -np.inf
     margins = scores.max(axis=1) - own
     suggested = np.where(margins > 0, scores.argmax(axis=1), codes)
+    # The label's own probability separates wrong labels from hard rows better than the margin does.
+    doubts = 1 - own if estimator is None or hasattr(estimator, "predict_proba") else margins
     names = classes.tolist()
     return ResultTable(
         {
             "row": row,
             "label": names[codes[row]],
             "suggested": names[suggested[row]],
-            "score": float(margins[row]),
+            "score": float(doubts[row]),
         }
-        for row in np.argsort(-margins, kind="stable").tolist()
+        for row in np.lexsort((-margins, -doubts)).tolist()
     )
 
 
