@@ -180,6 +180,8 @@ def main() -> None:
     parser.add_argument("sources", nargs="+", help="FILE, or FILE:FUNCTION:FUNCTION...")
     parser.add_argument("--tests", nargs="+", default=["tests/bounds"])
     arguments = parser.parse_args()
+    # Dask's threads do not survive a fork, and a test would wait for them for ever.
+    os.environ["DASK_SCHEDULER"] = "synchronous"
     sources = [source.split(":") for source in arguments.sources]
     faults = [fault for path, *names in sources for fault in faults_of(Path(path), names)]
     options = ["-qs", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", *arguments.tests]

@@ -76,6 +76,9 @@ class BoundsMixin:
     ) -> Array:
         """Bound how often class i is taken for class j, in a task of those two.
 
+        With ``"conditional"``, row i rests on the sampled queries of class i alone. Their sampling
+        error can put a single entry below that pair's error; it averages out in `error_bound`.
+
         Parameters
         ----------
         n_shots, method

@@ -154,8 +154,7 @@ def _moments_of(products: Array, shares: Array, rows: Array) -> list[Array]:
     """Return the last six fields of `QueryMoments`, from centred p at [class, query, row]."""
     xp = backend_of(products).xp
     norms = xp.vecdot(rows, rows)[:, None, :]
-    traces = xp.vecdot(shares, norms)
-    norms = norms - traces[:, :, None]
+    norms = norms - xp.vecdot(shares, norms)[:, :, None]
     norm_spreads = xp.sqrt(xp.vecdot(shares, norms * norms))
     norms = norms / xp.where(norm_spreads > 0, norm_spreads, 1.0)[:, :, None]
 
@@ -177,7 +176,7 @@ def _moments_of(products: Array, shares: Array, rows: Array) -> list[Array]:
         xp.where(varies, xp.vecdot(third, products) / divisors**2, 1.0),
         xp.vecdot(first, norms) / spreads,
         xp.vecdot(second, norms) / divisors,
-        pulls / (divisors * xp.where(traces > 0, traces, 1.0)),
+        pulls / divisors,  # the rows are scaled to tr Σ = 1
     ]
 
 

@@ -85,6 +85,13 @@ def test_weights_are_frequencies(labelled):
     np.testing.assert_allclose(answers(model().fit(X, y, weights)), answers(repeated))
 
 
+def test_small_equal_weights_leave_the_uncorrected_bound_as_it_is(labelled, monkeypatch):
+    monkeypatch.setattr(queries, "_QUERIES", 16)
+    X, y = labelled
+    weighted, plain = (model(debias=False).fit(X, y, np.full(len(y), w)) for w in (0.125, 1.0))
+    np.testing.assert_allclose(weighted.pairwise_error_bound(2), plain.pairwise_error_bound(2))
+
+
 @pytest.mark.parametrize("fit", ["fit", "partial_fit"])
 @pytest.mark.parametrize("resumable", [False, True])
 def test_dropping_a_class_and_storing(backend, labelled, fit, resumable):

@@ -10,6 +10,7 @@ from skdircol import NearestCentroidCertified
 from skdircol._classes import queries
 from skdircol._classes.sample import RowSample
 from skdircol._data.records import move_record
+from skdircol._data.rows import Rows
 from skdircol.backends import NumpyBackend
 
 SHAPES = ["skewness", "kurtosis"]
@@ -72,7 +73,7 @@ def test_a_query_is_left_out_of_its_class(backend, monkeypatch, n_features):
 
 @pytest.mark.parametrize("scale", [1e-15, 1.0, 1e15])
 def test_float32_rows_at_any_scale_and_offset(scale):
-    parts = [scale * (part + 100) for part in classes([12, 5, 9], 6)]
+    parts = [np.float32(scale * (part + 1e6)).astype(float) for part in classes([12, 5, 9], 6)]
     single, double = (computed(parts, 8, debias=True, dtype=t)[1] for t in (np.float32, float))
     assert single.kurtosis.dtype == np.float32
     used = double.weights > 0
@@ -87,7 +88,17 @@ def test_float32_rows_at_any_scale_and_offset(scale):
     [(2, 384, 1024), (77, 384, 106), (1000, 384, 16), (8, 2**16, 32)],
 )
 def test_the_size_of_the_sample(n_classes, n_features, expected):
-    assert queries.rows_per_class(n_classes, n_features) == expected
+    table = Rows.of(np.zeros((1, n_features)))
+    assert queries.query_sample_size(table, n_classes) == expected * n_classes
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_features", "size"), [(500, 1, 0.39), (5000, 1, 19.2), (10, 10**6, 5.13)]
+)
+def test_the_memory_that_a_refusal_names(monkeypatch, n_classes, n_features, size):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.1")
+    with pytest.raises(ValueError, match=f"about {size:.2f} GB"):
+        queries.query_sample_size(Rows.of(np.zeros((1, n_features))), n_classes)
 
 
 def test_a_class_of_two_rows_has_one_left_beside_its_query():
