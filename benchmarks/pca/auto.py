@@ -4,6 +4,7 @@ With --ablate, take each rule of the selection out in turn, and print what that 
 """
 
 import math
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from unittest.mock import patch
@@ -102,6 +103,7 @@ def main() -> None:
     for name in arguments.tasks:
         # The cells involve no random split.
         seeds = range(1 if name == "cells" else arguments.draws)
+        print(name, file=sys.stderr, flush=True)
         tasks = [TASKS[name](arguments.data, seed) for seed in seeds]
         results = means(ours, tasks)
         if arguments.ablate:

@@ -205,6 +205,7 @@ def main() -> None:
             is_missed = (least is not None and mean < least) or (most is not None and mean > most)
             limits = ("" if limit is None else f"{limit:.3g}" for limit in (least, most))
             rows.append([figure, f"{mean:.3f} ± {spread:.3f}", *limits, "MISSED" * bool(is_missed)])
+            print(*rows[-1][:2], file=sys.stderr, flush=True)
     publish(f"Means of {arguments.draws} draws", rows, arguments.output / "pca_targets.txt")
     sys.exit(any(row[-1] for row in rows))
 

@@ -77,4 +77,4 @@ def _distances(
     within, explained, total = squares.T
     # The floor hides the rounding of the difference, which is all there is if the axes span X.
     away = np.maximum(total - explained, 1e-4 * np.abs(total))
-    return np.sqrt(np.column_stack([within, away]))
+    return np.asarray(np.sqrt(np.column_stack([within, away])))

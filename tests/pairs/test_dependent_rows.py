@@ -1,6 +1,5 @@
 import warnings
 
-import dask.array
 import numpy as np
 import pytest
 import scipy.signal
@@ -11,6 +10,10 @@ from skdircol import PCAPlus, PCAPlusPlus
 
 pytestmark = pytest.mark.filterwarnings("error")
 NOTHING_SHARED = "No component is clearly shared"
+
+
+def lazy(*arguments):
+    return pytest.importorskip("dask.array").from_array(*arguments)
 
 
 def slow(rng, *shape):
@@ -26,7 +29,7 @@ LAYOUTS = {
         np.stack([A, B], axis=1).reshape(2 * len(A), -1),
         {"pair_ids": np.arange(2 * len(A)) // 2},
     ),
-    "dask": lambda A, B: (dask.array.from_array(A, (700, -1)), {"X_pos": B}),
+    "dask": lambda A, B: (lazy(A, (700, -1)), {"X_pos": B}),
 }
 
 

@@ -1,4 +1,3 @@
-import dask.array
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,6 +6,10 @@ from outcomes import host
 from skdircol import PCAPlusPlus
 from skdircol.datasets import make_contrastive_factors
 from skdircol.metrics import subspace_distance
+
+
+def lazy(*arguments):
+    return pytest.importorskip("dask.array").from_array(*arguments)
 
 
 def spoilt(size, seed=0, n_features=100):
@@ -42,7 +45,7 @@ def test_the_fit_is_that_of_the_other_pairs(backend, solver):
     "convert",
     [
         scipy.sparse.csr_array,
-        lambda A: dask.array.from_array(A, (300, -1)),
+        lambda A: lazy(A, (300, -1)),
         lambda A: (1e25 * A).astype(np.float32),
     ],
     ids=["sparse", "dask", "huge float32"],

@@ -207,7 +207,7 @@ def test_score_is_the_mean_correlation_between_views(backend, views):
     )
     ids = np.arange(50) // 7
     assert model.score(X, pair_ids=ids, sample_weight=np.ones(50)) == pytest.approx(
-        model.score(X, ids)
+        model.score(X, pair_ids=ids)
     )
 
 

@@ -1,4 +1,3 @@
-import dask.array
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +12,10 @@ from sklearn.preprocessing import normalize
 from skdircol import PCAPlusPlus
 from skdircol._pairs import neighbors
 from skdircol.fewshot import few_shot_error
+
+
+def lazy(*arguments):
+    return pytest.importorskip("dask.array").from_array(*arguments)
 
 
 def neighbour_solution(X, k, shrinkage):
@@ -64,7 +67,7 @@ def test_neighbours_come_after_given_pairs_and_refuse_what_they_cannot_do(views,
     assert np.isfinite(model.fit(np.vstack([X, np.zeros(7)])).components_).all()
     for bad, message in [
         (X[:5], "needs more than 5 rows"),
-        (dask.array.from_array(X), "does not take a Dask array"),
+        (lazy(X), "does not take a Dask array"),
         (np.vstack([X, np.full(7, np.nan)]), "X contains NaN"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -83,8 +86,8 @@ def halves(counts, rng):
     return np.log1p(first), np.log1p(counts - first)
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-def test_augment_may_return_both_views(views, lazy):
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_augment_may_return_both_views(views, is_lazy):
     counts = np.random.default_rng(0).poisson(np.exp(views.X / 10 + 2))
     made = []
 
@@ -92,7 +95,7 @@ def test_augment_may_return_both_views(views, lazy):
         made.append(halves(X, rng))
         return made[-1]
 
-    model = PCAPlusPlus(2, augment=recorded).fit(dask.array.from_array(counts) if lazy else counts)
+    model = PCAPlusPlus(2, augment=recorded).fit(lazy(counts) if is_lazy else counts)
     expected = PCAPlusPlus(2).fit(made[-1][0], X_pos=made[-1][1])
     np.testing.assert_allclose(model.components_, expected.components_, atol=1e-9)
     np.testing.assert_allclose(model.mean_, expected.mean_)

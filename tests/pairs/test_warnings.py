@@ -47,7 +47,7 @@ def test_more_components_than_are_shared(method):
 
 
 def test_few_pairs_warn_only_where_auto_must_count():
-    X, X_pos = two_views(20)
+    X, X_pos = two_views(20) + 10 * np.linspace(-1, 1, 20)[:, None]
     with pytest.warns(UserWarning, match=r"too few independent pairs.*less than 0\.6"):
         PCAPlusPlus().fit(X, X_pos=X_pos)
     PCAPlusPlus(4).fit(X, X_pos=X_pos)
