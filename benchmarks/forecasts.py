@@ -1,9 +1,9 @@
 """How well a pilot of 10 rows a class foretells the 30-shot error of the whole pool.
 
-    python benchmarks/forecasts.py SET.npz [SET.npz ...] [--pilots 40] [--classifier learned]
+    python benchmarks/forecasts.py [SET.npz ...] [--pilots 40] [--classifier learned]
 
 Each file holds X and y. Classes of fewer than 35 rows are dropped, and a matrix with missing
-values is imputed and standardised. The digits are always included.
+values is imputed and standardised. With no file, it takes scikit-learn's digits.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import scale
 
-import skdircol
+from skdircol import FewShotClassifier
 from skdircol.fewshot import few_shot_error, forecast_error
 from skdircol.metrics import ResultTable
 
@@ -31,7 +31,8 @@ def labelled_sets(paths: list[Path]) -> Iterator[tuple[str, NDArray, NDArray]]:
             X = scale(SimpleImputer().fit_transform(X.astype(float)))
         kept = np.bincount(y)[y] >= N_SHOTS + 5
         yield path.stem, X[kept], y[kept]
-    yield "digits", *load_digits(return_X_y=True)
+    if not paths:
+        yield "digits", *load_digits(return_X_y=True)
 
 
 def pilots(y: NDArray, n_pilots: int, n_rows: int) -> Iterator[NDArray]:
@@ -46,17 +47,15 @@ def main() -> None:
     parser.add_argument("--pilots", type=int, default=40)
     parser.add_argument("--rows", type=int, default=10, help="rows a class in a pilot")
     parser.add_argument("--ways", type=int)
-    parser.add_argument("--episodes", type=int, default=300, help="to measure the truth")
     parser.add_argument("--classifier", choices=["centroid", "learned"], default="centroid")
     arguments = parser.parse_args()
-    estimator = skdircol.FewShotClassifier() if arguments.classifier == "learned" else None
+    estimator = FewShotClassifier() if arguments.classifier == "learned" else None
     table = []
     for name, X, y in labelled_sets(arguments.sets):
         n_ways = min(arguments.ways or len(y), len(np.unique(y)))
         task = {"n_ways": n_ways, "estimator": estimator}
-        truth = few_shot_error(
-            X, y, N_SHOTS, n_episodes=arguments.episodes, n_queries=100, **task
-        ).mean
+        n_episodes = max(3, (15_000 if estimator is None else 400) // n_ways)
+        truth = few_shot_error(X, y, N_SHOTS, n_episodes=n_episodes, n_queries=100, **task).mean
         forecasts = [
             forecast_error(X[rows], y[rows], N_SHOTS, **task)
             for rows in pilots(y, arguments.pilots, arguments.rows)

@@ -19,7 +19,7 @@ from .._data.arguments import check_count, check_fraction
 # that centroids add has a variance in proportion to 1/shots, so their error soon levels off. A
 # classifier that learns a metric goes on gaining. These pairs of a power and an exponent did best
 # over the labelled sets of benchmarks/forecasts.py.
-CENTROIDS, LEARNED_METRIC = (2.0, 0.9), (0.3, 0.5)
+CENTROIDS, LEARNED_METRIC = (2.0, 0.9), (0.3, 0.4)
 # The standard deviation of the curve's own error, as a share of the drop that it extrapolates.
 _MODEL_ERROR = 0.25
 # `shots_needed` looks as far as the largest measured count times 2 to this power.

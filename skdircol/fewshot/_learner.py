@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._data.containers import is_frame
+from .._classes.any_classifier import rows_of
 from .._data.estimators import steps_of
 from .._data.labels import positions_in, read_labels
 from .._data.rows import Rows
 from ..backends._base import Indices
-from ..backends._select import HOST, backend_of
+from ..backends._select import backend_of
 from ._nearest import NearestCentroidRunner
 from ._pool import Episodes, Pool
 from ._progress import with_progress
@@ -27,7 +27,7 @@ _MAX_DISTANCES = 2e10
 
 @dataclass(frozen=True)
 class Misses:
-    """Counts of misses and of queries: for each class of each episode, and for each row."""
+    """Counts of misses and of queries: for each class of each episode, and if wanted by row."""
 
     missed: NDArray[Any]
     asked: NDArray[Any]
@@ -37,7 +37,7 @@ class Misses:
     @classmethod
     def zeros(cls, episodes: Episodes, n_rows: int) -> Self:
         shape = episodes.support.shape[:2]
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(n_rows), np.zeros(n_rows))
+        return cls(*(np.zeros(size, np.intp) for size in (shape, shape, n_rows, n_rows)))
 
     @property
     def errors(self) -> NDArray[Any]:
@@ -50,8 +50,9 @@ class Misses:
             (self.missed, self.row_missed, is_missed & is_query),
             (self.asked, self.row_asked, is_query),
         ):
-            np.add.at(by_slot.reshape(-1), slots.ravel(), flags.sum(axis=1, dtype=float).ravel())
-            np.add.at(by_row, rows.ravel(), flags.sum(axis=2, dtype=float).ravel())
+            np.add.at(by_slot.reshape(-1), slots.ravel(), np.count_nonzero(flags, axis=1).ravel())
+            if len(by_row):
+                np.add.at(by_row, rows.ravel(), np.count_nonzero(flags, axis=2).ravel())
 
 
 class Learner:
@@ -81,8 +82,8 @@ class Learner:
                 "labels, set n_ways to a smaller number of classes."
             )
 
-    def misses(self, episodes: Episodes, progress: bool = False) -> Misses:
-        misses = Misses.zeros(episodes, len(self.pool.codes))
+    def misses(self, episodes: Episodes, progress: bool = False, *, by_row: bool = False) -> Misses:
+        misses = Misses.zeros(episodes, len(self.pool.codes) if by_row else 0)
         if self.estimator is None:
             self._count_nearest(episodes, misses, progress)
         else:
@@ -129,12 +130,6 @@ def _fit_and_predict(
     estimator: Any, X: Any, labels: NDArray[Any], train: Indices, test: Indices
 ) -> tuple[Indices, NDArray[Any]]:
     with backend_of(X).active():  # a worker does not inherit the caller's device
-        estimator.fit(_take(X, train), labels)
-        predicted = estimator.predict(_take(X, test))
+        estimator.fit(rows_of(X, train), labels)
+        predicted = estimator.predict(rows_of(X, test))
     return test, read_labels(predicted, len(test), name="estimator.predict(X)")
-
-
-def _take(X: Any, rows: Indices) -> Any:
-    if is_frame(X) and hasattr(X, "iloc"):
-        return X.iloc[rows]
-    return X[rows] if (backend := backend_of(X)) is HOST else backend.take(X, rows)

@@ -80,10 +80,15 @@ class Pilot:
         steps = with_progress(shots, len(shots), "shot counts", progress)
         measured = [self._measure(n_shots) for n_shots in steps]
         influences = np.stack([each.influences for each in measured])
+        covariance = influences @ influences.T
+        # The rows' spread holds the luck of the episodes too, but for that of their shared shots,
+        # which is the larger part only in a large pool.
+        luck = [each.episode_variance for each in measured]
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), luck))
         return ForecastCurve(
             shots=np.array(shots),
             errors=np.array([each.error for each in measured]),
-            covariance=influences @ influences.T + np.diag([m.episode_variance for m in measured]),
+            covariance=covariance,
             trend_from=self.trend[0],
             family=_family(self.learner.estimator),
             n_ways=self.n_ways,
@@ -105,7 +110,8 @@ class Pilot:
         # Every shot count gets the same shuffles, or their luck would pass for a trend.
         rng = read_seed(self.seed)
         folds = [_folds(pool, codes, n_shots, n_ways, rng) for _ in range(n_shuffles)]
-        misses = self.learner.misses(Episodes(*map(np.concatenate, zip(*folds, strict=True))))
+        episodes = Episodes(*map(np.concatenate, zip(*folds, strict=True)))
+        misses = self.learner.misses(episodes, by_row=True)
         error, influences = _error_and_influences(pool, misses, n_shots, n_ways)
         means = misses.errors.reshape(n_shuffles, -1).mean(axis=1)
         episode_variance = float(np.var(means, ddof=1)) / n_shuffles if n_shuffles > 1 else 0.0
@@ -139,10 +145,11 @@ def _error_and_influences(
     sizes = np.bincount(pool.codes, is_asked)
     by_class, n_used = np.bincount(pool.codes, rates) / np.maximum(sizes, 1), np.sum(sizes > 0)
     error = float(by_class.sum() / n_used)
-    # A row sways the error as a query, and as a shot. Over real pools the second adds about
-    # 2 / n_shots times the variance of the first; at chance, the two roles weigh the same.
-    as_shot = max(2 / n_shots, min(error / (1 - 1 / n_ways), 1) ** 2)
-    scales = np.sqrt((1 + as_shot) / np.maximum(sizes * (sizes - 1), 1)) / n_used
+    # A row sways the error as a shot too. That adds variance when shots are few or the error is
+    # near chance. Otherwise it takes some away, as a hard row is a good shot for its like. The
+    # factor was fitted to the spread of pilots from the sets of benchmarks/forecasts.py.
+    factor = 0.7 + 1.5 / n_shots + min(error / (1 - 1 / n_ways), 1) ** 2
+    scales = np.sqrt(factor / np.maximum(sizes * (sizes - 1), 1)) / n_used
     of_rows = is_asked * (rates - by_class[pool.codes]) * scales[pool.codes]
     # A class that is left out is like a random one of the others, in the misses that it suffers
     # and in as many that it causes.
