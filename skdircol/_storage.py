@@ -55,8 +55,11 @@ class StoredEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         # `resumable` may have been switched off since the fit.
-        if state.get("_state") is not None and not keeps_resume_state(state.get("resumable", True)):
-            state["_state"] = state["_state"].without_resume_state()
+        if (fitted := state.get("_state")) is not None and (
+            not keeps_resume_state(state.get("resumable", True))
+            or getattr(fitted, "sample_is_temporary", False)
+        ):
+            state["_state"] = fitted.without_resume_state()
         plain = {name: _to_plain(value) for name, value in state.items()}
         return {**plain, "_format_version": FORMAT_VERSION}
 

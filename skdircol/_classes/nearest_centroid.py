@@ -148,10 +148,11 @@ class NearestCentroidCertified(
             moments = estimate_moments(table, codes, summary, weights, debias=debias)
             state = state.with_moments(moments)
         # Centroids alone can always be extended, so "auto" keeps no row for them.
-        if not keeps_resume_state(
-            self.resumable, math.prod(table.shape) if has_bounds else math.inf
-        ):
+        n_values = math.prod(table.shape) if has_bounds else math.inf
+        if not keeps_resume_state(self.resumable):
             state = state.without_resume_state()
+        elif not keeps_resume_state(self.resumable, n_values):
+            state = replace(state, sample_is_temporary=True)
         elif has_bounds:
             state = replace(state, sketch=GroupSketch.of(table, codes, summary, weights))
         return swap_in(self, state.attributes(table, y), columns_of(X, table))

@@ -22,7 +22,7 @@ from .._data.records import ON_HOST, move_record, stored
 from .._data.rows import Rows, Table, rounding_unit
 from .._data.sketch import GroupSketch
 from ..backends._base import Backend, Indices
-from ..backends._select import backend_of
+from ..backends._select import HOST, backend_of
 from .calibration import Calibration, calibrate, read_priors
 from .centroids import CentroidRule, left_out_scores
 from .moments import class_moments, require_class_memory, select_classes
@@ -38,6 +38,7 @@ class ClassState:
     ``sketch`` and ``sample`` hold training rows, for `partial_fit`. While they are kept, the
     ``moments`` and the ``calibration`` may be left to work out on first use. If ``conditional``,
     the sample is large enough for that bound, and the moments include those of its queries.
+    A temporary sample only defers the calibration, and is neither saved nor extended.
     """
 
     classes: NDArray[Any] = field(metadata=ON_HOST)
@@ -80,8 +81,9 @@ class ClassState:
 
     def attributes(self, table: Table, y: Any) -> dict[str, Any]:
         """Return the fitted attributes of an estimator with this state, where its input lives."""
+        is_on_host = table.backend is table.input_backend is HOST
         return {
-            "_state": move_record(self, table.input_backend),
+            "_state": self if is_on_host else move_record(self, table.input_backend),
             "classes_": backend_of(y).asarray(self.classes),
             "class_counts_": table.input_backend.asarray(self.summary.counts.copy()),
             "centroids_": as_result(self.summary.means, table),
@@ -112,10 +114,14 @@ class ClassState:
         state = self
         if self.moments is None and self.sketch is not None:
             state = self.with_sketch_moments(backend_of(self.summary.means))
-        return replace(state, sketch=None, sample=None, calibration=self.calibrated)
+        return replace(
+            state, sketch=None, sample=None, calibration=self.calibrated, sample_is_temporary=False
+        )
 
     def without_classes(self, labels: Any) -> ClassState:
         """Return the state of the other classes alone."""
+        if self.sample_is_temporary:
+            return self.without_resume_state().without_classes(labels)
         labels = read_labels([labels] if np.isscalar(labels) else labels, None, name="labels")
         dropped = positions_in(self.classes, labels, "labels")
         if np.any(dropped < 0):
@@ -165,6 +171,7 @@ def state_after_batch(
                 "only. Set bound=None again, or refit."
             )
         require_resumable(resumable, state.sketch is not None or not bounds)
+        state = state.without_resume_state() if state.sample_is_temporary else state
     labels = read_labels(y, table.shape[0])
     classes, is_declared = _classes_after(state, labels, declared)
     codes, weights = read_frequencies(sample_weight, positions_in(classes, labels))

@@ -76,7 +76,8 @@ def test_shots_needed(backend):
     fitted = NearestCentroidCertified().fit(backend.asarray(data.X), data.y)
     shots = fitted.shots_needed(0.1, n_ways=2)
     assert fitted.error_bound(shots, n_ways=2) <= 0.1 < fitted.error_bound(shots - 1, n_ways=2)
-    assert fitted.shots_needed(0.01, n_ways=2) == math.inf
+    with pytest.warns(UserWarning, match="its floor is"):
+        assert fitted.shots_needed(0.01, n_ways=2) == math.inf
 
 
 def test_debiasing_removes_most_of_a_pilots_optimism():

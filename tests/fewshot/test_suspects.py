@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skdircol import NearestCentroidCertified
 from skdircol.fewshot import _suspects, suspect_labels
@@ -16,15 +17,23 @@ def flipped():
     return X, y, truth
 
 
-@pytest.mark.parametrize(
-    "estimator", [None, "in folds", NearestCentroidCertified(), RidgeClassifier()]
-)
-def test_flipped_labels_come_first(flipped, estimator, monkeypatch):
+@pytest.mark.parametrize("estimator", [NearestCentroidCertified(), RidgeClassifier()], ids=repr)
+def test_an_estimator_is_judged_on_held_out_rows(flipped, estimator):
+    X, y, _ = flipped
+    folds = PredefinedSplit(np.argsort(np.argsort(y, kind="stable")) % 5)
+    method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+    scores = cross_val_predict(estimator, X, y, cv=folds, method=method)
+    own, best_other = scores[np.arange(300), y], np.where(np.eye(10)[y], -np.inf, scores).max(1)
+    table = suspect_labels(X, y, estimator=estimator).sorted("row")
+    np.testing.assert_allclose(table["score"], (1 if "proba" in method else best_other) - own)
+    assert table["suggested"] == scores.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("most_exact", [3000, 100])
+def test_flipped_labels_come_first(flipped, most_exact, monkeypatch):
     X, y, truth = flipped
-    if estimator == "in folds":
-        monkeypatch.setattr(_suspects, "MOST_EXACT", 100)
-        estimator = None
-    table = suspect_labels(X, y.astype(str), estimator=estimator)
+    monkeypatch.setattr(_suspects, "MOST_EXACT", most_exact)
+    table = suspect_labels(X, y.astype(str))
     assert sorted(table["row"]) == list(range(300))
     assert table["score"] == sorted(table["score"], reverse=True)
     assert table["label"] == [str(y[row]) for row in table["row"]]
