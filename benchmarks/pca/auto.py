@@ -1,12 +1,13 @@
 """Judge "auto" on every paired set, beside raw features, PCA and regularised CCA or LDA.
 
-With --ablate, take each rule of the selection out in turn, and print what that changes.
+With --ablate, take each rule of the selection, or each one named, out in turn,
+and print what that changes.
 """
 
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from unittest.mock import patch
 
 import numpy as np
@@ -81,9 +82,11 @@ def means(measure: Callable[[Task], dict[str, float]], tasks: list[Task]) -> dic
     return {name: np.mean(values) for name, values in by_name(list(map(measure, tasks))).items()}
 
 
-def changes(tasks: list[Task], baseline: dict[str, float]) -> Iterator[list[str]]:
-    for rule, (module, constant, off) in RULES.items():
-        with patch.object(module, constant, off):
+def changes(
+    rules: Iterable[str], tasks: list[Task], baseline: dict[str, float]
+) -> Iterator[list[str]]:
+    for rule in rules:
+        with patch.object(*RULES[rule]):
             gains = {name: value - baseline[name] for name, value in means(ours, tasks).items()}
         if max(map(abs, gains.values())) >= 0.002:
             yield [rule, *(f"{gain:+.3f}" for gain in gains.values())]
@@ -96,7 +99,7 @@ def main() -> None:
         data="the folder of the real sets",
         options={
             "--tasks": {"nargs": "+", "choices": TASKS, "default": TASKS, "metavar": "NAME"},
-            "--ablate": {"action": "store_true"},
+            "--ablate": {"nargs": "*", "choices": RULES, "metavar": "RULE"},
         },
     )
     rows = []
@@ -106,16 +109,16 @@ def main() -> None:
         print(name, file=sys.stderr, flush=True)
         tasks = [TASKS[name](arguments.data, seed) for seed in seeds]
         results = means(ours, tasks)
-        if arguments.ablate:
+        if arguments.ablate is not None:
             header = ["data", "without", *results]
-            rows += [[name, *row] for row in changes(tasks, results)]
+            rows += [[name, *row] for row in changes(arguments.ablate or RULES, tasks, results)]
         else:
             results = means(peers, tasks) | results
             header = ["data", *results]
             rows.append(
                 [name, *(f"{v:.0f}" if k == "kept" else f"{v:.3f}" for k, v in results.items())]
             )
-    path = arguments.output / f"pca_{'ablation' if arguments.ablate else 'auto'}.txt"
+    path = arguments.output / f"pca_{'auto' if arguments.ablate is None else 'ablation'}.txt"
     publish(f"Means of {arguments.draws} draws; greater is better", [header, *rows], path)
 
 

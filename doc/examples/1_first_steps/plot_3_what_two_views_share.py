@@ -53,9 +53,9 @@ plt.show()
 # %%
 # How many components?
 # --------------------
-# Left to itself, PCA++ keeps the components that stay aligned on held-out pairs, and takes the
-# smallest rank whose held-out score is within one standard error of the best. The digits reach
-# into the weakest directions of the pixels, so truncating does not help.
+# Left to itself, PCA++ keeps the components that stay well aligned on held-out pairs, and takes
+# the smallest rank whose held-out score ties with the best. The digits reach into the weakest
+# directions of the pixels, so truncating does not help.
 SpectrumDisplay.from_estimator(PCAPlusPlus().fit(X, X_pos=X_pos))
 plt.show()
 
