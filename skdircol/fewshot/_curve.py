@@ -99,7 +99,7 @@ class ForecastCurve:
         Forecast
         """
         if n_shots != math.inf:
-            check_count("n_shots", n_shots)
+            check_count("n_shots", n_shots, int(self.shots[0]))
         mean, steps = self._through(self.errors, n_shots), 1e-7 * np.eye(len(self.errors))
         slopes = np.array([self._through(self.errors + s, n_shots) - mean for s in steps]) / 1e-7
         variance = float(slopes @ self.covariance @ slopes)
@@ -150,7 +150,7 @@ class ForecastCurve:
 
     def _first_count(self, is_enough: Callable[[int], bool]) -> float:
         counts = self.shots.tolist() + [int(self.shots[-1]) << k for k in range(1, _DOUBLINGS + 1)]
-        for before, count in zip([0, *counts], counts, strict=False):
+        for before, count in zip([counts[0] - 1, *counts], counts, strict=False):
             if is_enough(count):
                 between = range(before + 1, count)
                 return between.start + bisect.bisect_left(between, True, key=is_enough)

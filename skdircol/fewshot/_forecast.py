@@ -41,8 +41,8 @@ def forecast_curve(
     n_ways : int, optional
         Tasks have this many random classes; all of them by default.
     estimator : classifier, optional
-        Cloned and fitted on each episode, from one shot a class up. By default nearest centroid,
-        on all episodes at once.
+        Cloned and fitted on each episode, from one shot a class up, or with a warning from the
+        fewest that it takes. By default nearest centroid, on all episodes at once.
     level : float, default=0.9
         The nominal coverage of the intervals.
     n_jobs : int, optional

@@ -77,8 +77,7 @@ class Pilot:
                 f"be measured at {shots[-1]} shots. The forecast takes them to be as hard as the "
                 "other classes, and its interval is wider for that.",
             )
-        steps = with_progress(shots, len(shots), "shot counts", progress)
-        measured = [self._measure(n_shots) for n_shots in steps]
+        measured = self._measure_from_the_top(shots, progress)
         influences = np.stack([each.influences for each in measured])
         covariance = influences @ influences.T
         # The rows' spread holds the luck of the episodes too, but for that of their shared shots,
@@ -86,7 +85,7 @@ class Pilot:
         luck = [each.episode_variance for each in measured]
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), luck))
         return ForecastCurve(
-            shots=np.array(shots),
+            shots=np.array(shots[-len(measured) :]),
             errors=np.array([each.error for each in measured]),
             covariance=covariance,
             trend_from=self.trend[0],
@@ -95,6 +94,22 @@ class Pilot:
             n_rows=float(len(sizes) ** 2 / np.sum(1 / sizes)),
             level=float(level),
         )
+
+    def _measure_from_the_top(self, shots: list[int], progress: bool) -> list[_Measurement]:
+        """Measure down to the fewest shots that the estimator takes: many refuse one a class."""
+        measured: list[_Measurement] = []
+        for n_shots in with_progress(shots[::-1], len(shots), "shot counts", progress):
+            try:
+                measured.insert(0, self._measure(n_shots))
+            except ValueError as error:
+                if not measured or n_shots >= self.trend[0]:
+                    raise
+                warn(
+                    f"The curve starts at {shots[-len(measured)]} shots, since {self.learner.name} "
+                    f"fails with {n_shots}: {error}"
+                )
+                break
+        return measured
 
     def _classes_at(self, n_shots: int) -> NDArray[np.bool_]:
         """Mark the classes that are measured. A trend must rest on the same ones throughout."""

@@ -60,6 +60,17 @@ def test_a_classifier_that_keeps_gaining():
     assert forecast.low <= truth <= forecast.high < forecast_error(X[rows], y[rows], 100).mean
 
 
+def test_an_estimator_that_refuses_the_fewest_shots(monkeypatch):
+    monkeypatch.setattr("skdircol.fewshot._pilot._MAX_SHUFFLES", 1)
+    with pytest.warns(UserWarning, match="starts at 2 shots, since KNeighborsClassifier fails"):
+        curve = forecast_curve(*blobs([10] * 3), estimator=KNeighborsClassifier(5))
+    assert curve.shots_needed(0.9).mean == 2
+    with pytest.raises(ValueError, match="n_shots must be an integer of at least 2"):
+        curve.error(1)
+    with pytest.raises(ValueError, match="n_neighbors"):
+        forecast_curve(*blobs([10] * 3), estimator=KNeighborsClassifier(10))
+
+
 def test_centroids_get_the_same_curve_as_an_estimator(monkeypatch):
     monkeypatch.setattr("skdircol.fewshot._pilot._MAX_SHUFFLES", 1)
     pilot, estimator = blobs([10, 12, 30], 0.5), NearestCentroidCertified(bound=None)

@@ -42,6 +42,15 @@ def test_the_error_of_any_estimator(labelled):
     assert row["bound"] == plain["bound"]
 
 
+def test_the_conditional_bound(labelled):
+    row = compare_representations({"a": labelled[0]}, labelled[1], method="conditional", n_ways=4)[
+        0
+    ]
+    assert row["bound"] == NearestCentroidCertified(bound="conditional").fit(*labelled).error_bound(
+        5
+    )
+
+
 def test_large_episodes_are_scored_on_a_sample_of_queries():
     y = np.arange(3000) % 50
     X = np.random.default_rng(0).normal(size=(3000, 8)) + 2 * (y[:, None] >> np.arange(8) & 1)

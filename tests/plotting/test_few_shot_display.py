@@ -74,6 +74,16 @@ def test_vacuous_bounds_do_not_stretch_the_axis():
     assert "chance" not in display.bound_lines_["tight"].get_label()
 
 
+def test_the_conditional_bound_beside_another(pilot):
+    display = FewShotErrorDisplay.from_data(
+        *pilot, n_shots=[5], methods=["cantelli", "conditional"]
+    )
+    for method, curve in display.bounds.items():
+        assert curve[5] == pytest.approx(
+            NearestCentroidCertified(bound=method).fit(*pilot).error_bound(5)
+        )
+
+
 def test_the_proxy_is_not_called_a_bound(pilot):
     display = FewShotErrorDisplay.from_data(*pilot, n_shots=[2], methods="cdnv")
     assert "not a bound" in display.bound_lines_["cdnv"].get_label()

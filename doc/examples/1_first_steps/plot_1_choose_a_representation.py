@@ -44,7 +44,7 @@ print(table.sorted("bound"))
 # five. That noise lies off the decision axes and costs little at 20 shots, and the directional
 # CDNV passes over it.
 _, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
-CollapseDisplay.from_representations(representations, y, debias=True, ax=left)
+CollapseDisplay.from_representations(representations, y, ax=left)
 right.bar(table["representation"], table["error"], yerr=table["std_error"], color="0.6")
 right.set_ylabel("Measured 20-shot error")
 plt.show()

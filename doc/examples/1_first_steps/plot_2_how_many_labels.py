@@ -10,13 +10,13 @@ end up with.
 # Forecast from a pilot
 # ---------------------
 # With 15 rows a class, the error can be measured up to 14 shots. Past that it is a forecast.
-# The bounds add up over rival classes and say little of ten at once, so they are left out here.
+# The bound is the worst case over all distributions with the pilot's moments.
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from skdircol import NearestCentroidCertified
-from skdircol.fewshot import certify_few_shot, few_shot_error
+from skdircol import FewShotClassifier, NearestCentroidCertified
+from skdircol.fewshot import certify_few_shot, few_shot_error, forecast_curve
 from skdircol.plotting import FewShotErrorDisplay
 
 X, y = load_digits(return_X_y=True)
@@ -24,25 +24,24 @@ X_pilot, X_rest, y_pilot, y_rest = train_test_split(
     X, y, train_size=150, stratify=y, random_state=0
 )
 display = FewShotErrorDisplay.from_data(
-    X_pilot, y_pilot, n_shots=[1, 2, 5, 10, 20, 50, 100], methods=[], n_episodes=100
+    X_pilot, y_pilot, n_shots=[1, 2, 5, 10, 20, 50, 100], methods="conditional", target_error=0.15
 )
 
 # Here the other rows have labels too, so the forecast can be checked.
 shots = [20, 50, 100]
 later = [few_shot_error(X_rest, y_rest, m, n_episodes=30).mean for m in shots]
 display.ax_.plot(shots, later, "kx", label="measured on the other rows")
-display.ax_.legend()
+display.ax_.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 plt.show()
 
 # %%
 # Shots for a target
 # ------------------
-# For tasks of two classes the bound is informative, and can be turned into a number of shots.
-# It holds for any distribution with these moments, so it asks for more than most data need.
-# From a pilot's moments it is an estimate.
-pilot = NearestCentroidCertified().fit(X_pilot, y_pilot)
-print(f"Estimated bound at 10 shots: {pilot.error_bound(10, n_ways=2):.3f}")
-print(f"Shots for a bound of 0.2: {pilot.shots_needed(0.2, n_ways=2)}")
+# Nearest centroid soon stops gaining. A classifier that learns a metric goes on, so it reaches a
+# low target with far fewer labels, if the other reaches it at all.
+for estimator in None, FewShotClassifier():
+    curve = forecast_curve(X_pilot, y_pilot, estimator=estimator)
+    print(estimator or "Nearest centroid", curve.shots_needed(0.05))
 
 # %%
 # Certificates
@@ -57,3 +56,7 @@ print(NearestCentroidCertified().fit(X_train, y_train).certify(X_test, y_test))
 # %%
 # The other speaks of the error to expect from any fresh draw of 5 shots a class.
 print(certify_few_shot(X_rest, y_rest, n_shots=5))
+
+# %%
+# The median over draws has a tighter limit, since no rare and disastrous draw can move it.
+print(certify_few_shot(X_rest, y_rest, n_shots=5, quantile=0.5))
