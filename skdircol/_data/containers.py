@@ -14,7 +14,7 @@ from ..backends._foreign import is_foreign, read_foreign, with_standard_dtype
 from ..backends._select import HOST, backend_of
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
-_NESTED_COLUMNS = ("object", "list", "array", "large_list", "fixed_size_list", "struct")
+_NESTED_COLUMNS = ("list", "array", "large_list", "fixed_size_list", "struct")
 
 
 def is_frame(data: Any) -> bool:
@@ -113,7 +113,8 @@ def _holds_vectors(cells: Any) -> bool:
 def _from_frame(frame: Any, name: str) -> Any:
     """Read a frame with columns of vectors, of objects or of nullable numbers."""
     if not any(str(dtype).lower().startswith(_NESTED_COLUMNS) for dtype in set(frame.dtypes)):
-        with contextlib.suppress(TypeError, ValueError):  # the loop below names the column
+        # Objects may turn out to be vectors. If not, the loop below names the column at fault.
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
             return _as_numbers(frame, name, "")
     blocks, names = [], []
     for position, label in enumerate(frame.columns):
