@@ -56,7 +56,8 @@ def peers(n_classes: int) -> dict:
     uniform = np.full(n_classes, 1 / n_classes)
     return {
         "logistic CV": make_pipeline(StandardScaler(), tuned),
-        "shrunk LDA": LinearDiscriminantAnalysis("lsqr", "auto", priors=uniform),
+        # Ledoit and Wolf's rule does not shrink at all from 2 rows a class.
+        "shrunk LDA": LinearDiscriminantAnalysis("lsqr", 0.5, priors=uniform),
         "1-NN": KNeighborsClassifier(1, metric="cosine"),
     }
 

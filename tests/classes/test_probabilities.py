@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from skdircol import FewShotClassifier, NearestCentroidCertified
+from skdircol._classes.calibration import LeftOutScores, calibrate, fit_temperature
 from skdircol._classes.sample import choose_rows
 from skdircol.fewshot import AbstainingClassifier, certify
 
@@ -64,6 +65,26 @@ def test_centroid_probabilities_and_sets_equal_a_plain_computation(backend):
     for confidence, rank in (0.9, 8), (0.8, 16), (1 - 10 / 81, 10), (0.877, 9):
         sets = host(fitted.predict_set(on_device, confidence=confidence))
         np.testing.assert_array_equal(sets, expected >= own[rank - 1])
+
+
+@pytest.mark.parametrize("strength", [0.3, 30])
+def test_the_loss_and_the_threshold_weigh_classes_and_not_rows(strength):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], [150, 50])
+    S, rows = rng.normal(size=(200, 2)) + strength * np.eye(2)[y] + 1e3, np.arange(200)
+
+    def loss(log_temperature):
+        L = special.log_softmax(S / np.exp(log_temperature), axis=1)
+        by_row = -(201 * L[rows, y] + L[rows, 1 - y]) / 202
+        return (by_row[:150].mean() + by_row[150:].mean()) / 2
+
+    best = optimize.minimize_scalar(loss, bounds=(-3, 5), options={"xatol": 1e-9})
+    left_out, priors = LeftOutScores(S, y, np.ones(200)), np.array([0.2, 0.8])
+    assert fit_temperature(left_out) == pytest.approx((np.exp(best.x), best.fun), rel=1e-5)
+    own = special.log_softmax(S / np.exp(best.x) + np.log(priors), axis=1)[rows, y]
+    shares = (priors / [150, 50])[y]
+    expected = max(value for value in own if shares[own <= value].sum() <= 0.1 * 201 / 200)
+    calibration = calibrate(left_out, priors, np.arange(200, dtype=np.uint64))
+    assert calibration.threshold(0.9) == pytest.approx(expected, rel=1e-4)
 
 
 @both
