@@ -275,3 +275,7 @@ def test_the_interference_bound_takes_the_lower_of_its_two_forms():
     for n_classes in (1, 2), (2, 1):
         with pytest.raises(ValueError, match="at least 2"):
             theory.interference_bound(1.0, 1.0, n_classes[0], 1.0, 1.0, n_classes[1])
+
+
+def test_the_upper_limit_of_a_mean_of_1_is_1():
+    assert theory.chernoff_upper(1.0, 10) == theory.convex_order_upper(1.0, 10) == 1

@@ -225,9 +225,16 @@ def test_an_unresolved_pair_and_a_class_without_queries_count_as_errors():
     moments = small_law(0, 4, gap=1e4)[1]
     moments.squared_distances[[0, 1], [1, 0]] = 0
     assert bounds_by_query(moments, 5)[:, 0, 1].tolist() == [1, 1, 1]
+    assert theory.pairwise_error_bound(moments, 5, method="conditional")[0, 1] == 1
     assert theory.error_bound(moments, 5, method="conditional") == pytest.approx(2 / 4, abs=1e-5)
     moments.queries.weights[:, 3] = 0
     assert theory.error_bound(moments, 5, method="conditional") == pytest.approx(3 / 4, abs=1e-5)
+
+
+def test_norms_whose_variance_was_clipped_to_zero_covary_with_nothing():
+    moments = small_law(0)[1]
+    moments = replace(moments, fourth_moments=moments.variances**2)
+    assert not conditional.query_margins(moments, moments.queries, np.ones(3))[1].with_x.any()
 
 
 def test_rounding_lifts_no_bound_above_1():
