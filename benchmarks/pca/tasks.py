@@ -23,6 +23,7 @@ from sklearn.preprocessing import normalize, scale
 
 from skdircol import NearestCentroidCertified
 from skdircol.datasets import load_digits_on_photos, make_contrastive_factors
+from skdircol.metrics import subspace_distance
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
@@ -68,6 +69,24 @@ def factors(
         return LinearRegression().fit(Z[:1000], latent[:1000]).score(Z[1000:], latent[1000:])
 
     return Task(X, {"X_pos": X_pos}, len(data.signal), recovered)
+
+
+def subspace(folder: Path, seed: int) -> Task:
+    """Judged by 1 less the sine of the largest angle between the first 5 filters and the signal."""
+    background = np.linspace(600, 100, 8)
+    data = make_contrastive_factors(500, 50, background_variances=background, random_state=seed)
+
+    def closeness(transform: Transform) -> float:
+        filters = transform(np.eye(50)) - transform(np.zeros((1, 50)))
+        return 1 - subspace_distance(filters.T[:5], data.signal)
+
+    return Task(data.X, {"X_pos": data.X_pos}, 5, closeness)
+
+
+def unrelated(folder: Path, seed: int) -> Task:
+    """Nothing is shared, so the measure is 1 over the number of columns."""
+    X, X_pos = np.random.default_rng(seed).normal(size=(2, 200, 40))
+    return Task(X, {"X_pos": X_pos}, 1, lambda transform: 1 / transform(X).shape[1])
 
 
 def digits(folder: Path, seed: int) -> Task:
@@ -157,6 +176,8 @@ def _accuracy(
 
 TASKS: dict[str, Callable[[Path, int], Task]] = {
     "paper's factors": factors,
+    "their subspace": subspace,
+    "unrelated views": unrelated,
     "overlap 0.9": partial(factors, overlap=0.9),
     "heavy tails": partial(factors, factors="heavy_tailed"),
     "weak signal": partial(factors, signal_variances=(3, 2, 1.5, 1, 0.7)),

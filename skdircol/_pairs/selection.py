@@ -28,7 +28,8 @@ SHARE_OF_BEST = 0.4
 # A fall of the spectrum by this factor is a candidate truncation.
 GAP = 2.0
 # Candidates are tied if they differ by less than one pair's worth of alignment a component.
-TIE = 1.0
+# With few pairs that would be a real loss, so it has a cap.
+TIE, _WIDEST_TIE = 1.0, 0.005
 # Labels vouch for C - 1 directions, so a test that would miss this much alignment drops none.
 WEAKEST_USEFUL_ALIGNMENT = 0.2
 
@@ -222,7 +223,7 @@ class _Judge:
         if self.is_signal:
             # With few pairs the separation overrates large ridges, so a tie goes to the least.
             return min(c for c in candidates if means[c] >= means[best] - self._slack(means[best]))
-        slack = TIE * self.error**2 * self._n_summed(trials[best])
+        slack = min(TIE * self.error**2, _WIDEST_TIE) * self._n_summed(trials[best])
         s = min(c[0] for c in candidates if means[c] >= means[best] - slack)
         return max((c for c in candidates if c[0] == s), key=means.__getitem__)
 

@@ -42,7 +42,7 @@ def test_scores_are_those_of_plain_cross_validation(views):
             A, B = ((view[folds == fold] - mean) @ V for view in (views.X, views.X_pos))
             table[-1].append(np.mean(2 * np.sum(A * B, axis=0) / np.sum(A**2 + B**2, axis=0)))
     np.testing.assert_allclose(report.scores, np.mean(table, axis=1), atol=1e-9)
-    is_tied = report.scores >= report.scores.max() - 1 / 140
+    is_tied = report.scores >= report.scores.max() - 0.005
     assert model.truncation_ == report.truncations[is_tied].min()
     assert model.truncation_ == report.truncations[report.chosen]
     gaps = np.array(table[np.argmax(report.scores)]) - table
