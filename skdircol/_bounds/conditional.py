@@ -127,6 +127,7 @@ def query_margins(
         queries.square_correlations * (norm_spreads * inverse) + eigenvalues * (2 - 2 * inverse)
     )
     remainder = centroid_error_variance(moments, inverse) / unit**2
+    remainder = xp.where(remainder > 0, remainder, 0.0)
 
     def own(values: Array) -> Array:
         return xp.linalg.diagonal(values)[:, :, None]

@@ -237,6 +237,15 @@ def test_norms_whose_variance_was_clipped_to_zero_covary_with_nothing():
     assert not conditional.query_margins(moments, moments.queries, np.ones(3))[1].with_x.any()
 
 
+@pytest.mark.filterwarnings("error")
+def test_norms_whose_variance_rounds_below_zero():
+    points = np.array([[[-1.0], [1.0]], [[9.0], [9.0]]])
+    law = ClassDistribution([[0.0], [9.0]], [[[1.0]], [[0.0]]], "two_point", 0.5)
+    exact = replace(law.moments(), queries=exact_query_moments(law, points.swapaxes(0, 1)))
+    rounded = replace(exact, fourth_moments=exact.fourth_moments * (1 - 1e-15))
+    np.testing.assert_allclose(bounds_by_query(rounded, 1), bounds_by_query(exact, 1), atol=1e-12)
+
+
 def test_rounding_lifts_no_bound_above_1():
     moments = small_law(0, 2)[1]
     moments.queries.weights[:] += 1e-15
