@@ -8,8 +8,10 @@ from .._data.arguments import check_count, check_flag, check_option, check_size
 from .._data.entry_point import entry_point
 from .._data.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
 from .._data.matrix import read_matrix
+from .._data.rows import Table
 from .._data.seeds import Seed, read_seed
-from ..backends._base import Backend, Indices
+from ..backends._base import Array, Backend, Indices
+from ..backends._select import move
 from .components import Projection
 from .diagnostics import PairSample, warn_of_faults
 from .outliers import without_outliers
@@ -78,7 +80,7 @@ class PCAPlusPlus(PairProjector):
     eigenvalues_ : array of shape (n_components,)
         The ρ, falling. With no ridge they are the training alignments.
     mean_ : array of shape (n_features,)
-    outliers_ : ndarray of int or None
+    outliers_ : array of int or None
         With ``robust=True``, the rows of X that got weight 0; after `partial_fit`, of its batch.
     n_components_, truncation_ : int
     shrinkage_ : float
@@ -119,7 +121,7 @@ class PCAPlusPlus(PairProjector):
     """
 
     # A model stored before `robust` existed has no outliers_ of its own.
-    outliers_: Indices | None = None
+    outliers_: Array | None = None
 
     def __init__(
         self,
@@ -195,7 +197,7 @@ class PCAPlusPlus(PairProjector):
         warn_of_faults(pairs, sample, settings, fitted, is_batch=False)
         state = state_after_fit(pairs, folded, settings.n_folds, self.resumable)
         attributes = projection_attributes(fitted, state, table, pairs.source, solver)
-        return swap_in(self, attributes | _choices(fitted, outliers), columns_of(X, table))
+        return swap_in(self, attributes | _choices(fitted, outliers, table), columns_of(X, table))
 
     @entry_point
     def partial_fit(
@@ -230,7 +232,7 @@ class PCAPlusPlus(PairProjector):
         kept = state if keeps_resume_state(self.resumable) else None
         attributes = projection_attributes(fitted, kept, table, pairs.source, "features")
         columns = None if hasattr(self, "_state") else columns_of(X, table)
-        return swap_in(self, attributes | _choices(fitted, outliers), columns)
+        return swap_in(self, attributes | _choices(fitted, outliers, table), columns)
 
     def _settings(self, source: str) -> Settings:
         k, truncation, shrinkage = self.n_components, self.truncation, self.shrinkage
@@ -254,8 +256,9 @@ class PCAPlusPlus(PairProjector):
         return bool(self.pool_views)
 
 
-def _choices(fitted: Projection | None, outliers: Indices | None) -> dict[str, Any]:
+def _choices(fitted: Projection | None, outliers: Indices | None, table: Table) -> dict[str, Any]:
     if fitted is None:
         return {}
+    rows = None if outliers is None else move(outliers, table.input_backend)
     truncation, shrinkage = fitted.choice.truncation, fitted.choice.shrinkage
-    return {"truncation_": truncation, "shrinkage_": shrinkage, "outliers_": outliers}
+    return {"truncation_": truncation, "shrinkage_": shrinkage, "outliers_": rows}

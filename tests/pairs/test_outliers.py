@@ -38,6 +38,7 @@ def test_the_fit_is_that_of_the_other_pairs(backend, solver):
     X, X_pos = (np.delete(view[:100], [3, 70], axis=0) for view in (data.X, data.X_pos))
     expected = PCAPlusPlus(5, truncation=10, shrinkage=0).fit(X, X_pos=X_pos)
     assert expected.outliers_ is None
+    assert backend.holds(model.outliers_)
     np.testing.assert_allclose(host(model.components_), expected.components_, atol=1e-8)
 
 

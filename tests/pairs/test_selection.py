@@ -60,7 +60,8 @@ def test_folds_do_not_split_a_group():
 
 def test_labels_give_at_most_one_less_than_the_classes(labelled):
     assert PCAPlusPlus().fit(*labelled).n_components_ == 3
-    assert PCAPlusPlus(5).fit(*labelled).n_components_ == 5
+    with pytest.warns(UserWarning, match="exceeds what the views share: only 3"):
+        assert PCAPlusPlus(5).fit(*labelled).n_components_ == 5
 
 
 def test_labels_whose_means_span_few_directions():
