@@ -16,7 +16,7 @@ from skdircol.fewshot import Certificate, certify_few_shot, few_shot_error
 from skdircol.metrics import ResultTable
 from skdircol.testing import simulate_pairwise_error
 
-N_RUNS, CONFIDENCE = 1000, 0.9
+N_RUNS, CONFIDENCE = 500, 0.9
 
 
 def laws() -> dict[str, ClassDistribution]:
