@@ -12,6 +12,7 @@ import numpy as np
 from ..backends._base import Array, Backend
 
 _STEPS_PER_RESTART = 6
+_MOST_PROJECTIONS = 5
 
 
 def krylov_eigenpairs(
@@ -26,12 +27,17 @@ def krylov_eigenpairs(
 ) -> tuple[Array, Array, bool]:
     """Run block Lanczos with thick restarts, and tell whether it converged.
 
-    With ``max_restarts=None`` it takes 3k products in narrow blocks and stops. That finds the
+    With ``max_restarts=None`` it takes about 2k products in narrow blocks. That finds the
     eigenvalues that stand out from the rest, and only a rough basis for the others.
     """
     xp = backend.xp
     if max_restarts is None:
-        width, kept, most, max_restarts = min(size, max(8, k // 4)), k, min(size, 3 * k + 8), 0
+        width, kept, most, max_restarts = (
+            min(size, max(16, k // 6)),
+            k,
+            min(size, 3 * k // 2 + 64),
+            0,
+        )
     else:
         width = min(size, max(8, min(k + 4, 64), k // 4))
         kept = min(size, k + width // 2)
@@ -67,6 +73,9 @@ def _new_directions(
     xp = backend.xp
     level = float(xp.finfo(block.dtype).eps) * float(xp.max(xp.abs(block))) or 1.0
     block = block + level * backend.asarray(rng.standard_normal(tuple(block.shape)))
-    for _ in range(2):
-        block = xp.linalg.qr(block - known @ (known.T @ block))[0]
+    for n_done in range(_MOST_PROJECTIONS):
+        block, factor = xp.linalg.qr(block - known @ (known.T @ block))
+        # A column that lost most of its length is mostly rounding, which is not orthogonal yet.
+        if n_done and float(xp.min(xp.abs(xp.linalg.diagonal(factor)))) > 0.5:
+            break
     return block

@@ -116,7 +116,7 @@ def _iterating_is_cheaper(pairs: Pairs, settings: Settings) -> bool:
         return side > _LARGEST_SIDE
     n_solves = 1 + settings.n_folds * settings.searches
     exact = n_rows * d * side + _EIGH_COST * n_solves * side**3
-    # A search stops after 3 products an axis. Convergence takes about ten times as many.
-    n_products = iterative_width(pairs, settings) * (3 if settings.truncation == "auto" else 30)
+    # A search stops after about 2 products an axis. Convergence takes many more.
+    n_products = iterative_width(pairs, settings) * (2 if settings.truncation == "auto" else 30)
     n_values = sum(table.data.nnz for table in tables)
     return bool(n_solves * n_products * 4 * n_values * _SPARSE_COST < exact)

@@ -79,8 +79,10 @@ def require_subspace_memory(pairs: Pairs, settings: Settings, solver: str) -> No
 
 
 def iterative_width(pairs: Pairs, settings: Settings) -> int:
-    searched = _with_room_for_classes(pairs, _ITERATIVE_SEARCHED_AXES)
     k = settings.n_components
+    # A given number of components says how far to look, so the search can be half as wide.
+    searched = _ITERATIVE_SEARCHED_AXES // (1 if isinstance(k, str) else 2)
+    searched = _with_room_for_classes(pairs, searched)
     width = settings.most_axes(searched) or (searched if isinstance(k, str) else k)
     return min(width, pairs.n_rows, pairs.tables[0].shape[1])
 
@@ -161,9 +163,12 @@ class _IterativeSolver:
 
     def splits(self) -> Iterator[Split]:
         pairs = self.pairs
-        # Each fold reads the rows again, so where that is dear, independent pairs get three.
-        is_dear = pairs.autocorrelation is None and pairs.tables[0].shape[1] > MAX_SEARCHED_AXES
-        for fold in islice(_useful_folds(pairs), 3 if is_dear else None):
+        # Each fold reads the rows again, so where that is dear, independent pairs get two.
+        is_dear = (
+            pairs.autocorrelation is None
+            and min(pairs.n_rows, pairs.tables[0].shape[1]) > MAX_SEARCHED_AXES
+        )
+        for fold in islice(_useful_folds(pairs), 2 if is_dear else None):
             views = StackedViews.of(pairs.select(pairs.dealt(N_FOLDS) != fold))
             reduced = _on_axes(pairs, views.mean, self._top(views, None)[1])
             if split := reduced.folded(N_FOLDS).split(fold):

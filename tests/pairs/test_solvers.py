@@ -115,7 +115,7 @@ def test_a_search_in_the_leading_axes_leaks_no_held_out_pair(solver, pooled, mon
     # With axes from all pairs, the held-out scores would differ from those of the exact folds.
     monkeypatch.setattr(wide_solvers, "MAX_SEARCHED_AXES", 40)
     monkeypatch.setattr(wide_solvers, "_SAMPLES_SEARCHED_AXES", 40)
-    monkeypatch.setattr(wide_solvers, "_ITERATIVE_SEARCHED_AXES", 40)
+    monkeypatch.setattr(wide_solvers, "_ITERATIVE_SEARCHED_AXES", 80)
     data = make_contrastive_factors(60, 120, random_state=0)
     ids = np.arange(60)
     exact, leading = (
