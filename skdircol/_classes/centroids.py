@@ -10,7 +10,7 @@ import numpy as np
 from .._data.groups import GroupMeans
 from .._data.products import centred_products
 from .._data.rows import Rows, needs_float64_range
-from ..backends._base import Array
+from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
 from .calibration import LeftOutScores
 from .sample import RowSample, first_copies
@@ -73,6 +73,17 @@ def centroid_scores(
     for scores, norms in centred_products(rows, origin, points.T, with_norms=with_norms):
         scores -= backend.asarray(halves, scores.dtype)
         yield scores, norms
+
+
+def stacked_scores(rows: Rows, index: Indices, origin: Array, points: Array) -> Array:
+    """Return `centroid_scores` for each stack of rows ``index[g]`` against its own ``points[g]``.
+
+    The rows must fit in one block, and the points have its dtype.
+    """
+    xp, (rounded, remainder) = rows.backend.xp, rows.rounded(origin)
+    (block,) = rows.blocks([index.ravel()])
+    stacks = xp.reshape(block - rounded, (*index.shape, -1))
+    return stacks @ points.mT + xp.vecdot(points, remainder - points / 2)[:, None, :]
 
 
 def left_out_scores(

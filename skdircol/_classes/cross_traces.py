@@ -7,7 +7,7 @@ import mmap
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -20,6 +20,7 @@ from .._data.memory import memory_limit
 from .._data.records import add_sums
 from .._data.rows import TOO_LARGE, Rows, Table
 from ..backends._base import Array, Backend
+from ..backends._threads import count_threads, map_in_threads
 from .sample import take_rows
 
 _TILE = 192
@@ -88,15 +89,17 @@ def _through_scratch_file(residuals: Residuals, alongside: StartSums) -> tuple[A
         start = partial(_TileSums, tiles=tiles, scatters=scatters)
         totals = (slab.sum(start, alongside)[len(tiles) :] for slab in _slabs(residuals))
         others = reduce(add_sums, totals)
-        flat = (part.reshape(n_classes, -1) for part in parts)
+        flat = [part.reshape(n_classes, -1) for part in parts]
         return _tile_products(table.backend, tiles, flat), *others
 
 
-def _tile_products(backend: Backend, tiles: list[_Tile], scatters: Iterable[Array]) -> Array:
+def _tile_products(backend: Backend, tiles: list[_Tile], scatters: Sequence[Array]) -> Array:
+    n_threads = count_threads(backend, sum(math.prod(S.shape) for S in scatters))
+    grams = map_in_threads(lambda S: backend.gram(S.T), scatters, n_threads)
     # A tile off the diagonal also stands for its mirror image.
     return sum(
-        (1 if first == second else 2) * backend.asarray(backend.gram(S.T), backend.float64)
-        for (first, second), S in zip(tiles, scatters, strict=True)
+        (1 if first == second else 2) * backend.asarray(gram, backend.float64)
+        for (first, second), gram in zip(tiles, grams, strict=True)
     )
 
 

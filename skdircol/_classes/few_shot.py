@@ -111,7 +111,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
     >>> X, y = load_digits(return_X_y=True)
     >>> classifier = FewShotClassifier().fit(X[::18], y[::18])
     >>> round(classifier.score(X[1::18], y[1::18]), 2)
-    0.9
+    0.91
     """
 
     def __init__(

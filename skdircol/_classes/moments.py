@@ -15,6 +15,7 @@ from .._data.memory import require_memory
 from .._data.rows import Rows, Table, rounding_unit
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
+from ..backends._threads import count_threads, map_in_threads
 from .cross_traces import scatter_products
 
 # How many C x C float64 arrays are alive at the peak.
@@ -75,7 +76,8 @@ def decision_points(summary: GroupMeans) -> tuple[Array, float]:
     centred = (summary.means - summary.centre()) * backend.asarray(1.0 * (summary.counts > 0))[
         :, None
     ]
-    unit = float(xp.max(xp.vecdot(centred, centred))) ** 0.5 or 1.0
+    with np.errstate(over="ignore"):  # the pass over the rows reports values that are too large
+        unit = float(xp.max(xp.vecdot(centred, centred))) ** 0.5 or 1.0
     return centred / unit, unit
 
 
@@ -115,14 +117,19 @@ def _squares_in_row_order(residuals: Residuals, points: Array) -> tuple[Array, .
     centres = move(residuals.centres, HOST)
     offsets = (centres @ points.T).astype(rows.dtype)
     points, step = points.astype(rows.dtype), 2 * rows.rows_per_block(n_classes)
-    lengths, squares = np.empty(len(codes)), np.zeros((n_classes, n_classes))
-    for where in rows.slices(step):
+    lengths = np.empty(len(codes))
+
+    def squares_of(where: slice) -> NDArray[Any]:
         block, own = rows.data[where], codes[where]
-        lengths[where] = np.vecdot(block, block)
         p = block @ points.T
+        lengths[where] = np.vecdot(block, block)
         p -= offsets[own]
         p -= p[np.arange(len(own)), own][:, None]
-        squares += sums_by_group(np.square(p, out=p), own, n_classes)
+        return sums_by_group(np.square(p, out=p), own, n_classes)
+
+    n_threads = count_threads(rows.backend, rows.data.size)
+    parts = map_in_threads(squares_of, rows.slices(step), n_threads)
+    squares = sum(parts, np.zeros((n_classes, n_classes)))
     norms = np.bincount(codes, lengths - np.vecdot(centres, centres)[codes], minlength=n_classes)
     rows.require_finite(norms, squares)
     return norms, squares

@@ -15,8 +15,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from ..backends._foreign import is_foreign, read_foreign
 from ..backends._select import HOST, backend_of, move
-from .containers import is_cudf, is_missing, stack_cells
-from .dask_frames import is_dask_frame
+from .containers import is_cudf, is_dask_frame, is_missing, stack_cells
 from .warn import warn
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from ..backends._base import Backend
 from ..backends._foreign import is_foreign, like_foreign
 from ..backends._select import HOST, backend_of, get_backend
-from .index import check_index
+from .containers import is_cudf
+from .warn import warn
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -78,3 +79,36 @@ def _matrices(values: Iterable[Any]) -> Iterator[Any]:
             yield from _matrices(getattr(value, "__dict__", {}).values())
         elif getattr(value, "ndim", None) == 2:
             yield value
+
+
+def check_index(**arguments: Any) -> None:
+    """Warn of each argument whose index is that of the first indexed one, reordered."""
+    first: tuple[str, Any] | None = None
+    for name, value in arguments.items():
+        if (index := _index_of(value)) is None:
+            continue
+        if first is None:
+            first = name, index
+        elif _is_reordered(first[1], index):
+            warn(
+                f"{name} has the index of {first[0]} in another order, and rows are matched by "
+                f"position. To match them by index, pass {name}.loc[{first[0]}.index]. If the "
+                f"positions are right, pass {name}.to_numpy()."
+            )
+
+
+def _index_of(value: Any) -> Any:
+    if value is None or isinstance(value, np.ndarray):
+        return None
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series):
+        return value.index
+    if is_cudf(value) and hasattr(value, "index"):
+        return value.index.to_pandas()
+    return None
+
+
+def _is_reordered(first: Any, second: Any) -> bool:
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())

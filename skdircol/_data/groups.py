@@ -5,6 +5,7 @@ Both read 3-D stacks of groups, so that one batched product or sum serves many g
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
+from ..backends._threads import count_threads, map_in_threads
 from .memory import require_memory
 from .records import ON_HOST, add_sums, stored
 from .rows import Rows, Table
@@ -189,9 +191,7 @@ def unchecked_means(
     if rows.is_sparse:
         sums = _sparse_sums(rows, codes, n_groups, weights)
     elif weights is None and can_read_in_order(rows, codes, n_groups):
-        sums = np.zeros((n_groups, rows.shape[1]))
-        for where in rows.slices(_ROWS_PER_SUM * len(codes) // int(counts.max())):
-            sums += sums_by_group(rows.data[where], codes[where], n_groups)
+        sums = _sums_in_row_order(rows, codes, counts)
     else:
         sums = _stacked_sums(rows, codes, n_groups, weights)
     divisors = rows.backend.asarray(np.where(counts > 0, counts, 1.0))
@@ -204,6 +204,16 @@ def _checked_means(
     summary = unchecked_means(rows, codes, n_groups, weights)
     rows.require_finite(summary.means)
     return summary
+
+
+def _sums_in_row_order(rows: Rows, codes: Indices, counts: NDArray[Any]) -> NDArray[Any]:
+    step = min(_ROWS_PER_SUM * len(codes) // int(counts.max()), 4 * rows.rows_per_block())
+    parts = map_in_threads(
+        lambda where: sums_by_group(rows.data[where], codes[where], len(counts)),
+        rows.slices(step),
+        count_threads(rows.backend, rows.data.size),
+    )
+    return sum(parts, np.zeros((len(counts), rows.shape[1])))
 
 
 def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None) -> Array:
@@ -240,7 +250,10 @@ R = TypeVar("R")
 
 
 class Sums(Protocol):
-    """Running sums over stacks, and the width of what they make of each row and each group."""
+    """Running sums by group, and the width of what they make of each row and each group.
+
+    Threads may add stacks of different groups at once.
+    """
 
     row_width: int
     group_width: int
@@ -324,7 +337,24 @@ def _sum_part(starts: tuple[StartSums, ...], residuals: Residuals) -> tuple[Arra
     running = [start(residuals) for start in starts]
     row_width = max(sums.row_width for sums in running)
     group_width = max(sums.group_width for sums in running)
-    for stack in residuals.stacks(row_width=row_width, group_width=group_width):
-        for sums in running:
-            sums.add(stack)
+
+    def add_groups(codes: Indices) -> None:
+        for stack in residuals.stacks(row_width=row_width, group_width=group_width, codes=codes):
+            for sums in running:
+                sums.add(stack)
+
+    # Each thread has groups of its own, so no two write to one row of a sum.
+    n_threads = count_threads(residuals.rows.backend, math.prod(residuals.rows.shape))
+    list(map_in_threads(add_groups, _split_by_group(residuals.codes, n_threads), n_threads))
     return tuple(total for sums in running for total in sums.totals())
+
+
+def _split_by_group(codes: Indices, n_parts: int) -> list[Indices]:
+    """Return codes that each keep a share of the groups; one share if they would be lopsided."""
+    if n_parts == 1:
+        return [codes]
+    sizes = np.bincount(codes + 1)[1:]
+    parts = np.argsort(np.argsort(sizes, kind="stable")) % n_parts
+    if np.bincount(parts, sizes).max() > 1.5 * sizes.sum() / n_parts:
+        return [codes]
+    return [np.where(parts[codes] == part, codes, -1) for part in range(n_parts)]

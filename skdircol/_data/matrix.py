@@ -10,8 +10,7 @@ import scipy.sparse
 from ..backends._base import Backend
 from ..backends._foreign import is_foreign, with_standard_dtype
 from ..backends._select import HOST, backend_of
-from .containers import as_host_matrix, column_names
-from .dask_frames import frame_as_array, is_dask_frame
+from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
 from .dask_rows import DaskRows
 from .memory import require_memory
 from .rows import Rows

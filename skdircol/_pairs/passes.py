@@ -15,6 +15,7 @@ from .._data.records import add_sums
 from .._data.rows import Rows, Table
 from ..backends._base import Array, Indices
 from ..backends._select import move
+from ..backends._threads import count_threads, map_in_threads
 from .moments import (
     CellFolds,
     GroupFolds,
@@ -62,12 +63,22 @@ def subset_of(table: T, rows: Indices) -> T:
 def _fill_paired(
     pooled: bool, n_folds: int, first: Rows, second: Rows, folds: Indices
 ) -> GroupFolds:
-    members = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
-    return GroupFolds(
-        tuple(
-            _paired_moments(first, second, rows, pooled) if len(rows) else None for rows in members
-        )
+    (n_rows, d), parts = first.shape, []
+    n_threads = count_threads(first.backend, n_rows * d)
+    # A part needs many rows to pay for its own d x d sums.
+    n_parts = max(1, min(n_threads, n_rows // (4 * d * n_folds)))
+    for fold in range(n_folds):
+        members = np.array_split(np.flatnonzero(folds == fold), n_parts)
+        parts += [(fold, rows) for rows in members if len(rows)]
+    results = map_in_threads(
+        lambda part: _paired_moments(first, second, part[1], pooled),
+        parts,
+        n_threads if n_parts == n_threads else 1,
     )
+    records: list[ViewMoments | None] = [None] * n_folds
+    for (fold, _), moments in zip(parts, results, strict=True):
+        records[fold] = merged([records[fold], moments])
+    return GroupFolds(tuple(records))
 
 
 def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -> ViewMoments:

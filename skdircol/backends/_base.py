@@ -52,7 +52,7 @@ class Backend:
     ...     def gram(self, A):
     ...         return np.einsum("ni,nj->ij", A, A)
     >>> X = np.random.default_rng(0).normal(size=(50, 4))
-    >>> PCAPlus(2, backend=EinsumBackend(np)).fit(X, X_pos=X).components_.shape
+    >>> PCAPlus(2, backend=EinsumBackend(np)).fit(X, X_pos=X + X[::-1] / 9).components_.shape
     (2, 4)
     """
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.linalg
+from threadpoolctl import ThreadpoolController
 
 from ._base import Array, Backend, Indices
 
@@ -59,14 +63,31 @@ class NumpyBackend(Backend):
         # SciPy's BLAS has its own threads, which fight NumPy's: it pays only on large problems.
         # float32 goes to SciPy either way.
         if n > (128 if S.dtype == np.float32 else 1000) and 4 * k < n:
-            values, vectors = scipy.linalg.eigh(S, subset_by_index=(n - k, n - 1))
+            values, vectors = _scipy_eigh(S, subset_by_index=(n - k, n - 1))
             if len(values) == k:  # LAPACK can return fewer from a tight cluster
                 return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
         if S.dtype == np.float32:  # NumPy would solve it in float64
-            values, vectors = scipy.linalg.eigh(S, driver="evd")
+            values, vectors = _scipy_eigh(S, driver="evd")
         else:
             values, vectors = np.linalg.eigh(S)
         return values[::-1][:k], np.ascontiguousarray(vectors[:, ::-1][:, :k])
 
     def largest(self, A: Array, k: int) -> Array:
         return np.argpartition(A, -k, axis=1)[:, -k:].copy()
+
+
+@cache
+def blas_libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Limit BLAS to one thread. The limit is the whole process's, so only its main thread may."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return blas_libraries().limit(limits=1) if is_main else nullcontext()
+
+
+def _scipy_eigh(S: Array, **options: Any) -> Any:
+    # At these sizes threads gain little, and would go on spinning against NumPy's afterwards.
+    with serial_blas() if 128 < len(S) <= 1024 else nullcontext():
+        return scipy.linalg.eigh(S, **options)

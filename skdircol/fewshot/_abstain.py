@@ -84,7 +84,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     >>> X, y = load_digits(return_X_y=True)
     >>> model = AbstainingClassifier(NearestCentroidCertified()).fit(X, y)
     >>> round(model.coverage_, 1), model.answers(X[:3])
-    (0.8, array([ True,  True, False]))
+    (0.9, array([ True,  True, False]))
     """
 
     estimator_: Any

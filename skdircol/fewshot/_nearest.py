@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._classes.centroids import CentroidRule, centroid_scores
+from .._classes.centroids import CentroidRule, centroid_scores, stacked_scores
 from .._data.groups import group_means
 from .._data.rows import Rows
 from ..backends._base import Array, Indices
@@ -123,7 +123,7 @@ class NearestCentroidRunner:
             blocks: Iterable[Array] = (s for s, _ in centroid_scores(subset, self.origin, points))
         else:
             points = xp.reshape(centroids, (len(rows), -1, width))
-            blocks = [_stacked_scores(self.rows, rows, self.origin, points)]
+            blocks = [stacked_scores(self.rows, rows, self.origin, points)]
         return xp.concat([xp.argmax(xp.reshape(block, (-1, n_ways)), axis=1) for block in blocks])
 
     def _centroids(self, support: Indices) -> Array:
@@ -149,17 +149,6 @@ class NearestCentroidRunner:
             winners = np.split(move(backend.xp.concat(parts), HOST), ends[:-1])
             for tile, part in zip(tiles, winners, strict=True):
                 yield tile, part.reshape(tile.is_query.shape)
-
-
-def _stacked_scores(rows: Rows, index: Indices, origin: Array, points: Array) -> Array:
-    """Return `centroid_scores` for each stack of rows ``index[g]`` against its own ``points[g]``.
-
-    The rows must fit in one block, and the points have its dtype.
-    """
-    xp, (rounded, remainder) = rows.backend.xp, rows.rounded(origin)
-    (block,) = rows.blocks([index.ravel()])
-    stacks = xp.reshape(block - rounded, (*index.shape, -1))
-    return stacks @ points.mT + xp.vecdot(points, remainder - points / 2)[:, None, :]
 
 
 def _batched(scored: Iterator[tuple[Tile, Array]], size: int) -> Iterator[list[tuple[Tile, Array]]]:
