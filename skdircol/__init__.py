@@ -1,4 +1,4 @@
-"""Directional collapse, few-shot error bounds and PCA++, for people who work with embeddings."""
+"""Few-shot classifiers, their certified errors, and PCA++, for people who work with embeddings."""
 
 import sys
 
@@ -10,7 +10,7 @@ from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
 from ._storage import publish_classes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DirectionalCollapseScorer",

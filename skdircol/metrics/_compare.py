@@ -11,8 +11,8 @@ from .._bounds.collapse import pairwise_directional_cdnv
 from .._classes.collapse import mean_cdnv
 from .._data.arguments import Shots, check_count, check_flag
 from .._data.containers import column_names
+from .._data.entry_point import check_index
 from .._data.estimators import bounding_step
-from .._data.index import check_index
 from .._data.labels import read_classes, shown_names
 from .._data.matrix import read_local_matrix
 from .._data.result_table import ResultTable

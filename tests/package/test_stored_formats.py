@@ -25,7 +25,7 @@ from skdircol import NearestCentroidCertified, PCAPlus, _storage
 
 STORED = Path(__file__).parent / "stored"
 LOADERS = {"pickle": pickle.loads, "joblib": lambda stored: joblib.load(io.BytesIO(stored))}
-every_format = pytest.mark.parametrize("version", [1])
+every_format = pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
 every_loader = pytest.mark.parametrize("loader", LOADERS)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
