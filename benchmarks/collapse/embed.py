@@ -1,6 +1,10 @@
 """Embed a folder of images with DINOv2, or a file of texts with MiniLM, to an .npz of X and y.
 
 python benchmarks/collapse/embed.py FOLDER_OR_FILE [--output FOLDER]
+
+A folder has one subfolder for each class. Its images are cut to their central square. A file has a
+label, a tab and a text on each line, and texts are cut at 256 tokens. For a header, pass
+--skip-lines 1. For text that is not UTF-8 or UTF-16, pass --encoding.
 """
 
 import argparse

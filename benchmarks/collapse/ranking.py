@@ -2,7 +2,9 @@
 
 python benchmarks/collapse/ranking.py IMAGES.npz [--output FOLDER]
 
-The rows of X are square grey images, such as MNIST's.
+The rows of X are square grey images, such as MNIST's. Representations that need fitting see 3,000
+rows. The others are halved ten times: one half gives the scores, and the other the errors. The
+bootstrap treats the representations as independent, so its intervals are rough.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Train an encoder without labels on generated images, and save its embeddings at each epoch.
 
 python benchmarks/collapse/train.py [--losses SimCLR VICReg] [--seeds 0 1 2] [--output FOLDER]
+
+The training and the held-out set each hold 12 images of every combination of colour, shape, size
+and background. The augmentations keep all four factors. It takes about 7 minutes on one thread.
 """
 
 import argparse
