@@ -19,8 +19,10 @@ test: .venv-test/ready
 test-long: .venv-test/ready
 	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m hypothesis
 
+# The simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready
-	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/pairs tests/fewshot tests/package
+	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/pairs tests/fewshot tests/package \
+		-k "not misses and not as_often"
 
 test-gpu: .venv-gpu/ready
 	$(PYTEST) --gpu

@@ -77,6 +77,8 @@ class Backend:
     @cached_property
     def wide(self) -> Any:
         """The widest float dtype of the device. Override this to change `float64`."""
+        if not hasattr(self.xp, "__array_namespace_info__"):  # NumPy has it from 2.1
+            return self.xp.float64
         floats = self.xp.__array_namespace_info__().dtypes(device=self.device, kind="real floating")
         return floats.get("float64", self.xp.float32)
 
