@@ -15,7 +15,6 @@ from .._data.memory import require_memory
 from .._data.rows import Rows, Table, rounding_unit
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
-from ..backends._threads import count_threads, map_in_threads
 from .cross_traces import scatter_products
 
 # How many C x C float64 arrays are alive at the peak.
@@ -117,19 +116,14 @@ def _squares_in_row_order(residuals: Residuals, points: Array) -> tuple[Array, .
     centres = move(residuals.centres, HOST)
     offsets = (centres @ points.T).astype(rows.dtype)
     points, step = points.astype(rows.dtype), 2 * rows.rows_per_block(n_classes)
-    lengths = np.empty(len(codes))
-
-    def squares_of(where: slice) -> NDArray[Any]:
+    lengths, squares = np.empty(len(codes)), np.zeros((n_classes, n_classes))
+    for where in rows.slices(step):
         block, own = rows.data[where], codes[where]
-        p = block @ points.T
         lengths[where] = np.vecdot(block, block)
+        p = block @ points.T
         p -= offsets[own]
         p -= p[np.arange(len(own)), own][:, None]
-        return sums_by_group(np.square(p, out=p), own, n_classes)
-
-    n_threads = count_threads(rows.backend, rows.data.size)
-    parts = map_in_threads(squares_of, rows.slices(step), n_threads)
-    squares = sum(parts, np.zeros((n_classes, n_classes)))
+        squares += sums_by_group(np.square(p, out=p), own, n_classes)
     norms = np.bincount(codes, lengths - np.vecdot(centres, centres)[codes], minlength=n_classes)
     rows.require_finite(norms, squares)
     return norms, squares
