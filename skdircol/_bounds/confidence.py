@@ -23,6 +23,10 @@ def clopper_pearson_upper(n_errors: int, n_trials: int, confidence: float = 0.95
     -------
     float
 
+    See Also
+    --------
+    skdircol.fewshot.certify : This limit for a fitted classifier.
+
     Examples
     --------
     >>> from skdircol.theory import clopper_pearson_upper
@@ -50,6 +54,10 @@ def chernoff_upper(mean: float, n_terms: int, confidence: float = 0.95) -> float
     Returns
     -------
     float
+
+    See Also
+    --------
+    convex_order_upper : A limit that is never higher.
     """
 
     def tail(p: float) -> float:
@@ -74,6 +82,10 @@ def convex_order_upper(mean: float, n_terms: int, confidence: float = 0.95) -> f
     Returns
     -------
     float
+
+    See Also
+    --------
+    chernoff_upper : The looser limit from an exponential.
 
     Examples
     --------

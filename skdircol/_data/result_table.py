@@ -17,6 +17,10 @@ class ResultTable:
     rows : iterable of dict
         All with the same keys.
 
+    See Also
+    --------
+    compare_representations : A function that returns one.
+
     Examples
     --------
     >>> from skdircol.metrics import ResultTable

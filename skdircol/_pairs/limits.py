@@ -29,6 +29,14 @@ def fixed_aspect_error(
     float
         The root of ``1 - (1 - c/λ²) / (1 + c/λ)`` if ``λ > √c``, else 1.
 
+    See Also
+    --------
+    growing_spike_error : The limit when the signal grows with d/n.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278.
+
     Examples
     --------
     >>> from skdircol.theory import fixed_aspect_error
@@ -55,6 +63,14 @@ def growing_spike_error(
     -------
     float
         The root of ``c_A / (1 + c_A)``, with ``c_A = d / (n λ)``.
+
+    See Also
+    --------
+    fixed_aspect_error : The limit for a signal of fixed strength.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278.
     """
     strength = _strength(signal_variance, aspect_ratio, pool_views)
     return math.sqrt(aspect_ratio / (strength + aspect_ratio))
@@ -75,6 +91,14 @@ def pca_plus_alignment_trend(
     Returns
     -------
     float
+
+    See Also
+    --------
+    pca_plus_error_rate : The rate of the same estimator's error.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278.
     """
     check_size("signal_variance", signal_variance)
     check_size("background_variance", background_variance, positive=True)
@@ -104,6 +128,14 @@ def pca_plus_error_rate(
     Returns
     -------
     float
+
+    See Also
+    --------
+    pca_plus_alignment_trend : The trend of the same estimator's alignment.
+
+    References
+    ----------
+    Wu, Sun and Yang, arXiv:2511.12278.
     """
     check_size("strongest_signal", strongest_signal, positive=True)
     check_size("weakest_signal", weakest_signal, positive=True)

@@ -69,6 +69,10 @@ class ForecastCurve:
         The pilot's effective size, which sets the interval if it shows no error.
     level : float
         How often an interval is meant to cover the truth.
+
+    See Also
+    --------
+    forecast_curve : The function that returns one.
     """
 
     shots: NDArray[Any]

@@ -34,6 +34,10 @@ class FewShotError:
         leaves out the sampling of the pool: another pool may give a mean that differs by far
         more. The interval of `forecast_error` includes it.
     errors : ndarray of shape (n_episodes,)
+
+    See Also
+    --------
+    few_shot_error : The function that returns one.
     """
 
     mean: float

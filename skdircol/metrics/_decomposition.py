@@ -39,6 +39,10 @@ class VarianceDecomposition:
         ``along_axis + orthogonal``.
     pairs : list of tuple
         The labels of the pairs that were averaged.
+
+    See Also
+    --------
+    variance_decomposition : The function that returns one.
     """
 
     along_axis: float

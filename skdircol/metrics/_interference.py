@@ -49,6 +49,10 @@ class TaskInterference:
     applies : bool
         Whether the labelings look balanced and independent. If ``imbalance`` and ``dependence``
         are 0 the bound holds exactly for these rows; otherwise it is an estimate.
+
+    See Also
+    --------
+    task_interference : The function that returns one.
     """
 
     cosines: NDArray[Any]
