@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.labels import read_labels
+from .._data.labels import positions_in, read_labels
 from .._data.matrix import read_matrix
 from ..backends._base import Indices
 from ..backends._select import HOST, backend_of, move
@@ -52,5 +52,8 @@ def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
     return np.stack([-on_host, on_host], axis=1) if on_host.ndim == 1 else on_host
 
 
-def predicted_labels(estimator: Any, X: Any) -> NDArray[Any]:
-    return read_labels(estimator.predict(X), None, name="estimator.predict(X)")
+def wrong_answers(estimator: Any, X: Any, y: Any) -> NDArray[np.bool_]:
+    """Tell which rows a fitted classifier gets wrong. A label that it does not know is wrong."""
+    answers = read_labels(estimator.predict(X), None, name="estimator.predict(X)")
+    predicted, codes = np.unique(answers, return_inverse=True)
+    return np.asarray(positions_in(predicted, read_labels(y, len(codes))) != codes)

@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._bounds import abstention
 from .._bounds.certificate import Certificate
-from .._classes.any_classifier import class_scores, count_rows, predicted_labels, rows_of
+from .._classes.any_classifier import class_scores, count_rows, rows_of, wrong_answers
 from .._classes.training_rows import warn_if_fitted_on
 from .._data.arguments import check_fraction
 from .._data.entry_point import entry_point
 from .._data.estimators import swap_in
-from .._data.labels import positions_in, read_labels
+from .._data.labels import read_labels
 from .._data.seeds import Seed, read_seed
 from .._data.warn import warn
 from .._storage import StoredEstimator
@@ -129,8 +129,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             training, held_out = _split(labels, self.test_size, rng)
             fitted = clone(fitted).fit(rows_of(X, training), labels[training])
             X, labels = rows_of(X, held_out), labels[held_out]
-        predicted, codes = np.unique(predicted_labels(fitted, X), return_inverse=True)
-        is_wrong = positions_in(predicted, labels) != codes
+        is_wrong = wrong_answers(fitted, X, labels)
         scores = class_scores(fitted, X).max(axis=1)
         return swap_in(self, {"estimator_": fitted, **self._calibrate(scores, is_wrong, rng)})
 

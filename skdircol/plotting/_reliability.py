@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._classes.any_classifier import class_scores, predicted_labels
+from .._classes.any_classifier import class_scores, wrong_answers
 from .._data.arguments import check_count, check_fraction, check_option
 from .._data.entry_point import entry_point
-from .._data.labels import positions_in, read_labels
 from ..backends._select import HOST, move
 from ._axes import add_legend, get_axes, literal, pyplot
 
@@ -131,10 +130,9 @@ class ReliabilityDisplay:
         pyplot()
         if not hasattr(estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba; {estimator!r} has none.")
-        predicted, codes = np.unique(predicted_labels(estimator, X), return_inverse=True)
         display = cls(
             class_scores(estimator, X).max(axis=1),
-            positions_in(predicted, read_labels(y, len(codes))) == codes,
+            ~wrong_answers(estimator, X, y),
             n_bins=n_bins,
             target_error=target_error or getattr(estimator, "target_error", None),
             name=name,
