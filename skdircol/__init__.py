@@ -3,12 +3,12 @@
 import sys
 
 from . import backends, datasets, fewshot, metrics, plotting, testing, theory
+from ._base.storage import publish_classes
 from ._classes.collapse_scorer import DirectionalCollapseScorer
-from ._classes.few_shot import FewShotClassifier
-from ._classes.nearest_centroid import NearestCentroidCertified
+from ._classify.few_shot import FewShotClassifier
+from ._classify.nearest_centroid import NearestCentroidCertified
 from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
-from ._storage import publish_classes
 
 __version__ = "0.2.0"
 

@@ -1,1 +1,1 @@
-"""Pure formulas: from moments to bounds, and from counts to confidence limits."""
+"""From the moments of classes to bounds on the error of nearest centroid."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.entry_point import entry_point
+from .._base.entry_point import entry_point
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 from .moments import SPREAD_FIELDS, ClassSpreads, Moments, read_moments

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.arguments import Shots, inverse_shots
+from .._input.arguments import Shots, inverse_shots
 from ..backends._base import Array
 from ..backends._select import HOST, backend_of, move
 from .collapse import on_resolved_pairs

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._data.entry_point import entry_point
+from .._base.entry_point import entry_point
 from ..backends._base import Array
 from ..backends._select import HOST, backend_of, move
 from .collapse import unresolve_small_classes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._data.arguments import check_count
+from .._input.arguments import check_count
 
 
 def interference_bound(

@@ -6,9 +6,9 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 
-from .._data.arguments import Shots, check_fraction, check_n_ways, check_option
-from .._data.entry_point import entry_point
-from .._data.warn import warn
+from .._base.entry_point import entry_point
+from .._input.arguments import Shots, check_fraction, check_n_ways, check_option
+from .._input.warn import warn
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .conditional import conditional_bound, conditional_error

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._data.records import stored
+from .._blocks.records import stored
 from ..backends._base import Array
 from ..backends._select import backend_of, move
 

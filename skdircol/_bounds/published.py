@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from .._data.arguments import Shots, check_size, inverse_shots
-from .._data.entry_point import entry_point
+from .._base.entry_point import entry_point
+from .._input.arguments import Shots, check_size, inverse_shots
 from ..backends._base import Array
 from ..backends._select import backend_of
 from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio

@@ -1,1 +1,1 @@
-"""Labelled rows: their moments, the classifiers and the collapse scorer."""
+"""Labelled rows: the moments of their classes, and how far the classes have collapsed."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.entry_point import entry_point
 from .._bounds.collapse import unresolve_small_classes
 from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
 from .._bounds.moments import ClassMoments
-from .._data.arguments import Shots
-from .._data.entry_point import entry_point
+from .._input.arguments import Shots
 from ..backends._base import Array, Backend
 from ..backends._select import get_backend
 from .collapse import warn_of_small_classes

@@ -8,15 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.entry_point import entry_point
+from .._blocks.groups import Residuals, group_means
+from .._blocks.rows import rounding_unit
 from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.moments import ClassSpreads
-from .._data.arguments import check_flag
-from .._data.entry_point import entry_point
-from .._data.groups import Residuals, group_means
-from .._data.labels import format_labels, read_classes
-from .._data.matrix import read_matrix
-from .._data.rows import rounding_unit
-from .._data.warn import warn
+from .._input.arguments import check_flag
+from .._input.labels import format_labels, read_classes
+from .._input.matrix import read_matrix
+from .._input.warn import warn
 from ..backends._base import Backend, Indices
 from .moments import class_spreads, estimate_moments, require_class_memory
 

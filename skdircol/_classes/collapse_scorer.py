@@ -9,11 +9,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._bounds.moments import ClassSpreads
-from .._data.arguments import check_flag
-from .._data.entry_point import entry_point
-from .._data.estimators import (
+from .._base.entry_point import entry_point
+from .._base.estimators import (
     MatrixTransformerMixin,
     as_result,
     columns_of,
@@ -23,15 +20,19 @@ from .._data.estimators import (
     steps_of,
     swap_in,
 )
-from .._data.groups import GroupMeans, Residuals, group_means
-from .._data.labels import format_labels, positions_in, read_classes, read_labels, read_weights
-from .._data.matrix import read_matrix
-from .._data.products import project
-from .._data.records import move_record
-from .._data.rows import Table, rounding_unit
-from .._data.sketch import GroupSketch
-from .._data.subspaces import column_basis, fixed_signs
-from .._storage import StoredEstimator
+from .._base.storage import StoredEstimator
+from .._blocks.groups import GroupMeans, Residuals, group_means
+from .._blocks.products import project
+from .._blocks.records import move_record
+from .._blocks.rows import Table, rounding_unit
+from .._blocks.sketch import GroupSketch
+from .._blocks.subspaces import column_basis, fixed_signs
+from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.moments import ClassSpreads
+from .._classify.nearest_centroid import NearestCentroidCertified
+from .._input.arguments import check_flag
+from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
+from .._input.matrix import read_matrix
 from ..backends._base import Array, Backend
 from ..backends._select import HOST, backend_of, move
 from .bounds import BoundsMixin
@@ -43,7 +44,6 @@ from .moments import (
     require_class_memory,
     squared_distances,
 )
-from .nearest_centroid import NearestCentroidCertified
 from .state import ClassState, state_after_batch
 
 

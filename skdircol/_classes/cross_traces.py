@@ -14,11 +14,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .._data.dask_rows import DaskRows
-from .._data.groups import Residuals, Stack, StartSums
-from .._data.memory import memory_limit
-from .._data.records import add_sums
-from .._data.rows import TOO_LARGE, Rows, Table
+from .._blocks.dask_rows import DaskRows
+from .._blocks.groups import Residuals, Stack, StartSums
+from .._blocks.memory import memory_limit
+from .._blocks.records import add_sums
+from .._blocks.rows import TOO_LARGE, Rows, Table
 from ..backends._base import Array, Backend
 from ..backends._threads import count_threads, map_in_threads
 from .sample import take_rows

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._blocks.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
+from .._blocks.memory import require_memory
+from .._blocks.rows import Rows, Table, rounding_unit
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments, ClassSpreads
-from .._data.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
-from .._data.memory import require_memory
-from .._data.rows import Rows, Table, rounding_unit
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
 from .cross_traces import scatter_products

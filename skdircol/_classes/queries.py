@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._blocks.groups import GroupMeans
+from .._blocks.memory import require_memory
+from .._blocks.rows import Table
 from .._bounds.debias import debias_queries
 from .._bounds.moments import ClassMoments, QueryMoments
-from .._data.groups import GroupMeans
-from .._data.memory import require_memory
-from .._data.rows import Table
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 from .sample import RowSample

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.groups import rows_by_group
-from .._data.products import centred_products
-from .._data.records import ON_HOST, stored
-from .._data.rows import Rows, Table, result_dtype
+from .._blocks.groups import rows_by_group
+from .._blocks.products import centred_products
+from .._blocks.records import ON_HOST, stored
+from .._blocks.rows import Rows, Table, result_dtype
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, backend_of, move
 

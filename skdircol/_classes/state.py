@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._bounds.debias import debias_moments
-from .._bounds.moments import ClassMoments
-from .._data.estimators import (
+from .._base.estimators import (
     as_result,
     keeps_resume_state,
     require_resumable,
 )
-from .._data.groups import GroupMeans, group_means
-from .._data.labels import format_labels, positions_in, read_labels, read_weights, with_new_labels
-from .._data.records import ON_HOST, move_record, stored
-from .._data.rows import Rows, Table, rounding_unit
-from .._data.sketch import GroupSketch
+from .._blocks.groups import GroupMeans, group_means
+from .._blocks.records import ON_HOST, move_record, stored
+from .._blocks.rows import Rows, Table, rounding_unit
+from .._blocks.sketch import GroupSketch
+from .._bounds.debias import debias_moments
+from .._bounds.moments import ClassMoments
+from .._classify.calibration import Calibration, calibrate, read_priors
+from .._classify.centroids import CentroidRule, left_out_scores
+from .._input.labels import format_labels, positions_in, read_labels, read_weights, with_new_labels
 from ..backends._base import Backend, Indices
 from ..backends._select import HOST, backend_of
-from .calibration import Calibration, calibrate, read_priors
-from .centroids import CentroidRule, left_out_scores
 from .moments import class_moments, require_class_memory, select_classes
 from .queries import query_moments, query_sample_size, select_queries
 from .sample import RowSample, calibration_size, fingerprints

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._data.subspaces import fixed_signs, orthonormalised
+from .._blocks.subspaces import fixed_signs, orthonormalised
 from ..backends._base import Array, Backend
 from ..backends._select import backend_of
 from .moments import ViewMoments

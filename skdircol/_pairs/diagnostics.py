@@ -9,8 +9,8 @@ import numpy as np
 import scipy.stats
 from numpy.typing import NDArray
 
-from .._data.rows import Rows, Table, rounding_unit
-from .._data.warn import warn
+from .._blocks.rows import Rows, Table, rounding_unit
+from .._input.warn import warn
 from ..backends._base import Indices
 from ..backends._select import HOST, move
 from .components import Projection

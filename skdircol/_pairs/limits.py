@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from .._data.arguments import check_count, check_flag, check_size
+from .._input.arguments import check_count, check_flag, check_size
 
 
 def fixed_aspect_error(

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.groups import GroupMeans
-from .._data.records import stored
+from .._blocks.groups import GroupMeans
+from .._blocks.records import stored
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.products import centred_products
-from .._data.rows import Rows
+from .._blocks.products import centred_products
+from .._blocks.rows import Rows
 from ..backends._base import Indices
 from ..backends._select import HOST, move
 from .diagnostics import leading_axes, read_on_host, sample_size

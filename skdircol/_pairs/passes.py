@@ -9,10 +9,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.dask_rows import DaskRows
-from .._data.groups import GroupMeans, Residuals, unchecked_means
-from .._data.records import add_sums
-from .._data.rows import Rows, Table
+from .._blocks.dask_rows import DaskRows
+from .._blocks.groups import GroupMeans, Residuals, unchecked_means
+from .._blocks.records import add_sums
+from .._blocks.rows import Rows, Table
 from ..backends._base import Array, Indices
 from ..backends._select import move
 from ..backends._threads import count_threads, map_in_threads

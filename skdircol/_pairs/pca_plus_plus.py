@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from .._data.arguments import check_count, check_flag, check_option, check_size
-from .._data.entry_point import entry_point
-from .._data.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
-from .._data.matrix import read_matrix
-from .._data.rows import Table
-from .._data.seeds import Seed, read_seed
+from .._base.entry_point import entry_point
+from .._base.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
+from .._blocks.rows import Table
+from .._input.arguments import check_count, check_flag, check_option, check_size
+from .._input.matrix import read_matrix
+from .._input.seeds import Seed, read_seed
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import move
 from .components import Projection

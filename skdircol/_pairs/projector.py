@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.arguments import check_count, check_option
-from .._data.dask_rows import DaskRows
-from .._data.entry_point import entry_point
-from .._data.estimators import MatrixTransformerMixin, as_result, read_for
-from .._data.labels import read_weights
-from .._data.matrix import read_matrix
-from .._data.products import centred_products, project
-from .._data.records import move_record
-from .._data.result_table import ResultTable
-from .._data.rows import Rows, Table, result_dtype
-from .._data.seeds import Seed, read_seed
-from .._data.warn import warn
-from .._storage import StoredEstimator
+from .._base.entry_point import entry_point
+from .._base.estimators import MatrixTransformerMixin, as_result, read_for
+from .._base.result_table import ResultTable
+from .._base.storage import StoredEstimator
+from .._blocks.dask_rows import DaskRows
+from .._blocks.products import centred_products, project
+from .._blocks.records import move_record
+from .._blocks.rows import Rows, Table, result_dtype
+from .._input.arguments import check_count, check_option
+from .._input.labels import read_weights
+from .._input.matrix import read_matrix
+from .._input.seeds import Seed, read_seed
+from .._input.warn import warn
 from ..backends._base import Array, Backend
 from ..backends._select import HOST, backend_of, move
 from .components import ALIGNMENT_ONLY, Projection, ratio_or_zero

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._data.memory import require_memory
-from .._data.rows import Rows, rounding_unit
+from .._blocks.memory import require_memory
+from .._blocks.rows import Rows, rounding_unit
 from ..backends._base import Backend
 from ..backends._select import HOST, move
 from .components import ALIGNMENT_ONLY, Projection, Spectrum

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from .._data.containers import column_names
-from .._data.dask_rows import DaskRows
-from .._data.labels import by_first_appearance, read_labels
-from .._data.matrix import read_matrix
-from .._data.memory import require_memory
-from .._data.rows import Rows, result_dtype
+from .._blocks.dask_rows import DaskRows
+from .._blocks.memory import require_memory
+from .._blocks.neighbors import neighbor_means
+from .._blocks.rows import Rows, result_dtype
+from .._input.containers import column_names
+from .._input.labels import by_first_appearance, read_labels
+from .._input.matrix import read_matrix
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import HOST
 from .moments import N_FOLDS
-from .neighbors import neighbor_means
 from .views import Pairs, paired_codes
 
 Augment = Callable[[Any, np.random.Generator], Any]

@@ -8,9 +8,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from .._data.groups import GroupMeans, group_means
-from .._data.products import back_project, centred_products
-from .._data.rows import Rows
+from .._blocks.groups import GroupMeans, group_means
+from .._blocks.products import back_project, centred_products
+from .._blocks.rows import Rows
 from ..backends._base import Array, Backend, Indices
 from ..backends._select import move
 from .views import Pairs, partner_means

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.estimators import keeps_resume_state, require_resumable
-from .._data.labels import positions_in, with_new_labels
-from .._data.records import ON_HOST, move_record, stored
-from .._data.rows import rounding_unit
-from .._data.sketch import GroupSketch
+from .._base.estimators import keeps_resume_state, require_resumable
+from .._blocks.records import ON_HOST, move_record, stored
+from .._blocks.rows import rounding_unit
+from .._blocks.sketch import GroupSketch
+from .._input.labels import positions_in, with_new_labels
 from ..backends._base import Array
 from .moments import Folded, GroupFolds
 from .passes import cell_folds

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.groups import Residuals, group_means
-from .._data.rows import Rows, Table
+from .._blocks.groups import Residuals, group_means
+from .._blocks.rows import Rows, Table
 from ..backends._base import Array, Indices
 from ..backends._select import backend_of
 from .moments import N_FOLDS, Folded

@@ -13,11 +13,11 @@ from itertools import islice
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.memory import require_memory
-from .._data.products import project
-from .._data.rows import Rows, rounding_unit
-from .._data.subspaces import orthonormalised
-from .._data.warn import warn
+from .._blocks.memory import require_memory
+from .._blocks.products import project
+from .._blocks.rows import Rows, rounding_unit
+from .._blocks.subspaces import orthonormalised
+from .._input.warn import warn
 from ..backends._base import Array
 from ..backends._select import HOST, move
 from .components import ALIGNMENT_ONLY, Projection, Spectrum, numerical_rank, patterns_of

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from .._blocks.memory import require_memory
 from .._bounds.moments import ClassMoments
-from .._data.arguments import check_count, check_size
-from .._data.memory import require_memory
-from .._data.seeds import Seed, read_seed
+from .._input.arguments import check_count, check_size
+from .._input.seeds import Seed, read_seed
 from ..backends._select import HOST
 from ._noise import law, orthonormal_rows
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._data.arguments import check_count, check_size
-from .._data.seeds import Seed, read_seed
+from .._input.arguments import check_count, check_size
+from .._input.seeds import Seed, read_seed
 from ._noise import law, orthonormal_rows, read_sizes
 
 

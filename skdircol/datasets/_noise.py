@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._data.arguments import check_fraction, check_option
+from .._input.arguments import check_fraction, check_option
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Few-shot error: measured, certified and forecast."""
 
-from .._bounds.certificate import Certificate
-from .._classes.certify import certify, certify_classes
-from ._abstain import AbstainingClassifier
+from .._classify.abstain import AbstainingClassifier
+from .._classify.certify import certify, certify_classes
+from .._confidence.certificate import Certificate
+from .._episodes.curve import Forecast, ForecastCurve
+from .._episodes.measure import FewShotError, few_shot_error
 from ._certificates import certify_few_shot
-from ._curve import Forecast, ForecastCurve
-from ._episodes import FewShotSplit
 from ._forecast import forecast_curve, forecast_error
-from ._measure import FewShotError, few_shot_error
+from ._split import FewShotSplit
 from ._suspects import suspect_labels
 
 __all__ = [

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._bounds.betting import betting_upper, trials_needed
-from .._bounds.certificate import USEFUL_WIDTH, Certificate
-from .._bounds.quantiles import fewest_classifiers, quantile_upper, useful_classifiers
-from .._data.arguments import check_count, check_fraction, check_n_ways
-from .._data.entry_point import entry_point
-from .._data.seeds import Seed, read_seed
-from ._learner import Learner
-from ._pool import Episodes, Pool, occurrences, read_pool
-from ._progress import with_progress
+from .._base.entry_point import entry_point
+from .._base.progress import with_progress
+from .._confidence.betting import betting_upper, trials_needed
+from .._confidence.certificate import USEFUL_WIDTH, Certificate
+from .._confidence.quantiles import fewest_classifiers, quantile_upper, useful_classifiers
+from .._episodes.learner import Learner
+from .._episodes.pool import Episodes, Pool, occurrences, read_pool
+from .._input.arguments import check_count, check_fraction, check_n_ways
+from .._input.seeds import Seed, read_seed
 
 # More queries of a class in a block, or more classifiers or queries for a quantile, cost time and
 # hardly narrow the limit.

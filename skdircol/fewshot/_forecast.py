@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._data.arguments import check_count
-from .._data.entry_point import entry_point
-from .._data.seeds import Seed
-from ._curve import Forecast, ForecastCurve
-from ._learner import Learner
-from ._pilot import Pilot
-from ._pool import read_pool
+from .._base.entry_point import entry_point
+from .._episodes.curve import Forecast, ForecastCurve
+from .._episodes.learner import Learner
+from .._episodes.pilot import Pilot
+from .._episodes.pool import read_pool
+from .._input.arguments import check_count
+from .._input.seeds import Seed
 
 
 @entry_point

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import clone
 
-from .._classes.any_classifier import class_scores, count_rows, rows_of
-from .._classes.calibration import fit_temperature
-from .._classes.few_shot import MOST_EXACT, RIDGES, FewShotClassifier, best_path, count_landmarks
+from .._base.any_classifier import class_scores, count_rows, rows_of
+from .._base.entry_point import entry_point
+from .._base.result_table import ResultTable
+from .._blocks.groups import rows_by_group
+from .._blocks.rows import Table
 from .._classes.sample import fingerprints, first_copies, take_rows
-from .._data.entry_point import entry_point
-from .._data.groups import rows_by_group
-from .._data.labels import format_labels, read_classes
-from .._data.matrix import read_matrix
-from .._data.result_table import ResultTable
-from .._data.rows import Table
-from .._data.warn import warn
+from .._classify.calibration import fit_temperature
+from .._classify.few_shot import MOST_EXACT, RIDGES, FewShotClassifier, best_path, count_landmarks
+from .._input.labels import format_labels, read_classes
+from .._input.matrix import read_matrix
+from .._input.warn import warn
 from ..backends._base import Indices
 
 _N_FOLDS = 5

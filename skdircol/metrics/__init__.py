@@ -1,6 +1,6 @@
 """Measures of a representation's geometry."""
 
-from .._data.result_table import ResultTable
+from .._base.result_table import ResultTable
 from ._collapse import cdnv, directional_cdnv
 from ._compare import compare_representations, most_confusable_pairs
 from ._decomposition import VarianceDecomposition, variance_decomposition

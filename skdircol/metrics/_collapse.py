@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._base.entry_point import entry_point
 from .._classes.collapse import mean_cdnv, read_spreads
-from .._data.entry_point import entry_point
 from ..backends._base import Backend
 
 

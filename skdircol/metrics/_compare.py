@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from .._base.entry_point import check_index
+from .._base.estimators import bounding_step
+from .._base.progress import with_progress
+from .._base.result_table import ResultTable
 from .._bounds.collapse import pairwise_directional_cdnv
 from .._classes.collapse import mean_cdnv
-from .._data.arguments import Shots, check_count, check_flag
-from .._data.containers import column_names
-from .._data.entry_point import check_index
-from .._data.estimators import bounding_step
-from .._data.labels import read_classes, shown_names
-from .._data.matrix import read_local_matrix
-from .._data.result_table import ResultTable
-from .._data.seeds import Seed, fixed_seed
-from .._data.warn import warn
+from .._episodes.learner import Learner
+from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
+from .._episodes.pool import Pool
+from .._input.arguments import Shots, check_count, check_flag
+from .._input.containers import column_names
+from .._input.labels import read_classes, shown_names
+from .._input.matrix import read_local_matrix
+from .._input.seeds import Seed, fixed_seed
+from .._input.warn import warn
 from ..backends._select import HOST, backend_of, move
-from ..fewshot._learner import Learner
-from ..fewshot._measure import affordable_queries, fit_for_bounds, measure_error
-from ..fewshot._pool import Pool
-from ..fewshot._progress import with_progress
 
 
 def compare_representations(

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.entry_point import entry_point
+from .._blocks.groups import Residuals, group_means
+from .._blocks.memory import require_memory
+from .._blocks.rows import Rows, rounding_unit
 from .._classes.moments import squared_distances
-from .._data.arguments import check_count
-from .._data.entry_point import entry_point
-from .._data.groups import Residuals, group_means
-from .._data.labels import by_first_appearance, format_labels, read_classes
-from .._data.matrix import read_local_matrix
-from .._data.memory import require_memory
-from .._data.rows import Rows, rounding_unit
-from .._data.seeds import Seed, read_seed
-from .._data.warn import warn
+from .._input.arguments import check_count
+from .._input.labels import by_first_appearance, format_labels, read_classes
+from .._input.matrix import read_local_matrix
+from .._input.seeds import Seed, read_seed
+from .._input.warn import warn
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, move
 

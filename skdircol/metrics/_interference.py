@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from .._base.entry_point import entry_point
+from .._blocks.groups import Residuals, group_means
+from .._blocks.memory import require_memory
+from .._blocks.records import add_sums
+from .._blocks.rows import Table, rounding_unit
 from .._bounds.interference import interference_bound
 from .._classes.moments import decision_points, squared_distances
-from .._data.entry_point import entry_point
-from .._data.groups import Residuals, group_means
-from .._data.labels import read_classes
-from .._data.matrix import read_matrix
-from .._data.memory import require_memory
-from .._data.records import add_sums
-from .._data.rows import Table, rounding_unit
-from .._data.warn import warn
+from .._input.labels import read_classes
+from .._input.matrix import read_matrix
+from .._input.warn import warn
 from ..backends._base import Array, Indices
 from ..backends._select import HOST, move
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._data.entry_point import entry_point
-from .._data.matrix import read_local_matrix
-from .._data.memory import require_memory
-from .._data.rows import rounding_unit
-from .._data.subspaces import column_basis
+from .._base.entry_point import entry_point
+from .._blocks.memory import require_memory
+from .._blocks.rows import rounding_unit
+from .._blocks.subspaces import column_basis
+from .._input.matrix import read_local_matrix
 from ..backends._base import Array
 from ..backends._select import backend_of, move
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._data.arguments import check_size
-from .._data.dask_rows import DaskRows
-from .._data.entry_point import entry_point
-from .._data.matrix import read_matrix
-from .._data.memory import require_memory
-from .._data.records import add_sums
-from .._data.rows import Rows
+from .._base.entry_point import entry_point
+from .._blocks.dask_rows import DaskRows
+from .._blocks.memory import require_memory
+from .._blocks.records import add_sums
+from .._blocks.rows import Rows
+from .._input.arguments import check_size
+from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
 from ..backends._base import Array
 from ..backends._select import move

@@ -11,9 +11,9 @@ from scipy import stats
 from scipy.cluster import hierarchy
 
 from .. import theory
-from .._data.arguments import Shots, check_count, check_flag, check_option
-from .._data.estimators import bounding_step
-from .._data.labels import shown_names
+from .._base.estimators import bounding_step
+from .._input.arguments import Shots, check_count, check_flag, check_option
+from .._input.labels import shown_names
 from ..backends._select import HOST, move
 from ._axes import get_axes, literal, literal_names, pyplot
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.entry_point import check_index
+from .._base.entry_point import check_index
 from ..metrics._collapse import both_cdnvs
 from ._axes import add_legend, get_axes
 from ._checkpoints import Representations, check_one_each, draw_levels, measure_each

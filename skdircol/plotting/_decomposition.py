@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._data.seeds import Seed, fixed_seed
+from .._input.seeds import Seed, fixed_seed
 from ..metrics import VarianceDecomposition, variance_decomposition
 from ._axes import WIDE, add_legend, get_axes, pyplot
 from ._checkpoints import Representations, check_one_each, draw_levels, measure_each

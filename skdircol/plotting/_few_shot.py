@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._data.arguments import check_count, check_flag, check_fraction, check_n_ways
-from .._data.entry_point import entry_point
-from .._data.seeds import Seed, fixed_seed
+from .._base.entry_point import entry_point
+from .._episodes.learner import Learner
+from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
+from .._episodes.pilot import Pilot
+from .._episodes.pool import read_pool
+from .._input.arguments import check_count, check_flag, check_fraction, check_n_ways
+from .._input.seeds import Seed, fixed_seed
 from ..fewshot import FewShotError, Forecast
-from ..fewshot._learner import Learner
-from ..fewshot._measure import affordable_queries, fit_for_bounds, measure_error
-from ..fewshot._pilot import Pilot
-from ..fewshot._pool import read_pool
 from ._axes import WIDE, add_legend, get_axes, label_log_axis, literal, pyplot, use_log_y
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from .._data.arguments import check_count
-from .._data.labels import read_labels, shown_names
+from .._input.arguments import check_count
+from .._input.labels import read_labels, shown_names
 from ..backends._select import HOST, move
 from ._axes import get_axes, literal_names, pyplot
 

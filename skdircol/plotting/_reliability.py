@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._classes.any_classifier import class_scores, wrong_answers
-from .._data.arguments import check_count, check_fraction, check_option
-from .._data.entry_point import entry_point
+from .._base.any_classifier import class_scores, wrong_answers
+from .._base.entry_point import entry_point
+from .._input.arguments import check_count, check_fraction, check_option
 from ..backends._select import HOST, move
 from ._axes import add_legend, get_axes, literal, pyplot
 

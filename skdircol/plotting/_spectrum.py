@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.arguments import check_option
-from .._data.estimators import steps_of
+from .._base.estimators import steps_of
+from .._input.arguments import check_option
 from .._pairs.projector import PairProjector
 from ..backends._select import HOST, move
 from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x

@@ -13,8 +13,8 @@ from scipy import stats
 
 from .._bounds.methods import pairwise_error_bound
 from .._bounds.moments import ClassMoments, QueryMoments
-from .._data.arguments import Shots, check_count, check_fraction, inverse_shots
-from .._data.seeds import Seed, read_seed
+from .._input.arguments import Shots, check_count, check_fraction, inverse_shots
+from .._input.seeds import Seed, read_seed
 from ..backends._select import HOST, move
 from ..datasets._classes import ClassDistribution
 from ..datasets._noise import law

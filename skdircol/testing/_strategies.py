@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._data.arguments import check_count, check_option, check_size
+from .._input.arguments import check_count, check_option, check_size
 from ..datasets._classes import ClassDistribution
 from ..datasets._contrastive import make_contrastive_factors
 from ..datasets._noise import NOISES

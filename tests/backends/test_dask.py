@@ -8,7 +8,7 @@ import scipy.sparse
 from outcomes import assert_same, every_job, host, make, outcome, readings, targets
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus, metrics
-from skdircol._data.rows import Rows
+from skdircol._blocks.rows import Rows
 from skdircol.fewshot import few_shot_error
 
 da = pytest.importorskip("dask.array")

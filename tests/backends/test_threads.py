@@ -6,7 +6,7 @@ from outcomes import assert_same, outcome
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdircol import NearestCentroidCertified
-from skdircol._data.rows import Rows
+from skdircol._blocks.rows import Rows
 from skdircol.backends import _threads
 from skdircol.metrics import cdnv, directional_cdnv
 

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skdircol import theory
+from skdircol._blocks.records import move_record
 from skdircol._bounds import conditional
 from skdircol._bounds.moments import QueryMoments
 from skdircol._bounds.tails import MarginNoise, quartic_tail
-from skdircol._data.records import move_record
 from skdircol.backends import Backend
 from skdircol.datasets import ClassDistribution
 from skdircol.testing import check_bound, class_distributions

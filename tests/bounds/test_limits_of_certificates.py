@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from skdircol._bounds.betting import betting_upper, trials_needed
-from skdircol._bounds.quantiles import (
+from skdircol._confidence.betting import betting_upper, trials_needed
+from skdircol._confidence.quantiles import (
     fewest_classifiers,
     quantile_upper,
     rank_and_level,
     useful_classifiers,
 )
-from skdircol._bounds.stratified import poisson_binomial_upper, weighted_upper
+from skdircol._confidence.stratified import poisson_binomial_upper, weighted_upper
 
 
 @pytest.mark.parametrize(("n_planned", "least_stake"), [(5, 0.7), (100, 0.2)])

@@ -6,8 +6,8 @@ from outcomes import host
 from scipy.spatial.distance import cdist
 
 from skdircol import NearestCentroidCertified
-from skdircol._classes.centroids import CentroidRule
-from skdircol._data.groups import GroupMeans
+from skdircol._blocks.groups import GroupMeans
+from skdircol._classify.centroids import CentroidRule
 
 
 def test_close_centroids_far_from_the_others_are_told_apart(backend):

@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import FewShotClassifier
-from skdircol._classes.few_shot import RIDGES
-from skdircol._classes.kernel import Kernel
-from skdircol._classes.ridge import RidgePath
-from skdircol._data.rows import Rows
+from skdircol._blocks.rows import Rows
+from skdircol._classify.few_shot import RIDGES
+from skdircol._classify.kernel import Kernel
+from skdircol._classify.ridge import RidgePath
 
 
 def plain_kernel(landmarks, whitening):

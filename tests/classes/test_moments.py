@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from outcomes import host
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
+from skdircol._blocks.groups import Residuals, can_read_in_order, group_means, plan_stacks
+from skdircol._blocks.rows import Rows
 from skdircol._classes import cross_traces
 from skdircol._classes.moments import AxisSums
-from skdircol._data.groups import Residuals, can_read_in_order, group_means, plan_stacks
-from skdircol._data.rows import Rows
 from skdircol.metrics import cdnv, directional_cdnv
 from skdircol.testing import class_distributions
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from skdircol import NearestCentroidCertified
+from skdircol._blocks.records import move_record
+from skdircol._blocks.rows import Rows
 from skdircol._classes import queries
 from skdircol._classes.sample import RowSample
-from skdircol._data.records import move_record
-from skdircol._data.rows import Rows
 from skdircol.backends import NumpyBackend
 
 SHAPES = ["skewness", "kurtosis"]

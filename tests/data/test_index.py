@@ -9,7 +9,7 @@ import pytest
 from entry_points import ENTRY_POINTS, make_data
 
 from skdircol import NearestCentroidCertified
-from skdircol._data.entry_point import check_index
+from skdircol._base.entry_point import check_index
 
 ONLY_X = {"subspace_distance", "PCAPlusPlus n_neighbors"}
 

@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus
-from skdircol._data.matrix import read_matrix
+from skdircol._input.matrix import read_matrix
 
 pytestmark = pytest.mark.filterwarnings(
     "error", "ignore:Sparse CSR tensor", "ignore:The PyTorch API of MaskedTensors"

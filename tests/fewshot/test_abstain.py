@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from skdircol import FewShotClassifier
-from skdircol._bounds.abstention import certified_threshold
+from skdircol._confidence.abstention import certified_threshold
 from skdircol.fewshot import AbstainingClassifier
 
 

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import NearestCentroidCertified
+from skdircol._episodes.pool import Pool
 from skdircol.datasets import ClassDistribution
 from skdircol.fewshot import Certificate, certify, certify_classes, certify_few_shot
 from skdircol.fewshot._certificates import disjoint_blocks
-from skdircol.fewshot._pool import Pool
 from skdircol.testing import simulate_pairwise_error
 
 

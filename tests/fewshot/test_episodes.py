@@ -6,8 +6,8 @@ import sklearn
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
+from skdircol._episodes.pool import Pool
 from skdircol.fewshot import FewShotSplit
-from skdircol.fewshot._pool import Pool
 
 Y = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [18, 24, 24, 30]))
 

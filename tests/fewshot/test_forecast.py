@@ -8,9 +8,9 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsClassifier
 
 from skdircol import NearestCentroidCertified
+from skdircol._episodes.curve import error_of, gap_of
 from skdircol.datasets import make_anisotropic_classes
 from skdircol.fewshot import few_shot_error, forecast_curve, forecast_error
-from skdircol.fewshot._curve import error_of, gap_of
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_a_classifier_that_keeps_gaining():
 
 
 def test_an_estimator_that_refuses_the_fewest_shots(monkeypatch):
-    monkeypatch.setattr("skdircol.fewshot._pilot._MAX_SHUFFLES", 1)
+    monkeypatch.setattr("skdircol._episodes.pilot._MAX_SHUFFLES", 1)
     with pytest.warns(UserWarning, match="starts at 2 shots, since KNeighborsClassifier fails"):
         curve = forecast_curve(*blobs([10] * 3), estimator=KNeighborsClassifier(5))
     assert curve.shots_needed(0.9).mean == 2
@@ -72,7 +72,7 @@ def test_an_estimator_that_refuses_the_fewest_shots(monkeypatch):
 
 
 def test_centroids_get_the_same_curve_as_an_estimator(monkeypatch):
-    monkeypatch.setattr("skdircol.fewshot._pilot._MAX_SHUFFLES", 1)
+    monkeypatch.setattr("skdircol._episodes.pilot._MAX_SHUFFLES", 1)
     pilot, estimator = blobs([10, 12, 30], 0.5), NearestCentroidCertified(bound=None)
     assert forecast_error(*pilot, 50, estimator=estimator) == forecast_error(*pilot, 50)
 

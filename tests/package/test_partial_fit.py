@@ -12,7 +12,7 @@ from outcomes import JOBS, assert_same, every_job, host, make, readings, targets
 from sklearn.exceptions import NotFittedError
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
-from skdircol._data import estimators
+from skdircol._base import estimators
 
 exact_jobs = pytest.mark.parametrize("job", [job for job in JOBS if "pair_ids" not in job])
 

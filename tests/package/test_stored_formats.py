@@ -21,11 +21,12 @@ from outcomes import assert_same, readings
 from sklearn.base import clone
 
 import skdircol
-from skdircol import NearestCentroidCertified, PCAPlus, _storage
+from skdircol import NearestCentroidCertified, PCAPlus
+from skdircol._base import storage
 
 STORED = Path(__file__).parent / "stored"
 LOADERS = {"pickle": pickle.loads, "joblib": lambda stored: joblib.load(io.BytesIO(stored))}
-every_format = pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
+every_format = pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
 every_loader = pytest.mark.parametrize("loader", LOADERS)
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -119,7 +120,7 @@ def test_a_parameter_added_later_gets_its_default():
 
 def test_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_storage, "FORMAT_VERSION", _storage.FORMAT_VERSION + 1)
+        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
         stored = pickle.dumps(PCAPlus())
     with pytest.raises(ValueError, match="Upgrade skdircol"):
         pickle.loads(stored)

@@ -5,7 +5,7 @@ from outcomes import assert_same, readings, targets
 from sklearn.exceptions import ConvergenceWarning
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._data.rows import Rows
+from skdircol._blocks.rows import Rows
 from skdircol._pairs import solvers, wide_solvers
 from skdircol._pairs.selection import Settings
 from skdircol._pairs.views import Pairs

@@ -10,7 +10,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from skdircol import PCAPlusPlus
-from skdircol._pairs import neighbors
+from skdircol._blocks import neighbors
 from skdircol.fewshot import few_shot_error
 
 

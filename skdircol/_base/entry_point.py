@@ -1,0 +1,114 @@
+"""What every public function and method does around its own work."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from .._input.containers import is_cudf
+from .._input.warn import warn
+from ..backends._base import Backend
+from ..backends._foreign import is_foreign, like_foreign
+from ..backends._select import HOST, backend_of, get_backend
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The arguments that hold one entry for each row of X.
+_BY_ROW = (
+    "X", "X_pos", "Z", "Z_pos", "y", "y1", "y2", "pair_ids", "fold_ids", "groups", "sample_weight"
+)  # fmt: skip
+_PLAIN = frozenset({np.ndarray, str, int, float, bool, tuple, type(None)})
+
+
+def entry_point(function: F) -> F:
+    """Decorate a public function, method or property that reads rows or computes on arrays.
+
+    The call runs with the right CUDA device current and with torch's autocast off. Pandas
+    arguments whose index is in another order than X's draw a warning. An array result goes back
+    to the library of an X that was read on the host, such as JAX.
+    """
+    names = list(inspect.signature(function).parameters)
+    by_row = [name for name in _BY_ROW if name in names]
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(names, args, strict=False)) | kwargs
+        check_index(**{name: given[name] for name in by_row if name in given})
+        if backends := _backends(given):
+            with ExitStack() as stack:
+                for backend in reversed(backends):
+                    stack.enter_context(backend.active())
+                result = function(*args, **kwargs)
+        else:
+            result = function(*args, **kwargs)
+        X = given.get("X", given.get("Z"))
+        if isinstance(result, np.ndarray) and is_foreign(X):
+            return like_foreign(result, X)
+        return result
+
+    return cast(F, call)
+
+
+def _backends(given: dict[str, Any]) -> list[Backend]:
+    """Return the backends of a call: the one asked for, then the input's, then the model's."""
+    fitted = getattr(given.get("self"), "__dict__", {})
+    request: Any = given.get("backend", fitted.get("backend"))
+    is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
+    found = [get_backend(request, given.get("X"))] if is_asked_for else []
+    # Only these two have a current device or an autocast state.
+    if "cupy" not in sys.modules and "torch" not in sys.modules:
+        return found
+    for matrix in _matrices([*given.values(), *fitted.values()]):
+        if (backend := backend_of(matrix)) is not HOST and backend not in found:
+            found.append(backend)
+    return found
+
+
+def _matrices(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield the matrices among some values and their fields. Labels may be on any device."""
+    for value in values:
+        if type(value) in _PLAIN:
+            continue
+        if hasattr(type(value), "__dataclass_fields__"):
+            yield from _matrices(getattr(value, "__dict__", {}).values())
+        elif getattr(value, "ndim", None) == 2:
+            yield value
+
+
+def check_index(**arguments: Any) -> None:
+    """Warn of each argument whose index is that of the first indexed one, reordered."""
+    first: tuple[str, Any] | None = None
+    for name, value in arguments.items():
+        if (index := _index_of(value)) is None:
+            continue
+        if first is None:
+            first = name, index
+        elif _is_reordered(first[1], index):
+            warn(
+                f"{name} has the index of {first[0]} in another order, and rows are matched by "
+                f"position. To match them by index, pass {name}.loc[{first[0]}.index]. If the "
+                f"positions are right, pass {name}.to_numpy()."
+            )
+
+
+def _index_of(value: Any) -> Any:
+    if value is None or isinstance(value, np.ndarray):
+        return None
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series):
+        return value.index
+    if is_cudf(value) and hasattr(value, "index"):
+        return value.index.to_pandas()
+    return None
+
+
+def _is_reordered(first: Any, second: Any) -> bool:
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())

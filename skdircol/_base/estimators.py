@@ -1,0 +1,134 @@
+"""What estimators share: reading input against a fit, recording a fit, and looking in Pipelines."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._blocks.dask_rows import DaskRows
+from .._blocks.rows import Rows, Table, result_dtype
+from .._input.matrix import feature_source, read_matrix
+from ..backends._base import Array
+from ..backends._select import move
+
+E = TypeVar("E")
+
+# With resumable="auto", fit keeps what partial_fit needs only up to this many values.
+MAX_RESUMABLE_VALUES = 2**21
+
+
+class MatrixTransformerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A transformer that takes sparse and device input, keeps float32, and names its outputs."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.array_api_support = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Rows | DaskRows:
+    """Read rows that must have the columns that the estimator has seen, if it has seen any."""
+    table = read_matrix(X, estimator.backend, for_fit=for_fit)
+    if hasattr(estimator, "n_features_in_"):
+        source = feature_source(X, table)
+        # scikit-learn's search for column names is a tenth of a small prediction.
+        has_no_names = type(source) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+        if not has_no_names or table.shape[1] != estimator.n_features_in_:
+            validate_data(estimator, source, skip_check_array=True, reset=False)
+    return table
+
+
+def read_for(
+    estimator: Any, method: str, X: Any, fitted: str, *, for_fit: bool = False
+) -> Rows | DaskRows:
+    """Read the input of a method that uses the fitted array of the given name."""
+    check_is_fitted(estimator, fitted)
+    table = read_like_fitted(estimator, X, for_fit=for_fit)
+    # Fitted arrays follow the input, unless the user has opted into scikit-learn's rule.
+    if sklearn.get_config()["array_api_dispatch"] and not table.input_backend.holds(
+        getattr(estimator, fitted)
+    ):
+        raise ValueError(
+            f"With array_api_dispatch on, the input of {type(estimator).__name__}.{method}() "
+            "must use the same namespace and device as that of fit. Move it, or turn that off."
+        )
+    return table
+
+
+def columns_of(X: Any, table: Rows | DaskRows) -> dict[str, Any]:
+    """Return ``n_features_in_`` and, if X has string column names, ``feature_names_in_``."""
+    if type(source := feature_source(X, table)) is np.ndarray:
+        return {"n_features_in_": table.shape[1]}
+    probe = BaseEstimator()
+    validate_data(probe, source, skip_check_array=True, reset=True)
+    return dict(vars(probe))
+
+
+def swap_in(estimator: E, attributes: dict[str, Any], columns: dict[str, Any] | None = None) -> E:
+    """Set all fitted attributes in one step, so that an error or Ctrl-C leaves none half set.
+
+    ``columns``, from `columns_of`, replaces what is known of the columns; None keeps it.
+    """
+    updated = dict(vars(estimator))
+    if columns is not None:
+        updated.pop("feature_names_in_", None)
+    estimator.__dict__ = {**updated, **(columns or {}), **attributes}
+    return estimator
+
+
+def keeps_resume_state(resumable: Any, n_values: float = 0) -> bool:
+    """Tell whether to keep a state of this size for ``partial_fit``."""
+    if isinstance(resumable, bool | np.bool_):
+        return bool(resumable)
+    if not isinstance(resumable, str) or resumable != "auto":
+        raise ValueError(f"resumable must be True, False or 'auto'; got {resumable!r}.")
+    return n_values <= MAX_RESUMABLE_VALUES
+
+
+def require_resumable(resumable: Any, has_state: bool) -> None:
+    """Refuse a further batch if the earlier rows left no state to extend."""
+    if not keeps_resume_state(resumable):
+        cause = "resumable=False keeps no state for it"
+    elif not has_state:
+        cause = (
+            "its state was not kept, as happens with resumable=False, and with resumable='auto' "
+            f"if it would exceed {MAX_RESUMABLE_VALUES:,} values or fit uses no such state"
+        )
+    else:
+        return
+    raise ValueError(
+        f"partial_fit cannot extend this fit: {cause}. Refit with resumable=True, or on a fresh "
+        "estimator call partial_fit from the first batch on."
+    )
+
+
+def as_result(A: Array, table: Table) -> Array:
+    """Return a fitted array where the input lives, in float32 if the input is."""
+    return move(A, table.input_backend, result_dtype(table, table.input_backend))
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """Return the estimators that rows pass through, in order."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Pipeline):
+        return [] if estimator in (None, "passthrough") else [estimator]
+    return [inner for _, step in estimator.steps for inner in steps_of(step)]
+
+
+def bounding_step(estimator: Any) -> Any:
+    """Return the last step, which must be fitted and give bounds."""
+    steps = steps_of(estimator)
+    if not steps or not hasattr(steps[-1], "pairwise_error_bound"):
+        raise ValueError(
+            "estimator must be a NearestCentroidCertified or a DirectionalCollapseScorer; got "
+            f"{estimator!r}."
+        )
+    check_is_fitted(steps[-1])
+    return steps[-1]

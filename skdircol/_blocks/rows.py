@@ -1,0 +1,266 @@
+"""A matrix that is read in blocks of rows, wherever and however it is stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Any, NoReturn, Protocol, Self, TypeVar
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from .._input.containers import is_frame as is_frame
+from .._input.containers import refuse_masked
+from ..backends._base import Array, Backend, Indices
+from ..backends._select import HOST, backend_of, get_backend, move
+from .memory import require_memory
+
+R = TypeVar("R")
+
+# Fourth powers of values in these ranges, summed over many rows, stay within the dtype.
+_FLOAT32_SCALES = (2.0**-12, 2.0**12)
+_FLOAT64_SCALES = (1e-60, 1e60)
+TOO_LARGE = "values too large to square. Pass it as float64, or rescale it"
+
+
+class Table(Protocol):
+    """Rows in one part (`Rows`) or in many (`DaskRows`). Passes are written against this."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def backend(self) -> Backend:
+        """Where the arithmetic runs."""
+
+    @property
+    def input_backend(self) -> Backend:
+        """Where the input lives, and so where results go."""
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether results are float32."""
+
+    def reduce(self, fill: Callable[..., R], merge: Callable[[R, R], R], *aligned: Any) -> R:
+        """Merge ``fill(rows, *aligned)`` over the parts; ``aligned`` is cut as the rows are."""
+
+    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
+        """Stack ``function(rows)``, of ``width`` columns or none, over the parts."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A NumPy or device array, a memory map, a CSR matrix or a data frame, or some of its rows."""
+
+    data: Any
+    name: str
+    backend: Backend
+    input_backend: Backend
+    is_float32: bool
+    in_float64: bool = False
+    subset: Indices | None = None
+
+    @classmethod
+    def of(cls, data: Any, backend: str | Backend = "auto", name: str = "X") -> Self:
+        input_backend = backend_of(data)
+        if input_backend is not HOST:
+            data = input_backend.asarray(data)
+        elif isinstance(data, np.ma.MaskedArray):
+            refuse_masked(data, name)
+            data = np.asarray(data)
+        is_float32 = holds_float32(data, input_backend)
+        return cls(data, name, get_backend(backend, data), input_backend, is_float32)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.data.shape[0] if self.subset is None else len(self.subset), self.data.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(scipy.sparse.issparse(self.data))
+
+    @property
+    def dtype(self) -> Any:
+        """The dtype of blocks, and so of the large products."""
+        use_float32 = self.is_float32 and not self.in_float64
+        return self.backend.xp.float32 if use_float32 else self.backend.float64
+
+    def reduce(self, fill: Callable[..., R], merge: Callable[[R, R], R], *aligned: Any) -> R:
+        # What is not finite is reported from the result.
+        with self.backend.active(), np.errstate(all="ignore"):
+            return fill(self, *aligned)
+
+    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
+        with self.backend.active(), np.errstate(all="ignore"):
+            return function(self)
+
+    def rows_per_block(self, width: int = 0) -> int:
+        """Return the height of a block that is also turned into one of ``width`` columns."""
+        return max(1, self.backend.block_size // max(self.shape[1], width))
+
+    def slices(self, step: int) -> list[slice]:
+        n_rows = self.shape[0]
+        return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+    def blocks(self, selections: Iterable[slice | Indices]) -> Iterator[Array]:
+        """Yield dense blocks on the backend. Only those picked by index may be written to."""
+        blocks: Iterable[Array] = map(self._read, selections)
+        if self.backend is not self.input_backend and not self.backend.holds(
+            self._read(slice(0, 1))
+        ):
+            blocks = self.backend.stream(map(self._on_host, blocks))
+        dtype = self.dtype
+        return (self.backend.asarray(block, dtype) for block in blocks)
+
+    def sparse_blocks(self, width: int = 1) -> Iterator[tuple[slice, Any]]:
+        """Yield sparse blocks in float64, since centring them implicitly cancels."""
+        values_per_row = max(self.data.nnz // self.data.shape[0], width)
+        for where in self.slices(max(1, 2 * HOST.block_size // values_per_row)):
+            block = self.data[where if self.subset is None else self.subset[where]]
+            yield where, block.astype(float, copy=False)
+
+    def sample(self, n_rows: int) -> NDArray[Any]:
+        """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""
+        n_rows = max(2, min(n_rows, HOST.block_size // self.shape[1]))
+        chosen = np.arange(0, self.shape[0], -(-self.shape[0] // n_rows))
+        return self._on_host(self._read(chosen))
+
+    def with_safe_precision(self) -> Self:
+        """Return these rows, read as float64 if their fourth powers would leave float32."""
+        sample = self._sample_of_used_columns(16) if self.is_sparse else self.sample(16)
+        with np.errstate(all="ignore"):
+            spread = float(np.max(np.abs(sample - sample[:1]), initial=0))
+        if 0 < spread < math.inf and not _FLOAT64_SCALES[0] < spread < _FLOAT64_SCALES[1]:
+            raise ValueError(
+                f"{self.name} varies on a scale of {spread:.1e}, where its fourth moments leave "
+                "the range of float64. Rescale it: no result depends on the scale."
+            )
+        return replace(self, in_float64=True) if needs_float64_range(spread) else self
+
+    def rounded(self, origin: Array) -> tuple[Array, Array]:
+        """Return an origin in the dtype of blocks, and what to add back after subtracting it.
+
+        Far from zero, the rounding of the origin is itself large next to the spread.
+        """
+        backend = self.backend
+        origin = move(origin, backend, backend.float64)
+        rounded = backend.asarray(origin, self.dtype)
+        remainder = backend.asarray(rounded, backend.float64) - origin
+        return rounded, backend.asarray(remainder, self.dtype)
+
+    def require_finite(self, *results: Array, partner: Rows | None = None) -> None:
+        """Name what is wrong with the rows, or their partner, if a result is not finite."""
+        for result in results:
+            backend = backend_of(result)
+            with backend.active():
+                is_finite = bool(backend.xp.all(backend.xp.isfinite(result)))
+            if not is_finite:
+                if partner is not None:
+                    partner.check_values()
+                self.check_values()
+                self._refuse(TOO_LARGE)
+
+    def check_values(self) -> None:
+        """Read every row, and refuse NaN and infinity."""
+        xp = self.backend.xp
+        blocks = self.blocks(self.slices(self.rows_per_block()))
+        flags = xp.stack([xp.stack([xp.any(xp.isnan(b)), xp.any(xp.isinf(b))]) for b in blocks])
+        for column, found in enumerate(("NaN", "infinity")):
+            if bool(xp.any(flags[:, column])):
+                self._refuse(f"{found}. Drop or impute those rows first")
+
+    def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
+        """Stack the results of consecutive blocks where the rows live, and check them."""
+        self.require_room(width)
+        target, dtype = self.input_backend, result_dtype(self, self.input_backend)
+        result, start = target.zeros((self.shape[0], width), dtype), 0
+        for block in _with_lookahead(blocks):
+            with target.active():  # the blocks may be computed on another device
+                result[start : start + block.shape[0], :] = move(block, target, dtype)
+            start += block.shape[0]
+        with target.active():
+            extremes = target.xp.stack([target.xp.max(result), target.xp.min(result)])
+        self.require_finite(extremes)
+        return result
+
+    def require_room(self, width: int) -> None:
+        """Refuse a result of so many columns, for all these rows, that cannot fit."""
+        require_memory(
+            self.input_backend,
+            (4.0 if self.is_float32 else 8.0) * self.shape[0] * width,
+            f"A result of {self.shape[0]:,} rows and {width:,} columns",
+            f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
+        )
+
+    def _sample_of_used_columns(self, n_rows: int) -> NDArray[Any]:
+        """Return evenly spaced sparse rows as dense ones, less their empty columns."""
+        values_per_row = max(1, self.data.nnz // self.data.shape[0])
+        n_rows = max(2, min(n_rows, math.isqrt(HOST.block_size // values_per_row)))
+        sample = self.data[:: -(-self.data.shape[0] // n_rows)]
+        used, columns = np.unique(sample.indices, return_inverse=True)
+        narrow = scipy.sparse.csr_array(
+            (sample.data.astype(float), columns, sample.indptr), (sample.shape[0], len(used))
+        )
+        dense: NDArray[Any] = narrow.toarray()
+        return dense
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise ValueError(f"Input {self.name} contains {cause}.")
+
+    def _read(self, selection: slice | Indices) -> Array:
+        data = self.data
+        if self.subset is not None:
+            selection = self.subset[selection]
+        if is_frame(data):
+            block = data.iloc[selection] if hasattr(data, "iloc") else data[selection]
+            return np.array(block.to_numpy(), dtype=self._host_dtype, order="C")
+        if self.input_backend is HOST and self.is_sparse:
+            return data[selection].toarray()
+        if isinstance(selection, slice):
+            return data[selection, :]
+        return self.input_backend.take(data, selection)
+
+    def _on_host(self, block: Array) -> NDArray[Any]:
+        on_host: NDArray[Any] = move(block, HOST, self._host_dtype)
+        return on_host
+
+    @property
+    def _host_dtype(self) -> Any:
+        return np.float32 if self.is_float32 else np.float64
+
+
+def holds_float32(data: Any, input_backend: Backend) -> bool:
+    """Tell whether results for ``data`` are float32: it holds floats of at most 32 bits."""
+    if is_frame(data):
+        return all(str(dtype).lower() in ("float16", "float32") for dtype in data.dtypes)
+    if input_backend is HOST:
+        return bool(data.dtype.kind == "f" and data.dtype.itemsize <= 4)
+    xp = input_backend.xp
+    return bool(
+        input_backend.float64 == xp.float32
+        or (xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32)
+    )
+
+
+def needs_float64_range(scale: float) -> bool:
+    """Tell whether a scale is extreme or, being 0, unknown."""
+    return not _FLOAT32_SCALES[0] < scale < _FLOAT32_SCALES[1]
+
+
+def result_dtype(table: Table, backend: Backend) -> Any:
+    return backend.xp.float32 if table.is_float32 else backend.float64
+
+
+def rounding_unit(*tables: Table) -> float:
+    """Return the relative rounding error of the products that read these tables."""
+    any_float32 = any(t.is_float32 or t.backend.float64 == t.backend.xp.float32 for t in tables)
+    return float(np.finfo(np.float32 if any_float32 else np.float64).eps)
+
+
+def _with_lookahead(blocks: Iterable[Array]) -> Iterator[Array]:
+    """Yield each block once the next is under way, so a device works while the host copies."""
+    for block, _ in pairwise(chain(blocks, [None])):
+        yield block

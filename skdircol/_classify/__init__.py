@@ -1,0 +1,1 @@
+"""The classifiers: their scores, probabilities, label sets, certificates and abstention."""

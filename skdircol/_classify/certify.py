@@ -1,0 +1,203 @@
+"""Certificates for a fitted classifier, from held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.entry_point import entry_point
+from .._base.result_table import ResultTable
+from .._confidence.binomial import clopper_pearson_upper
+from .._confidence.certificate import Certificate
+from .._confidence.stratified import weighted_upper
+from .._input.arguments import check_fraction
+from .._input.labels import check_label_type, format_labels, positions_in, read_labels
+from ..backends._base import Indices
+from ..backends._select import HOST, move
+from .training_rows import warn_if_fitted_on
+
+
+@entry_point
+def certify(
+    fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95, class_weight: Any = None
+) -> Certificate:
+    """Certify a fitted classifier's error, from its misses on held-out rows.
+
+    Parameters
+    ----------
+    fitted_estimator : classifier or Pipeline
+    X : array-like of shape (n_samples, n_features)
+        I.i.d. rows that played no part in fitting or choosing the model or its representation.
+        With ``class_weight`` they need only be i.i.d. within each class.
+    y : array-like of shape (n_samples,)
+        A label that the model has never seen counts as a miss.
+    confidence : float, default=0.95
+    class_weight : "balanced", dict or array-like of shape (n_classes,), optional
+        The shares of the classes in use, if they differ from those in ``y``: equal, by label, or
+        in the order of the model's ``classes_``. They are scaled to sum to 1. Every class with a
+        share needs rows.
+
+    Returns
+    -------
+    Certificate
+
+    See Also
+    --------
+    certify_classes : A limit for each class.
+    certify_few_shot : A limit for a procedure, whichever shots it is given.
+
+    Notes
+    -----
+    The limit is the exact binomial one if all rows weigh the same. Otherwise it is Chernoff's, at
+    the worst errors of the single classes, and about half as wide again.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from skdircol.fewshot import certify
+    >>> X, y = load_iris(return_X_y=True)
+    >>> certify(KNeighborsClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
+    Certificate(with 95% confidence, this fitted model's error is at most 0.0617; observed 0.0133
+    on 75 held-out rows; assumes i.i.d. rows that no fit has seen)
+    """
+    check_fraction("confidence", confidence)
+    counts = _count_misses(fitted_estimator, X, y)
+    n_errors, n_rows = int(counts.n_errors.sum()), int(counts.n_rows.sum())
+    if class_weight is None:
+        upper = clopper_pearson_upper(n_errors, n_rows, confidence)
+        return Certificate(upper, n_errors / n_rows, float(confidence), n_rows)
+    shares = _read_shares(class_weight, counts)
+    upper = weighted_upper(counts.n_errors, counts.n_rows, shares, confidence)
+    error = float(shares @ (counts.n_errors / np.maximum(counts.n_rows, 1)))
+    kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
+    n_used = int(counts.n_rows[shares > 0].sum())
+    return Certificate(
+        upper, error, float(confidence), n_used, subject=f"this fitted model's {kind}"
+    )
+
+
+@entry_point
+def certify_classes(
+    fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95
+) -> ResultTable:
+    """Certify a fitted classifier's error on each class, with limits that hold together.
+
+    Parameters
+    ----------
+    fitted_estimator : classifier or Pipeline
+    X : array-like of shape (n_samples, n_features)
+        Rows, i.i.d. within each class, that played no part in fitting or choosing the model or
+        its representation.
+    y : array-like of shape (n_samples,)
+    confidence : float, default=0.95
+        The least probability that all limits hold at once, so you may pick out any of them.
+
+    Returns
+    -------
+    skdircol.metrics.ResultTable
+        With the columns ``label``, ``n_rows``, ``error`` and ``upper``: the model's classes in
+        order, and then any others in ``y``. A class without rows has an error of NaN and a limit
+        of 1.
+
+    See Also
+    --------
+    certify : One limit for all classes, which is far tighter.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from skdircol.fewshot import certify_classes
+    >>> X, y = load_iris(return_X_y=True)
+    >>> certify_classes(KNeighborsClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
+    label  n_rows   error   upper
+    0      25      0.0000  0.1505
+    1      25      0.0400  0.2182
+    2      25      0.0000  0.1505
+    """
+    check_fraction("confidence", confidence)
+    counts = _count_misses(fitted_estimator, X, y)
+    # Given their sizes the classes are independent, so their confidences multiply.
+    each = confidence ** (1 / int(np.count_nonzero(counts.n_rows)))
+    return ResultTable(
+        {
+            "label": label,
+            "n_rows": n_rows,
+            "error": n_errors / n_rows if n_rows else np.nan,
+            "upper": clopper_pearson_upper(n_errors, n_rows, each) if n_rows else 1.0,
+        }
+        for label, n_errors, n_rows in zip(
+            counts.labels.tolist(), counts.n_errors.tolist(), counts.n_rows.tolist(), strict=True
+        )
+    )
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """The misses and rows of the model's ``n_known`` classes, and then of any others in y."""
+
+    labels: NDArray[Any]
+    n_known: int
+    n_errors: Indices
+    n_rows: Indices
+
+
+def _count_misses(fitted_estimator: Any, X: Any, y: Any) -> _Counts:
+    if not hasattr(fitted_estimator, "predict"):
+        raise ValueError(
+            f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
+        )
+    predicted = read_labels(fitted_estimator.predict(X), None, name="fitted_estimator.predict(X)")
+    warn_if_fitted_on(fitted_estimator, X)
+    present, codes = np.unique(read_labels(y, len(predicted)), return_inverse=True)
+    known = move(getattr(fitted_estimator, "classes_", present), HOST)
+    check_label_type(predicted, present)
+    is_missed = positions_in(present, predicted) != codes
+
+    places = positions_in(known, present)
+    is_new = places < 0
+    places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))
+    labels = np.concatenate([known.astype(object), present[is_new].astype(object)])
+    n_errors = np.bincount(places[codes[is_missed]], minlength=len(labels))
+    return _Counts(labels, len(known), n_errors, np.bincount(places[codes], minlength=len(labels)))
+
+
+def _read_shares(class_weight: Any, counts: _Counts) -> NDArray[Any]:
+    """Return the share of each of ``counts.labels``."""
+    labels, n_rows = counts.labels.tolist(), counts.n_rows
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        by_label: Any = dict.fromkeys(labels, 1.0)
+    elif isinstance(class_weight, Mapping) or hasattr(class_weight, "to_dict"):
+        by_label = dict(class_weight.items())  # a pandas Series counts by its index
+    elif len(getattr(values := move(class_weight, HOST), "shape", ())) == 1 and (
+        len(values) == counts.n_known
+    ):
+        by_label = dict(zip(labels, values.tolist(), strict=False))
+    else:
+        raise ValueError(
+            "class_weight must be None, 'balanced', a dict of shares by label, or one share for "
+            f"each of the model's {counts.n_known} classes; got {class_weight!r}."
+        )
+    values = np.asarray(list(by_label.values()))
+    is_valid = values.dtype.kind in "biuf" and np.all((values >= 0) & np.isfinite(values))
+    if not is_valid or not values.any():
+        raise ValueError("class_weight must be finite numbers, none negative and not all zero.")
+    present = {label for label, size in zip(labels, n_rows, strict=True) if size}
+    if unweighted := [label for label in labels if label in present and label not in by_label]:
+        raise ValueError(f"class_weight has no share for {_listed(unweighted)}, which y holds.")
+    if absent := [label for label, share in by_label.items() if share and label not in present]:
+        raise ValueError(
+            f"class_weight gives a share to {_listed(absent)}, but y has no such rows, so nothing "
+            "is known of their error. Add rows, or pass a dict of shares that leaves them out."
+        )
+    shares = np.array([by_label.get(label, 0) for label in labels], float)
+    return np.asarray(shares / shares.sum())
+
+
+def _listed(labels: list[Any]) -> str:
+    return format_labels(np.array(labels, object))

@@ -1,0 +1,74 @@
+"""A Gaussian kernel on centred, partly whitened rows of unit length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from .._blocks.products import centred_products
+from .._blocks.records import stored
+from .._blocks.rows import Rows, needs_float64_range
+from ..backends._base import Array
+from ..backends._select import backend_of, move
+
+# The ridge of the whitening, in units of the mean variance.
+_WHITENING_RIDGE = 3.0
+
+
+@stored
+@dataclass(frozen=True)
+class Kernel:
+    """``exp(-|z - z'|²)`` between rows and landmarks, with no whitened row ever formed.
+
+    For ``x = (row - origin) / scale``, the whitened inner product is ``xᵀx' - xᵀQQᵀx'``.
+    The first columns of ``weights`` give it with each landmark of unit length, and the rest are Q.
+
+    Each whitened row gets one more coordinate, ``lift``, before it is scaled to unit length. That
+    changes little in many dimensions. In few, it keeps apart the classes that lie along one ray.
+    """
+
+    origin: Array
+    scale: float
+    weights: Array
+    lift: float
+    landmark_lifts: Array
+
+    @classmethod
+    def of(cls, landmarks: Array, whitening: bool) -> Kernel:
+        backend, d = backend_of(landmarks), landmarks.shape[1]
+        xp, A = backend.xp, backend.asarray(landmarks, backend.float64)
+        origin = xp.mean(A, axis=0)
+        A = A - origin
+        scale = float(xp.mean(xp.vecdot(A, A))) ** 0.5 or 1.0
+        A = backend.asarray(A / scale, landmarks.dtype)
+        Q = _whitening_factor(A) if whitening else backend.zeros((d, 0), A.dtype)
+        whitened = A - (A @ Q) @ Q.T if whitening else A
+        lengths = xp.vecdot(A, whitened)
+        lift = (float(xp.mean(lengths)) / d) ** 0.5 or 1.0
+        lengths = xp.sqrt(lengths + lift**2)
+        weights = xp.concat([(whitened / lengths[:, None]).T, Q], axis=1)
+        return cls(origin, scale, weights, lift, lift / lengths)
+
+    def blocks(self, rows: Rows) -> Iterator[Array]:
+        """Yield the kernel between blocks of rows and the landmarks."""
+        rows = replace(rows, in_float64=needs_float64_range(self.scale))
+        backend, xp, n = rows.backend, rows.backend.xp, self.landmark_lifts.shape[0]
+        lifts = move(self.landmark_lifts, backend, rows.dtype) * (self.lift * self.scale)
+        for products, norms in centred_products(rows, self.origin, self.weights, with_norms=True):
+            if products.shape[1] > n:
+                norms = norms - xp.vecdot(products[:, n:], products[:, n:])
+            cosines = products[:, :n] + lifts
+            cosines *= (2 / xp.sqrt(norms + (self.lift * self.scale) ** 2))[:, None]
+            cosines -= 2
+            yield xp.exp(cosines)
+
+
+def _whitening_factor(A: Array) -> Array:
+    """Return Q with ``I - QQᵀ = r (S + r)⁻¹``, for centred rows whose covariance S has trace 1."""
+    backend, (n, d) = backend_of(A), A.shape
+    xp, ridge = backend.xp, _WHITENING_RIDGE / min(n, d)
+    values, vectors = backend.top_eigenpairs(backend.gram(A if d <= n else A.T) / n, min(n, d))
+    values = xp.abs(values)
+    if d <= n:
+        return vectors * xp.sqrt(values / (values + ridge))
+    return A.T @ (vectors / xp.sqrt(n * (values + ridge)))

@@ -1,0 +1,248 @@
+"""The nearest-centroid classifier that knows its own few-shot error."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.entry_point import entry_point
+from .._base.estimators import (
+    MatrixTransformerMixin,
+    columns_of,
+    keeps_resume_state,
+    read_like_fitted,
+    swap_in,
+)
+from .._base.storage import StoredEstimator
+from .._blocks.groups import group_means
+from .._blocks.rows import Rows, result_dtype, rounding_unit
+from .._blocks.sketch import GroupSketch
+from .._bounds.methods import METHODS
+from .._classes.bounds import BoundsMixin
+from .._classes.moments import estimate_moments, require_class_memory
+from .._classes.queries import query_sample_size
+from .._classes.sample import RowSample, calibration_size
+from .._classes.state import ClassState, read_frequencies, state_after_batch
+from .._input.arguments import check_flag, check_option
+from .._input.labels import read_classes
+from .._input.matrix import read_matrix
+from ..backends._base import Array, Backend
+from ..backends._select import backend_of
+from .calibration import read_priors
+from .classifier import Decision, ScoringClassifierMixin
+
+
+class NearestCentroidCertified(
+    BoundsMixin, ScoringClassifierMixin, MatrixTransformerMixin, StoredEstimator
+):
+    """Nearest-centroid classifier, with probabilities, bounds on its error, and certificates.
+
+    Parameters
+    ----------
+    bound : str or None, default="cantelli"
+        The default ``method`` of the bounds: see `skdircol.theory.pairwise_error_bound`.
+        ``"conditional"`` is the tightest, and the only one of use with many classes at once. It
+        must be chosen before fitting, as it keeps seven numbers for each class and each of about
+        4,000 rows. None keeps centroids only, which is several times faster to fit.
+    debias : bool, default=True
+        Correct the moments for the optimism of a small sample.
+    priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default="uniform"
+        How often each class is expected in use. Priors shift the predictions and probabilities;
+        the bounds speak of uniform ones.
+    resumable : bool or "auto", default="auto"
+        Whether to keep the state that `partial_fit` goes on from. **It holds training rows.** True
+        always keeps it, and False never does. ``"auto"`` keeps it after `partial_fit`, and after
+        a `fit` with bounds on at most 2,097,152 values. Setting False on a fitted model leaves the
+        state out when the model is saved.
+    backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
+        Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    centroids_ : array of shape (n_classes, n_features)
+    class_counts_ : array of shape (n_classes,)
+        A class that `partial_fit` was told of and has not seen has count 0, and is never predicted.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only if X has string column names.
+
+    See Also
+    --------
+    FewShotClassifier : More accurate, but with no bounds and no `partial_fit`.
+    skdircol.fewshot.AbstainingClassifier : Answer only where a target error is certified.
+    sklearn.neighbors.NearestCentroid : The same rule, without bounds.
+
+    References
+    ----------
+    Luthra, Salunkhe and Galanti, *Directional Neural Collapse Explains Few-Shot Transfer in
+    Self-Supervised Learning*, arXiv:2603.03530.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol import NearestCentroidCertified
+    >>> X, y = load_digits(return_X_y=True)
+    >>> classifier = NearestCentroidCertified().fit(X[::2], y[::2])
+    >>> round(classifier.error_bound(n_shots=10, n_ways=2), 2)
+    0.16
+    >>> round(classifier.certify(X[1::2], y[1::2]).upper, 2)
+    0.12
+    """
+
+    classes_: Array
+    centroids_: Array
+
+    def __init__(
+        self,
+        *,
+        bound: str | None = "cantelli",
+        debias: bool = True,
+        priors: Any = "uniform",
+        resumable: bool | str = "auto",
+        backend: str | Backend = "auto",
+    ) -> None:
+        self.bound = bound
+        self.debias = debias
+        self.priors = priors
+        self.resumable = resumable
+        self.backend = backend
+
+    @entry_point
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the classes' centroids and moments.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies: a weight of 2 counts as the row given twice, in the bounds too.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        table = read_matrix(X, self.backend)
+        classes, codes = read_classes(y, table.shape[0])
+        codes, weights = read_frequencies(sample_weight, codes)
+        has_bounds, debias = self.bound is not None, bool(self.debias)
+        require_class_memory(table, len(classes), len(codes), has_bounds)
+        sample_size, conditional = calibration_size(table.shape[1]), self.bound == "conditional"
+        if conditional:
+            sample_size = max(sample_size, query_sample_size(table, len(classes)))
+        summary = group_means(table, codes, len(classes), weights)
+        state = ClassState(
+            classes, summary, rounding_unit(table), debias,
+            priors=read_priors(self.priors, summary.counts),
+            sample=RowSample.of(table, codes, weights, len(classes), sample_size),
+            n_rows=len(codes), conditional=conditional,
+        )  # fmt: skip
+        if has_bounds:
+            moments = estimate_moments(table, codes, summary, weights, debias=debias)
+            state = state.with_moments(moments)
+        # Centroids alone can always be extended, so "auto" keeps no row for them.
+        n_values = math.prod(table.shape) if has_bounds else math.inf
+        if not keeps_resume_state(self.resumable):
+            state = state.without_resume_state()
+        elif not keeps_resume_state(self.resumable, n_values):
+            state = replace(state, sample_is_temporary=True)
+        elif has_bounds:
+            state = replace(state, sketch=GroupSketch.of(table, codes, summary, weights))
+        return swap_in(self, state.attributes(table, y), columns_of(X, table))
+
+    @entry_point
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows. Any split into batches gives the result of one `fit`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        classes : array-like, optional
+            All labels that may appear. Without it, classes are added as they come.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
+        state = state_after_batch(
+            earlier,
+            table,
+            y,
+            classes,
+            bounds=self.bound is not None,
+            debias=bool(self.debias),
+            resumable=self.resumable,
+            sample_weight=sample_weight,
+            sample_size=calibration_size(table.shape[1]),
+            priors=self.priors,
+            conditional=self.bound == "conditional",
+        )
+        columns = columns_of(X, table) if earlier is None else None
+        return swap_in(self, state.attributes(table, y), columns)
+
+    @entry_point
+    def drop_classes(self, labels: Any) -> Self:
+        """Forget some classes, as if their rows had never been given.
+
+        A model that keeps no rows (see ``resumable``) keeps its temperature and its set thresholds.
+
+        Parameters
+        ----------
+        labels : array-like
+            Classes to forget. At least 2 must remain.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        state, backend = self._state.without_classes(labels), backend_of(self.centroids_)
+        attributes = {
+            "_state": state,
+            "classes_": backend_of(self.classes_).asarray(state.classes),
+            "class_counts_": backend.asarray(state.counts.copy()),
+            "centroids_": backend.asarray(state.summary.means, self.centroids_.dtype),
+        }
+        return swap_in(self, attributes)
+
+    @entry_point
+    def transform(self, X: Any) -> Array:
+        """Return the distance to each centroid.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+        """
+        table, decision = self._read("transform", X)
+        dtype = result_dtype(table, table.input_backend)
+        return table.apply(partial(_distances, decision), len(decision.classes), dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._state.classes)
+
+    def _check_parameters(self) -> None:
+        check_flag("debias", self.debias)
+        check_option("bound", self.bound, [*METHODS, None])
+        keeps_resume_state(self.resumable)
+
+
+def _distances(decision: Decision, rows: Rows) -> Array:
+    blocks = (abs(scores) ** 0.5 for scores in decision.rule.scores(rows))
+    return decision.columns(rows, blocks, math.inf)

@@ -1,0 +1,153 @@
+"""Kernel ridge regression onto the classes, with exact leave-one-out scores for every ridge.
+
+The targets are one-hot labels less 1 / C, and each class has the same total weight. A row of weight
+w is scaled by √w in the features and the targets, which turns the problem into an unweighted one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._blocks.records import add_sums, stored
+from .._blocks.rows import Rows, Table
+from ..backends._base import Array, Indices
+from ..backends._select import HOST, backend_of, move
+from .calibration import LeftOutScores
+from .kernel import Kernel
+
+
+@stored
+@dataclass(frozen=True)
+class KernelRule:
+    """The class scores of a row are its kernel with the landmarks, times the coefficients."""
+
+    kernel: Kernel
+    coefficients: Array
+
+    def scores(self, rows: Rows) -> Iterator[Array]:
+        coefficients = None
+        for block in self.kernel.blocks(rows):
+            if coefficients is None:
+                coefficients = move(self.coefficients, rows.backend, block.dtype)
+            yield block @ coefficients
+
+    relative_scores = scores
+
+
+@dataclass(frozen=True)
+class RidgePath:
+    """The solutions for all ridges, from one eigendecomposition. It lives on the host.
+
+    With D = 1 / (eigenvalues + ridge), the coefficients are ``basis D targets``. On the landmarks,
+    the fitted values are ``left D targets`` and the hat matrix is ``left D rightᵀ``.
+    """
+
+    kernel: Kernel
+    codes: Indices
+    counts: Indices
+    eigenvalues: NDArray[Any]
+    basis: NDArray[Any]
+    targets: NDArray[Any]
+    left: NDArray[Any]
+    right: NDArray[Any]
+
+    @classmethod
+    def on_landmarks(cls, kernel: Kernel, landmarks: Array, codes: Indices) -> RidgePath:
+        """Solve exactly, with the landmarks as the only training rows."""
+        backend, counts = backend_of(landmarks), np.bincount(codes)
+        gram = backend.xp.concat(list(kernel.blocks(Rows.of(landmarks))))
+        roots = _roots_of_weights(counts)[codes, None]
+        scaling = backend.asarray(roots, gram.dtype)
+        values, vectors = backend.top_eigenpairs(gram * scaling * scaling.T, len(codes))
+        values, vectors = np.maximum(move(values, HOST), 0), move(vectors, HOST)
+        roots = roots.astype(vectors.dtype)
+        targets = vectors.T @ (roots * _centred_labels(codes, len(counts), vectors.dtype))
+        return cls(
+            kernel, codes, counts, values, roots * vectors, targets, vectors * values, vectors
+        )
+
+    def on_all_rows(self, table: Table, codes: Indices) -> RidgePath:
+        """Solve on all rows whose code is not -1, in the landmarks' span (Nyström's method)."""
+        backend, counts = table.backend, np.bincount(codes + 1)[1:]
+        # Directions of the landmarks' kernel that are this weak are mostly rounding.
+        rank = int(np.count_nonzero(self.eigenvalues > 1e-6 * self.eigenvalues[0]))
+        values, basis = self.eigenvalues[:rank], self.basis[:, :rank]
+        to_features, roots = basis / np.sqrt(values), _roots_of_weights(counts)
+        fill = partial(_feature_moments, self.kernel, to_features, roots)
+        gram, by_class = table.reduce(fill, add_sums, codes)
+        eigenvalues, rotation = (move(A, HOST) for A in backend.top_eigenpairs(gram, rank))
+        by_class = rotation.T @ move(by_class, HOST)
+        reweighting = (roots / _roots_of_weights(self.counts))[self.codes, None]
+        features = reweighting * (self.right[:, :rank] * np.sqrt(values)) @ rotation
+        return RidgePath(
+            self.kernel,
+            self.codes,
+            counts,
+            np.maximum(eigenvalues, 0),
+            to_features @ rotation,
+            by_class - by_class.mean(axis=1, keepdims=True),
+            features,
+            features,
+        )
+
+    def rule(self, ridge: float) -> KernelRule:
+        coefficients = self.basis @ (self.targets / (self.eigenvalues + ridge)[:, None])
+        return KernelRule(self.kernel, coefficients.astype(self.basis.dtype))
+
+    def left_out(self, ridge: float) -> LeftOutScores:
+        """Score each landmark by the solution that the other rows give, at the same weights."""
+        damped, dtype = self.left / (self.eigenvalues + ridge), self.left.dtype
+        roots = _roots_of_weights(self.counts)[self.codes, None].astype(dtype)
+        scores = damped @ self.targets / roots
+        if (can_leave := self.counts[self.codes] > 1).any():
+            labels = _centred_labels(self.codes, len(self.counts), dtype)
+            leverages = np.minimum(np.vecdot(damped, self.right), 1 - np.finfo(dtype).eps)
+            scores = labels - (labels - scores) / (1 - leverages)[:, None]
+        return LeftOutScores(scores, self.codes, 1.0 * can_leave)
+
+
+def _feature_moments(
+    kernel: Kernel, to_features: NDArray[Any], roots: NDArray[Any], rows: Rows, codes: Indices
+) -> tuple[Array, ...]:
+    """Return the Gram matrix of the weighted features, and their weighted sum in each class."""
+    backend, xp, (n_landmarks, rank) = rows.backend, rows.backend.xp, to_features.shape
+    gram, by_class = backend.zeros((rank, rank)), backend.zeros((rank, len(roots)))
+    transform = backend.asarray(to_features)
+    row_roots, on_device = backend.asarray(np.append(roots, 0)[codes]), backend.asarray(codes)
+    all_codes, start = backend.asarray(np.arange(len(roots))), 0
+    # Tall blocks keep the additions of square matrices cheap next to the products.
+    for block in _taller(kernel.blocks(rows), 2 * n_landmarks):
+        where = slice(start, start := start + block.shape[0])
+        scaling = backend.asarray(row_roots[where], block.dtype)[:, None]
+        features = block @ backend.asarray(transform, block.dtype)
+        features *= scaling
+        is_member = xp.astype(on_device[where][:, None] == all_codes[None, :], block.dtype)
+        gram += backend.asarray(backend.gram(features), backend.float64)
+        by_class += backend.asarray(features.T @ (scaling * is_member), backend.float64)
+    return gram, by_class
+
+
+def _taller(blocks: Iterator[Array], height: int) -> Iterator[Array]:
+    held: list[Array] = []
+    for block in blocks:
+        held.append(block)
+        if sum(part.shape[0] for part in held) >= height:
+            yield backend_of(block).xp.concat(held)
+            held = []
+    if held:
+        yield backend_of(held[0]).xp.concat(held)
+
+
+def _roots_of_weights(counts: Indices) -> NDArray[Any]:
+    """Return √w for each class, where the weights w have mean 1 and give classes equal totals."""
+    return np.asarray(np.sqrt(counts.mean() / counts))
+
+
+def _centred_labels(codes: Indices, n_classes: int, dtype: Any) -> NDArray[Any]:
+    return np.asarray((codes[:, None] == np.arange(n_classes)) - 1 / n_classes, dtype)

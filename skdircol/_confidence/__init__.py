@@ -1,0 +1,1 @@
+"""From counts of misses to limits that hold with a stated confidence."""

@@ -1,0 +1,1 @@
+"""Drawing few-shot tasks, and measuring a learner on them."""

@@ -1,0 +1,135 @@
+"""Training a classifier on each of many episodes, and counting its misses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._base.any_classifier import rows_of
+from .._base.estimators import steps_of
+from .._base.progress import with_progress
+from .._blocks.rows import Rows
+from .._input.labels import positions_in, read_labels
+from ..backends._base import Indices
+from ..backends._select import backend_of
+from .nearest import NearestCentroidRunner
+from .pool import Episodes, Pool
+
+# Past this many distances, a task with far more classes than rows a class is refused.
+_MAX_DISTANCES = 2e10
+
+
+@dataclass(frozen=True)
+class Misses:
+    """Counts of misses and of queries: for each class of each episode, and if wanted by row."""
+
+    missed: NDArray[Any]
+    asked: NDArray[Any]
+    row_missed: NDArray[Any]
+    row_asked: NDArray[Any]
+
+    @classmethod
+    def zeros(cls, episodes: Episodes, n_rows: int) -> Self:
+        shape = episodes.support.shape[:2]
+        return cls(*(np.zeros(size, np.intp) for size in (shape, shape, n_rows, n_rows)))
+
+    @property
+    def errors(self) -> NDArray[Any]:
+        """The class-balanced error of each episode."""
+        return np.asarray(np.mean(self.missed / self.asked, axis=1))
+
+    def add(self, rows: Indices, slots: Indices, is_query: Any, is_missed: Any) -> None:
+        """Count one `Tile`."""
+        for by_slot, by_row, flags in (
+            (self.missed, self.row_missed, is_missed & is_query),
+            (self.asked, self.row_asked, is_query),
+        ):
+            np.add.at(by_slot.reshape(-1), slots.ravel(), np.count_nonzero(flags, axis=1).ravel())
+            if len(by_row):
+                np.add.at(by_row, rows.ravel(), np.count_nonzero(flags, axis=2).ravel())
+
+
+class Learner:
+    """Nearest centroid, or clones of an estimator, to be run on episodes of one pool."""
+
+    def __init__(
+        self, rows: Rows, pool: Pool, estimator: Any = None, n_jobs: int | None = None
+    ) -> None:
+        if estimator is not None and not all(hasattr(estimator, m) for m in ("fit", "predict")):
+            raise ValueError(f"estimator must be a classifier or None; got {estimator!r}.")
+        self.rows, self.pool, self.estimator, self.n_jobs = rows, pool, estimator, n_jobs
+        self._runner: NearestCentroidRunner | None = None
+
+    @property
+    def name(self) -> str:
+        if self.estimator is None:
+            return "nearest centroid"
+        return " + ".join(type(step).__name__ for step in steps_of(self.estimator))
+
+    def require_feasible(self, n_ways: int, n_queries: float) -> None:
+        """Refuse a job that is quadratic in the rows, as when the labels are ids of rows."""
+        typical = float(np.median(self.pool.sizes))
+        if n_ways > 100 * typical and n_ways * n_queries > _MAX_DISTANCES:
+            raise ValueError(
+                f"Tasks of {n_ways:,} classes would take {n_ways * n_queries:.1e} distances. With "
+                f"about {typical:g} rows a class, y may hold row ids and not labels. If they are "
+                "labels, set n_ways to a smaller number of classes."
+            )
+
+    def misses(self, episodes: Episodes, progress: bool = False, *, by_row: bool = False) -> Misses:
+        misses = Misses.zeros(episodes, len(self.pool.codes) if by_row else 0)
+        if self.estimator is None:
+            self._count_nearest(episodes, misses, progress)
+        else:
+            self._count_fitted(episodes, misses, progress)
+        return misses
+
+    def _count_nearest(self, episodes: Episodes, misses: Misses, progress: bool) -> None:
+        self._runner = self._runner or NearestCentroidRunner(self.rows, self.pool)
+        n_ways = episodes.support.shape[1]
+        step = self._runner.batch_size(n_ways)
+        starts = range(0, len(episodes), step)
+        for start in with_progress(starts, len(starts), "batches of episodes", progress):
+            for tile, winners in self._runner.classify(episodes[start : start + step]):
+                is_missed = winners != (tile.slots % n_ways)[:, None, :]
+                misses.add(tile.rows, start * n_ways + tile.slots, tile.is_query, is_missed)
+
+    def _count_fitted(self, episodes: Episodes, misses: Misses, progress: bool) -> None:
+        pool, n_ways = self.pool, episodes.support.shape[1]
+        jobs = (
+            delayed(_fit_and_predict)(
+                clone(self.estimator), self.rows.data, pool.classes[pool.codes[train]], train, test
+            )
+            for train, test in self._splits(episodes)
+        )
+        results = Parallel(self.n_jobs, return_as="generator")(jobs)
+        steps = with_progress(results, len(episodes), "episodes", progress)
+        for number, (test, predicted) in enumerate(steps):
+            codes = pool.codes[episodes.support[number, :, 0]]
+            ways = np.searchsorted(codes, pool.codes[test])
+            winners = positions_in(pool.classes[codes], predicted, "estimator.predict(X)")
+            is_missed = (winners != ways)[:, None, None]
+            misses.add(test, number * n_ways + ways, np.ones_like(is_missed), is_missed)
+
+    def _splits(self, episodes: Episodes) -> Iterator[tuple[Indices, Indices]]:
+        for number, support in enumerate(episodes.support):
+            if episodes.queries is None:
+                test = self.pool.other_rows(support)
+            else:
+                test = np.sort(episodes.queries[number][episodes.queries[number] >= 0])
+            yield np.sort(support, axis=None), test
+
+
+def _fit_and_predict(
+    estimator: Any, X: Any, labels: NDArray[Any], train: Indices, test: Indices
+) -> tuple[Indices, NDArray[Any]]:
+    with backend_of(X).active():  # a worker does not inherit the caller's device
+        estimator.fit(rows_of(X, train), labels)
+        predicted = estimator.predict(rows_of(X, test))
+    return test, read_labels(predicted, len(test), name="estimator.predict(X)")

@@ -1,0 +1,152 @@
+"""Measuring few-shot error over random episodes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._base.entry_point import entry_point
+from .._blocks.rows import Rows
+from .._classify.nearest_centroid import NearestCentroidCertified
+from .._input.arguments import check_count, check_n_ways
+from .._input.seeds import Seed, read_seed
+from .learner import Learner
+from .pool import Pool, read_pool
+
+# Tables and plots sample the queries of an episode that would take more distances than this.
+_EPISODE_DISTANCES = 100_000
+_EPISODE_QUERIES = 500
+
+
+@dataclass(frozen=True)
+class FewShotError:
+    """A measured few-shot error.
+
+    Attributes
+    ----------
+    mean : float
+        The class-balanced error, averaged over episodes.
+    std_error : float
+        Its standard error over episodes, for this pool; infinite if there was one episode. It
+        leaves out the sampling of the pool: another pool may give a mean that differs by far
+        more. The interval of `forecast_error` includes it.
+    errors : ndarray of shape (n_episodes,)
+
+    See Also
+    --------
+    few_shot_error : The function that returns one.
+    """
+
+    mean: float
+    std_error: float
+    errors: NDArray[Any] = field(repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"FewShotError(mean={self.mean:.4g}, std_error={self.std_error:.2g} over "
+            f"{len(self.errors):,} episodes, which leaves out the sampling of the pool)"
+        )
+
+
+@entry_point
+def few_shot_error(
+    X: Any,
+    y: Any,
+    n_shots: int,
+    *,
+    n_ways: int | None = None,
+    n_episodes: int = 100,
+    n_queries: int | None = None,
+    estimator: Any = None,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    progress: bool = False,
+) -> FewShotError:
+    """Measure the class-balanced error of a classifier trained on ``n_shots`` rows a class.
+
+    The episodes are those of `FewShotSplit` with the same arguments.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        At least ``n_shots + 1`` rows of each class.
+    n_shots : int
+    n_ways : int, optional
+        Each episode has this many random classes; all of them by default.
+    n_episodes : int, default=100
+    n_queries : int, optional
+        At most this many random queries of each class in an episode; by default all its other
+        rows. It cuts the cost on a large pool, and leaves the shots and the expected error as
+        they are.
+    estimator : classifier, optional
+        Cloned and fitted for each episode. By default nearest centroid, on all episodes at once.
+    n_jobs : int, optional
+        Processes for ``estimator``.
+    random_state : int, Generator, RandomState or None, default=0
+    progress : bool, default=False
+        Show a progress bar, with tqdm.
+
+    Returns
+    -------
+    FewShotError
+
+    See Also
+    --------
+    forecast_curve : The error at any number of shots, with intervals.
+    certify_few_shot : An upper limit that holds with a stated confidence.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol.fewshot import few_shot_error
+    >>> round(few_shot_error(*load_digits(return_X_y=True), n_shots=5).mean, 2)
+    0.16
+    """
+    rows, pool = read_pool(X, y, "few_shot_error")
+    learner = Learner(rows, pool, estimator, n_jobs)
+    return measure_error(
+        learner, n_shots, n_ways, n_episodes, n_queries, random_state, progress=progress
+    )
+
+
+def measure_error(
+    learner: Learner,
+    n_shots: int,
+    n_ways: int | None,
+    n_episodes: int,
+    n_queries: int | None,
+    random_state: Seed,
+    *,
+    progress: bool = False,
+) -> FewShotError:
+    pool = learner.pool
+    n_ways = check_n_ways(n_ways, len(pool.classes))
+    check_count("n_episodes", n_episodes)
+    check_count("n_queries", n_queries, also=[None])
+    per_class = min(float(pool.sizes.mean()), n_queries or math.inf)
+    learner.require_feasible(n_ways, per_class * n_ways * n_episodes)
+    episodes = pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state), n_queries)
+    errors = learner.misses(episodes, progress).errors
+    spread = float(errors.std(ddof=1)) if n_episodes > 1 else math.inf
+    return FewShotError(float(errors.mean()), spread / math.sqrt(n_episodes), errors)
+
+
+def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:
+    """Return the ``n_queries`` for a caller that runs hundreds of episodes many times over."""
+    n_ways = check_n_ways(n_ways, len(pool.classes))
+    if n_ways**2 * pool.sizes.mean() <= _EPISODE_DISTANCES:
+        return None
+    return math.ceil(_EPISODE_QUERIES / n_ways)
+
+
+def fit_for_bounds(
+    rows: Rows, pool: Pool, methods: list[str], debias: bool
+) -> NearestCentroidCertified:
+    """Fit once for all of these bounds. Only the conditional one needs more than the moments."""
+    bound = "conditional" if "conditional" in methods else "cantelli"
+    model = NearestCentroidCertified(bound=bound, debias=debias, resumable=False)
+    return model.fit(rows.data, pool.classes[pool.codes])

@@ -1,0 +1,188 @@
+"""Measuring a pilot's errors at several shot counts, and how far they may be from the truth."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import NearestCentroid
+
+from .._base.estimators import steps_of
+from .._base.progress import with_progress
+from .._classify.nearest_centroid import NearestCentroidCertified
+from .._input.arguments import check_fraction, check_n_ways
+from .._input.labels import format_labels
+from .._input.seeds import Seed, fixed_seed, read_seed
+from .._input.warn import warn
+from ..backends._base import Indices
+from .curve import CENTROIDS, LEARNED_METRIC, ForecastCurve, error_of, gap_of
+from .learner import Learner, Misses
+from .pool import Episodes, Pool
+
+# A class of the first size is the least that shows a trend; one of the second is never left out.
+_FEWEST_ROWS, _AMPLE_ROWS = 4, 20
+# As in cross-validation, the shots go once round each shuffled class in this many folds.
+_N_FOLDS = 10
+_MAX_SHUFFLES = 10
+_MIN_QUERIES = 20
+# The shuffles at one shot count train on about this many rows in all, or there is only one.
+_CENTROID_ROWS, _ESTIMATOR_ROWS = 80_000, 5_000
+
+
+@dataclass(frozen=True)
+class _Measurement:
+    """An error, with its sources of noise.
+
+    ``influences`` has an entry for each row and class. The inner product of two measurements'
+    entries is their covariance over pools. ``episode_variance`` is what more shuffles would remove.
+    """
+
+    error: float
+    influences: NDArray[Any]
+    episode_variance: float
+
+
+class Pilot:
+    """A labelled pool, with the shot counts at which a learner is measured on it."""
+
+    def __init__(self, learner: Learner, n_ways: int | None, random_state: Seed) -> None:
+        self.learner, self.pool, self.seed = learner, learner.pool, fixed_seed(random_state)
+        self.n_ways = check_n_ways(n_ways, len(self.pool.classes))
+        self.is_small = _small_classes(self.pool)
+        learner.require_feasible(self.n_ways, _N_FOLDS * len(self.pool.codes))
+        size = int(self.pool.sizes[~self.is_small].min())
+        most = size - math.ceil(size / _N_FOLDS)
+        self.trend = sorted({round(float(m)) for m in np.geomspace(most / 3, most, 4)})
+        self.shots = self.trend.copy()
+        while self.shots[0] > 1:
+            self.shots.insert(0, int(self.shots[0] / 1.5))
+
+    def counts_for(self, n_shots: float) -> list[int]:
+        """Return the shot counts that the curve's value at ``n_shots`` rests on."""
+        if n_shots > self.shots[-1]:
+            return self.trend
+        above = int(np.searchsorted(self.shots, n_shots))
+        return self.shots[above - (self.shots[above] != n_shots) : above + 1]
+
+    def curve(self, shots: list[int], level: float, progress: bool = False) -> ForecastCurve:
+        """Measure the error at these counts, and return the curve through them."""
+        check_fraction("level", level)
+        sizes = self.pool.sizes
+        if not self._classes_at(shots[-1]).all():
+            warn(
+                f"Classes {format_labels(self.pool.classes[self.is_small])} have too few rows to "
+                f"be measured at {shots[-1]} shots. The forecast takes them to be as hard as the "
+                "other classes, and its interval is wider for that.",
+            )
+        measured = self._measure_from_the_top(shots, progress)
+        influences = np.stack([each.influences for each in measured])
+        covariance = influences @ influences.T
+        # The rows' spread holds the luck of the episodes too, but for that of their shared shots,
+        # which is the larger part only in a large pool.
+        luck = [each.episode_variance for each in measured]
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), luck))
+        return ForecastCurve(
+            shots=np.array(shots[-len(measured) :]),
+            errors=np.array([each.error for each in measured]),
+            covariance=covariance,
+            trend_from=self.trend[0],
+            family=_family(self.learner.estimator),
+            n_ways=self.n_ways,
+            n_rows=float(len(sizes) ** 2 / np.sum(1 / sizes)),
+            level=float(level),
+        )
+
+    def _measure_from_the_top(self, shots: list[int], progress: bool) -> list[_Measurement]:
+        """Measure down to the fewest shots that the estimator takes: many refuse one a class."""
+        measured: list[_Measurement] = []
+        for n_shots in with_progress(shots[::-1], len(shots), "shot counts", progress):
+            try:
+                measured.insert(0, self._measure(n_shots))
+            except ValueError as error:
+                if not measured or n_shots >= self.trend[0]:
+                    raise
+                warn(
+                    f"The curve starts at {shots[-len(measured)]} shots, since {self.learner.name} "
+                    f"fails with {n_shots}: {error}"
+                )
+                break
+        return measured
+
+    def _classes_at(self, n_shots: int) -> NDArray[np.bool_]:
+        """Mark the classes that are measured. A trend must rest on the same ones throughout."""
+        return ~self.is_small | (n_shots < min(int(self.pool.sizes.min()), self.trend[0]))
+
+    def _measure(self, n_shots: int) -> _Measurement:
+        pool, is_used = self.pool, self._classes_at(n_shots)
+        codes = pool.by_appearance[is_used[pool.by_appearance]]
+        n_ways = min(self.n_ways, len(codes))
+        budget = _CENTROID_ROWS if self.learner.estimator is None else _ESTIMATOR_ROWS
+        n_shuffles = budget // (_N_FOLDS * len(codes) * max(n_shots, _N_FOLDS))
+        n_shuffles = min(max(n_shuffles, 1), _MAX_SHUFFLES)
+        # Every shot count gets the same shuffles, or their luck would pass for a trend.
+        rng = read_seed(self.seed)
+        folds = [_folds(pool, codes, n_shots, n_ways, rng) for _ in range(n_shuffles)]
+        episodes = Episodes(*map(np.concatenate, zip(*folds, strict=True)))
+        misses = self.learner.misses(episodes, by_row=True)
+        error, influences = _error_and_influences(pool, misses, n_shots, n_ways)
+        means = misses.errors.reshape(n_shuffles, -1).mean(axis=1)
+        episode_variance = float(np.var(means, ddof=1)) / n_shuffles if n_shuffles > 1 else 0.0
+        if n_ways < self.n_ways and error > 0:  # the classes left out are rivals too
+            error = float(error_of(gap_of(error, n_ways), self.n_ways))
+        return _Measurement(error, influences, episode_variance)
+
+
+def _folds(
+    pool: Pool, codes: Indices, n_shots: int, n_ways: int, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """Return the shots and queries of episodes that use all classes and rows about equally."""
+    rows, n_tasks = pool.shuffled(rng), -(-len(codes) // n_ways)
+    tasks = [np.resize(rng.permutation(codes), (n_tasks, n_ways)) for _ in range(_N_FOLDS)]
+    chosen = np.sort(np.concatenate(tasks), axis=1)[:, :, None]
+    folds, sizes = np.repeat(np.arange(_N_FOLDS), n_tasks)[:, None, None], pool.sizes[chosen]
+    # The queries come first, so that they are the same at every shot count, and the shots last.
+    most = max(math.ceil(2 * np.median(pool.sizes[codes]) / _N_FOLDS), _MIN_QUERIES)
+    ranks = np.arange(min(most, sizes.max() - n_shots))
+    first = folds * sizes // _N_FOLDS
+    support = rows[pool.starts[chosen] + (first - 1 - np.arange(n_shots)) % sizes]
+    queries = rows[pool.starts[chosen] + (first + ranks) % sizes]
+    return support, np.where(ranks < sizes - n_shots, queries, -1)
+
+
+def _error_and_influences(
+    pool: Pool, misses: Misses, n_shots: int, n_ways: int
+) -> tuple[float, NDArray[Any]]:
+    """Return the class-balanced error of the rows that were asked, and its `_Measurement` noise."""
+    is_asked, rates = misses.row_asked > 0, misses.row_missed / np.maximum(misses.row_asked, 1)
+    sizes = np.bincount(pool.codes, is_asked)
+    by_class, n_used = np.bincount(pool.codes, rates) / np.maximum(sizes, 1), np.sum(sizes > 0)
+    error = float(by_class.sum() / n_used)
+    # A row sways the error as a shot too. That adds variance when shots are few or the error is
+    # near chance. Otherwise it takes some away, as a hard row is a good shot for its like. The
+    # factor was fitted to the spread of pilots from the sets of benchmarks/forecasts.py.
+    factor = 0.7 + 1.5 / n_shots + min(error / (1 - 1 / n_ways), 1) ** 2
+    scales = np.sqrt(factor / np.maximum(sizes * (sizes - 1), 1)) / n_used
+    of_rows = is_asked * (rates - by_class[pool.codes]) * scales[pool.codes]
+    # A class that is left out is like a random one of the others, in the misses that it suffers
+    # and in as many that it causes.
+    scale = 2 * math.sqrt((len(sizes) - n_used) / (n_used - 1)) / len(sizes)
+    return error, np.concatenate([of_rows, (sizes > 0) * (by_class - error) * scale])
+
+
+def _small_classes(pool: Pool) -> NDArray[np.bool_]:
+    """Mark the few classes whose rows would cut the measured range of all others by half."""
+    sizes = np.sort(pool.sizes)
+    typical = sizes[max(1, len(sizes) // 4)] if len(sizes) > 2 else 0
+    is_small = pool.sizes < max(_FEWEST_ROWS, min(typical / 2, _AMPLE_ROWS))
+    if np.count_nonzero(~is_small) < max(2, len(sizes) / 2):
+        pool.require(_FEWEST_ROWS, "A forecast", " Only a minority of the classes may be so small.")
+    return np.asarray(is_small)
+
+
+def _family(estimator: Any) -> tuple[float, float]:
+    steps = steps_of(estimator)
+    is_plain = len(steps) == 1 and isinstance(steps[0], NearestCentroid | NearestCentroidCertified)
+    return CENTROIDS if estimator is None or is_plain else LEARNED_METRIC

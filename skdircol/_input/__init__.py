@@ -1,0 +1,1 @@
+"""Reading what users pass: matrices, containers, labels, arguments and seeds."""

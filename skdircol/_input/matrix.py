@@ -1,0 +1,101 @@
+"""From any matrix that users pass to a table, without copying it whole."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import array_api_compat
+import scipy.sparse
+
+from .._blocks.dask_rows import DaskRows
+from .._blocks.memory import require_memory
+from .._blocks.rows import Rows
+from ..backends._base import Backend
+from ..backends._foreign import is_foreign, with_standard_dtype
+from ..backends._select import HOST, backend_of
+from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
+
+
+def read_matrix(
+    X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
+) -> Rows | DaskRows:
+    """Check the shape and dtype of ``X``. The passes find NaN and infinity, at no extra cost."""
+    if is_dask_frame(X):
+        X = frame_as_array(X, name)
+    if array_api_compat.is_dask_array(X):
+        X = with_standard_dtype(X)
+        _check_dimensions(X, name)
+        _check_real(X.dtype.kind in "biuf", X, name)
+        table = DaskRows.of(X, backend, name, for_fit)
+        _check_not_empty(table.shape, name)
+        return table
+    if (input_backend := backend_of(X)) is not HOST and not is_foreign(X):
+        _check_dimensions(X, name)
+        _check_real(not input_backend.xp.isdtype(X.dtype, "complex floating"), X, name)
+    elif scipy.sparse.issparse(X := as_host_matrix(X, name)):
+        X = _as_csr(X, name)
+    _check_not_empty(tuple(X.shape), name)
+    rows = Rows.of(X, backend, name)
+    return rows.with_safe_precision() if for_fit else rows
+
+
+def read_local_matrix(X: Any, caller: str, *, name: str = "X") -> Rows:
+    """Read a matrix for a function that needs its rows in any order."""
+    if is_dask_frame(X):
+        raise ValueError(
+            f"{caller} does not take a Dask DataFrame as {name}. Pass a sample of its rows, such "
+            f"as {name}.head(100_000, npartitions=-1), or a memory map."
+        )
+    table = read_matrix(X, name=name)
+    if not isinstance(table, Rows):
+        raise ValueError(
+            f"{caller} does not take a Dask array as {name}. Pass a sample of its rows, such as "
+            f"{name}[:100_000].compute(), or a memory map."
+        )
+    return table
+
+
+def feature_source(X: Any, table: Rows | DaskRows) -> Any:
+    """Return what shows scikit-learn the number and the names of the features of ``X``."""
+    if is_dask_frame(X) and X.ndim == 2:
+        if len(X.columns) == table.shape[1]:
+            return X._meta
+        if len(X.columns) > 1:
+            return as_host_matrix(X.head(1, npartitions=-1), table.name)
+    # A column of vectors is one column and many features.
+    is_plain = len(column_names(X) or ()) == table.shape[1]
+    return X if is_plain else table.data
+
+
+def _as_csr(X: Any, name: str) -> Any:
+    _check_dimensions(X, name)
+    _check_real(X.dtype.kind in "biuf", X, name)
+    # Means and components are dense, and every job holds at least two, twice over.
+    require_memory(
+        HOST,
+        32.0 * X.shape[1],
+        f"Dense means of the {X.shape[1]:,} features of {name}",
+        "Drop the empty columns, or hash to fewer features.",
+    )
+    return X.tocsr()
+
+
+def _check_dimensions(X: Any, name: str) -> None:
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with one row per sample; got shape {tuple(X.shape)}. "
+            "Reshape your data."
+        )
+
+
+def _check_real(is_real: bool, X: Any, name: str) -> None:
+    if not is_real:
+        raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
+
+
+def _check_not_empty(shape: tuple[int, ...], name: str) -> None:
+    for size, what in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {what} (shape={shape}) while a minimum of 1 is required."
+            )
