@@ -21,7 +21,7 @@ test-long: .venv-test/ready
 
 # The simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready
-	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/pairs tests/fewshot tests/package \
+	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/classify tests/episodes tests/pairs tests/fewshot tests/package \
 		-k "not misses and not as_often"
 
 test-gpu: .venv-gpu/ready
