@@ -6,12 +6,10 @@ from typing import Any
 
 import array_api_compat
 import numpy as np
-from numpy.typing import NDArray
 
 from .._input.labels import positions_in, read_labels
 from .._input.matrix import read_matrix
-from ..backends._base import Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, HostArray, Indices, Mask, backend_of, move
 
 
 def count_rows(X: Any) -> int:
@@ -35,7 +33,7 @@ def rows_of(X: Any, rows: Indices) -> Any:
     return backend.take(data, rows)
 
 
-def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
+def class_scores(estimator: Any, X: Any) -> HostArray:
     """Return a fitted classifier's probabilities, or else its decision function, by class."""
     method = getattr(estimator, "predict_proba", None) or getattr(
         estimator, "decision_function", None
@@ -46,13 +44,13 @@ def class_scores(estimator: Any, X: Any) -> NDArray[Any]:
         )
     scores = method(X)
     scores = scores.compute() if array_api_compat.is_dask_array(scores) else scores
-    on_host: NDArray[Any] = move(scores, HOST, np.float64)
+    on_host: HostArray = move(scores, HOST, np.float64)
     if np.isnan(on_host).any():
         raise ValueError(f"The class scores of {estimator!r} contain NaN.")
     return np.stack([-on_host, on_host], axis=1) if on_host.ndim == 1 else on_host
 
 
-def wrong_answers(estimator: Any, X: Any, y: Any) -> NDArray[np.bool_]:
+def wrong_answers(estimator: Any, X: Any, y: Any) -> Mask:
     """Tell which rows a fitted classifier gets wrong. A label that it does not know is wrong."""
     answers = read_labels(estimator.predict(X), None, name="estimator.predict(X)")
     predicted, codes = np.unique(answers, return_inverse=True)

@@ -13,9 +13,8 @@ import numpy as np
 
 from .._input.containers import is_cudf
 from .._input.warn import warn
-from ..backends._base import Backend
+from ..backends import HOST, Backend, backend_of, get_backend
 from ..backends._foreign import is_foreign, like_foreign
-from ..backends._select import HOST, backend_of, get_backend
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._blocks.dask_rows import DaskRows
 from .._blocks.rows import Rows, Table, result_dtype
 from .._input.matrix import feature_source, read_matrix
-from ..backends._base import Array
-from ..backends._select import move
+from ..backends import Array, move
 
 E = TypeVar("E")
 

@@ -15,9 +15,8 @@ import numpy as np
 import scipy.sparse
 
 from .._input.containers import is_frame
-from ..backends._base import Array, Backend, Indices
+from ..backends import HOST, Array, Backend, Indices, backend_of, get_backend, move
 from ..backends._foreign import is_foreign, read_foreign
-from ..backends._select import HOST, backend_of, get_backend, move
 from .rows import Rows, holds_float32
 
 R = TypeVar("R")

@@ -9,14 +9,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from ..backends._threads import count_threads, map_in_threads
 from .memory import require_memory
 from .records import ON_HOST, add_sums, stored
@@ -40,7 +38,7 @@ class Stack:
     groups: Indices
     index: Indices
     values: Array
-    weights: NDArray[Any] | None = None
+    weights: HostArray | None = None
 
 
 def rows_by_group(codes: Indices) -> tuple[Indices, Indices, Indices]:
@@ -79,7 +77,7 @@ def plan_stacks(
 def read_stacks(
     rows: Rows,
     codes: Indices,
-    weights: NDArray[Any] | None = None,
+    weights: HostArray | None = None,
     *,
     row_width: int = 0,
     group_width: int = 1,
@@ -128,10 +126,10 @@ def can_read_in_order(rows: Rows, codes: Indices, n_groups: int) -> bool:
     return bool(np.all(np.vecdot(first, first) < _NEAR_ORIGIN * variances))
 
 
-def sums_by_group(block: NDArray[Any], codes: Indices, n_groups: int) -> NDArray[Any]:
+def sums_by_group(block: HostArray, codes: Indices, n_groups: int) -> HostArray:
     """Sum the rows of a host block by their code, as a product with a sparse indicator matrix."""
     entries = np.ones(len(codes), block.dtype), codes, np.arange(len(codes) + 1)
-    sums: NDArray[Any] = scipy.sparse.csc_array(entries, shape=(n_groups, len(codes))) @ block
+    sums: HostArray = scipy.sparse.csc_array(entries, shape=(n_groups, len(codes))) @ block
     return sums
 
 
@@ -140,11 +138,11 @@ def sums_by_group(block: NDArray[Any], codes: Indices, n_groups: int) -> NDArray
 class GroupMeans:
     """Counts, on the host, and means. A count is a sum of weights. An empty group's mean is 0."""
 
-    counts: NDArray[Any] = field(metadata=ON_HOST)
+    counts: HostArray = field(metadata=ON_HOST)
     means: Array
 
     @property
-    def divisors(self) -> NDArray[np.float64]:
+    def divisors(self) -> HostArray:
         """The counts, with 1 for an empty group."""
         return np.where(self.counts > 0, self.counts, 1.0)
 
@@ -170,7 +168,7 @@ def select_rows(A: Array, groups: Indices) -> Array:
 
 
 def group_means(
-    table: Table, codes: Indices, n_groups: int, weights: NDArray[Any] | None = None
+    table: Table, codes: Indices, n_groups: int, weights: HostArray | None = None
 ) -> GroupMeans:
     """Average the rows of each code, and refuse them if they are not finite."""
     require_memory(
@@ -184,7 +182,7 @@ def group_means(
 
 
 def unchecked_means(
-    rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None = None
+    rows: Rows, codes: Indices, n_groups: int, weights: HostArray | None = None
 ) -> GroupMeans:
     """Average local rows, for a caller that checks its own result later."""
     counts = np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
@@ -199,14 +197,14 @@ def unchecked_means(
 
 
 def _checked_means(
-    n_groups: int, rows: Rows, codes: Indices, weights: NDArray[Any] | None = None
+    n_groups: int, rows: Rows, codes: Indices, weights: HostArray | None = None
 ) -> GroupMeans:
     summary = unchecked_means(rows, codes, n_groups, weights)
     rows.require_finite(summary.means)
     return summary
 
 
-def _sums_in_row_order(rows: Rows, codes: Indices, counts: NDArray[Any]) -> NDArray[Any]:
+def _sums_in_row_order(rows: Rows, codes: Indices, counts: HostArray) -> HostArray:
     step = min(_ROWS_PER_SUM * len(codes) // int(counts.max()), 4 * rows.rows_per_block())
     parts = map_in_threads(
         lambda where: sums_by_group(rows.data[where], codes[where], len(counts)),
@@ -216,7 +214,7 @@ def _sums_in_row_order(rows: Rows, codes: Indices, counts: NDArray[Any]) -> NDAr
     return sum(parts, np.zeros((len(counts), rows.shape[1])))
 
 
-def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None) -> Array:
+def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: HostArray | None) -> Array:
     backend, xp, float64 = rows.backend, rows.backend.xp, rows.backend.float64
     sums = backend.zeros((n_groups, rows.shape[1]))
     for stack in read_stacks(rows, codes, weights, pad=True):
@@ -233,7 +231,7 @@ def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[An
     return sums
 
 
-def _sparse_sums(rows: Rows, codes: Indices, n_groups: int, weights: NDArray[Any] | None) -> Array:
+def _sparse_sums(rows: Rows, codes: Indices, n_groups: int, weights: HostArray | None) -> Array:
     sums = np.zeros((n_groups + 1, rows.shape[1]))
     weights = np.ones(len(codes)) if weights is None else weights
     for where, block in rows.sparse_blocks():
@@ -280,7 +278,7 @@ class Residuals:
     n_groups: int
     centres: Array | None
     squared_norms: Array | None = None
-    weights: NDArray[Any] | None = None
+    weights: HostArray | None = None
 
     def reduce(self, fill: Callable[[Residuals], R], merge: Callable[[R, R], R]) -> R:
         """Merge ``fill(residuals)`` over the parts of the table."""
@@ -328,7 +326,7 @@ def _fill_part(
     squared_norms: Array | None,
     rows: Rows,
     codes: Indices,
-    weights: NDArray[Any] | None = None,
+    weights: HostArray | None = None,
 ) -> R:
     return fill(Residuals(rows, codes, n_groups, centres, squared_norms, weights))
 

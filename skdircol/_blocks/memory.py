@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..backends._base import Backend
+from ..backends import Backend
 
 LIMIT_VARIABLE = "SKDIRCOL_MEMORY_LIMIT"
 # Below this, asking the system costs more than the job.

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, Indices, move
 from .rows import Rows
 
 # The search compares all pairs of rows. Past this many multiplications it takes hours on a CPU.

@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..backends._base import Array
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, move
 from .rows import Rows, Table, result_dtype
 
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import array_api_compat
 import numpy as np
 
-from ..backends._base import Backend
-from ..backends._select import move
+from ..backends import Backend, move
 
 R = TypeVar("R")
 ON_HOST = {"on_host": True}

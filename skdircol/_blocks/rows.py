@@ -10,12 +10,10 @@ from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from .._input.containers import is_frame as is_frame
 from .._input.containers import refuse_masked
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import HOST, backend_of, get_backend, move
+from ..backends import HOST, Array, Backend, HostArray, Indices, backend_of, get_backend, move
 from .memory import require_memory
 
 R = TypeVar("R")
@@ -122,7 +120,7 @@ class Rows:
             block = self.data[where if self.subset is None else self.subset[where]]
             yield where, block.astype(float, copy=False)
 
-    def sample(self, n_rows: int) -> NDArray[Any]:
+    def sample(self, n_rows: int) -> HostArray:
         """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""
         n_rows = max(2, min(n_rows, HOST.block_size // self.shape[1]))
         chosen = np.arange(0, self.shape[0], -(-self.shape[0] // n_rows))
@@ -195,7 +193,7 @@ class Rows:
             f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
         )
 
-    def _sample_of_used_columns(self, n_rows: int) -> NDArray[Any]:
+    def _sample_of_used_columns(self, n_rows: int) -> HostArray:
         """Return evenly spaced sparse rows as dense ones, less their empty columns."""
         values_per_row = max(1, self.data.nnz // self.data.shape[0])
         n_rows = max(2, min(n_rows, math.isqrt(HOST.block_size // values_per_row)))
@@ -204,7 +202,7 @@ class Rows:
         narrow = scipy.sparse.csr_array(
             (sample.data.astype(float), columns, sample.indptr), (sample.shape[0], len(used))
         )
-        dense: NDArray[Any] = narrow.toarray()
+        dense: HostArray = narrow.toarray()
         return dense
 
     def _refuse(self, cause: str) -> NoReturn:
@@ -223,8 +221,8 @@ class Rows:
             return data[selection, :]
         return self.input_backend.take(data, selection)
 
-    def _on_host(self, block: Array) -> NDArray[Any]:
-        on_host: NDArray[Any] = move(block, HOST, self._host_dtype)
+    def _on_host(self, block: Array) -> HostArray:
+        on_host: HostArray = move(block, HOST, self._host_dtype)
         return on_host
 
     @property

@@ -9,13 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of
+from ..backends import Array, Backend, HostArray, Indices, backend_of
 from .groups import GroupMeans, Residuals, group_means, select_rows
 from .memory import require_memory
 from .records import stored
@@ -40,7 +37,7 @@ class GroupSketch:
 
     @classmethod
     def of(
-        cls, table: Table, codes: Indices, summary: GroupMeans, weights: NDArray[Any] | None = None
+        cls, table: Table, codes: Indices, summary: GroupMeans, weights: HostArray | None = None
     ) -> GroupSketch:
         """Sketch rows whose means are known."""
         require_sketch_memory(table, np.bincount(codes + 1)[1:])
@@ -58,7 +55,7 @@ class GroupSketch:
         )
 
     def updated(
-        self, table: Table, codes: Indices, weights: NDArray[Any] | None = None
+        self, table: Table, codes: Indices, weights: HostArray | None = None
     ) -> GroupSketch:
         """Return the sketch of the earlier rows and these."""
         n_groups = len(self.factors)
@@ -82,7 +79,7 @@ class GroupSketch:
         return Residuals(rows, np.concatenate(codes), len(self.factors), None, xp.concat(norms))
 
     def _extended(
-        self, table: Table, codes: Indices, batch: GroupMeans, weights: NDArray[Any] | None
+        self, table: Table, codes: Indices, batch: GroupMeans, weights: HostArray | None
     ) -> GroupSketch:
         backend, xp = table.backend, table.backend.xp
         is_new = backend.asarray(self.summary.counts == 0)[:, None]
@@ -94,7 +91,7 @@ class GroupSketch:
         return GroupSketch(self.summary.merge(batch), anchors, merge(self.factors, factors))
 
 
-def require_sketch_memory(table: Table, n_rows: NDArray[Any]) -> None:
+def require_sketch_memory(table: Table, n_rows: HostArray) -> None:
     """Refuse a sketch of groups with so many rows, if it cannot fit."""
     width = table.shape[1] + 2
     require_memory(

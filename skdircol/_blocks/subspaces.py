@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ..backends._base import Array, Backend
-from ..backends._select import backend_of
+from ..backends import Array, Backend, backend_of
 
 
 def fixed_signs(columns: Array) -> Array:

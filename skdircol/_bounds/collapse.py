@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.entry_point import entry_point
-from ..backends._base import Array, Indices
-from ..backends._select import backend_of
+from ..backends import Array, HostArray, Indices, backend_of
 from .moments import SPREAD_FIELDS, ClassSpreads, Moments, read_moments
 
 
@@ -93,7 +90,7 @@ def on_resolved_pairs(moments: ClassSpreads, values: Array, otherwise: float) ->
     return xp.where(diagonal, 0.0, xp.where(moments.squared_distances > 0, values, otherwise))
 
 
-def unresolve_small_classes(moments: Moments, counts: NDArray[Any]) -> Moments:
+def unresolve_small_classes(moments: Moments, counts: HostArray) -> Moments:
     """Mark the pairs of a class with under 2 rows as unresolved, as its spread is unknown."""
     if np.all(counts >= 2):
         return moments

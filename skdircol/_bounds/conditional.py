@@ -6,14 +6,11 @@ Arrays of shape (n_queries, C, C) hold at [k, i, j] what is about query k of cla
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._input.arguments import Shots, inverse_shots
-from ..backends._base import Array
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, backend_of, move
 from .collapse import on_resolved_pairs
 from .margin import centroid_error_variance
 from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
@@ -48,7 +45,7 @@ def conditional_error(moments: ClassMoments, n_shots: Shots, n_ways: int) -> flo
     return min(float(total + round(n_classes - covered)) / n_classes, 1.0)
 
 
-def chance_of_any(chances: NDArray[Any], n_chosen: int) -> NDArray[Any]:
+def chance_of_any(chances: HostArray, n_chosen: int) -> HostArray:
     """Return ``1 - ∏(1 - q)`` for each row, averaged over all subsets of ``n_chosen`` columns."""
     n_rows, n_columns = chances.shape
     # means[size] is the answer for subsets of that size among the columns so far.
@@ -59,7 +56,7 @@ def chance_of_any(chances: NDArray[Any], n_chosen: int) -> NDArray[Any]:
         with_column = chance + (1 - chance) * means[low - 1 : high]
         share = np.arange(low, high + 1)[:, None] / seen
         means[low : high + 1] += share * (with_column - means[low : high + 1])
-    result: NDArray[Any] = means[n_chosen]
+    result: HostArray = means[n_chosen]
     return result
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._base.entry_point import entry_point
-from ..backends._base import Array
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, backend_of, move
 from .collapse import unresolve_small_classes
 from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
 
@@ -129,8 +127,8 @@ def debias_queries(
     queries: QueryMoments,
     squared_norms: Array,
     moments: ClassMoments,
-    counts: NDArray[Any],
-    n_sampled: NDArray[Any],
+    counts: HostArray,
+    n_sampled: HostArray,
 ) -> QueryMoments:
     """Take each query out of its class's mean, and remove what the noise in the means adds.
 

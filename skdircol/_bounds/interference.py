@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._input.arguments import check_count
+from ..backends import HostArray
 
 
 def interference_bound(
@@ -17,7 +16,7 @@ def interference_bound(
     gaps2: ArrayLike,
     variances2: ArrayLike,
     n_classes2: int,
-) -> NDArray[Any]:
+) -> HostArray:
     """Bound the cosines between the axes of two balanced, independent labelings (Proposition 4.2).
 
     Parameters

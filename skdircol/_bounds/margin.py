@@ -6,8 +6,7 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._input.arguments import Shots, inverse_shots
-from ..backends._base import Array
-from ..backends._select import backend_of
+from ..backends import Array, backend_of
 from .collapse import on_resolved_pairs
 from .moments import BOUND_FIELDS, ClassMoments, read_moments
 from .tails import MarginNoise, cantelli_tail, quartic_tail

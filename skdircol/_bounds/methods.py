@@ -9,8 +9,7 @@ from collections.abc import Callable
 from .._base.entry_point import entry_point
 from .._input.arguments import Shots, check_fraction, check_n_ways, check_option
 from .._input.warn import warn
-from ..backends._base import Array
-from ..backends._select import backend_of
+from ..backends import Array, backend_of
 from .conditional import conditional_bound, conditional_error
 from .margin import cantelli_bound, fourth_moment_bound
 from .moments import ClassMoments, count_classes

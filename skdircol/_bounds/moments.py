@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._blocks.records import stored
-from ..backends._base import Array
-from ..backends._select import backend_of, move
+from ..backends import Array, backend_of, move
 
 SPREAD_FIELDS = ("squared_distances", "axis_variances", "variances")
 BOUND_FIELDS = (*SPREAD_FIELDS, "cross_traces", "third_moments", "fourth_moments")

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .._base.entry_point import entry_point
 from .._input.arguments import Shots, check_size, inverse_shots
-from ..backends._base import Array
-from ..backends._select import backend_of
+from ..backends import Array, backend_of
 from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio
 from .moments import SPREAD_FIELDS, ClassMoments, read_moments
 

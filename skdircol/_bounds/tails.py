@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..backends._base import Array
-from ..backends._select import backend_of
+from ..backends import Array, backend_of
 
 
 def cantelli_tail(mean: Array, variance: Array) -> Array:

@@ -10,8 +10,7 @@ from .._bounds.collapse import unresolve_small_classes
 from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
 from .._bounds.moments import ClassMoments
 from .._input.arguments import Shots
-from ..backends._base import Array, Backend
-from ..backends._select import get_backend
+from ..backends import Array, Backend, get_backend
 from .collapse import warn_of_small_classes
 from .state import ClassState
 

@@ -6,7 +6,6 @@ import math
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.entry_point import entry_point
 from .._blocks.groups import Residuals, group_means
@@ -17,7 +16,7 @@ from .._input.arguments import check_flag
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
-from ..backends._base import Backend, Indices
+from ..backends import Backend, HostArray, Indices
 from .moments import class_spreads, estimate_moments, require_class_memory
 
 
@@ -41,7 +40,7 @@ def read_spreads(
 
 
 @entry_point
-def mean_cdnv(spreads: ClassSpreads, counts: NDArray[Any], *, directional: bool) -> float:
+def mean_cdnv(spreads: ClassSpreads, counts: HostArray, *, directional: bool) -> float:
     """Average over the pairs of classes with 2 rows or more; infinite if there is no such pair."""
     known = np.flatnonzero(counts >= 2)
     if len(known) < 2:
@@ -51,7 +50,7 @@ def mean_cdnv(spreads: ClassSpreads, counts: NDArray[Any], *, directional: bool)
 
 
 def warn_of_small_classes(
-    classes: NDArray[Any], counts: NDArray[Any], debiased: bool, result: Literal["bound", "CDNV"]
+    classes: HostArray, counts: HostArray, debiased: bool, result: Literal["bound", "CDNV"]
 ) -> None:
     """Warn of classes whose spread is unknown, or cannot be corrected for their few rows."""
     if (is_unknown := counts < 2).any():

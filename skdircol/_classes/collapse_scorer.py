@@ -33,8 +33,7 @@ from .._classify.nearest_centroid import NearestCentroidCertified
 from .._input.arguments import check_flag
 from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
 from .._input.matrix import read_matrix
-from ..backends._base import Array, Backend
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, Backend, backend_of, move
 from .bounds import BoundsMixin
 from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
 from .moments import (

@@ -19,7 +19,7 @@ from .._blocks.groups import Residuals, Stack, StartSums
 from .._blocks.memory import memory_limit
 from .._blocks.records import add_sums
 from .._blocks.rows import TOO_LARGE, Rows, Table
-from ..backends._base import Array, Backend
+from ..backends import Array, Backend
 from ..backends._threads import count_threads, map_in_threads
 from .sample import take_rows
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table, rounding_unit
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments, ClassSpreads
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .cross_traces import scatter_products
 
 # How many C x C float64 arrays are alive at the peak.
@@ -48,7 +45,7 @@ def estimate_moments(
     table: Table,
     codes: Indices,
     summary: GroupMeans,
-    weights: NDArray[Any] | None = None,
+    weights: HostArray | None = None,
     *,
     debias: bool,
 ) -> ClassMoments:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import GroupMeans
 from .._blocks.memory import require_memory
 from .._blocks.rows import Table
 from .._bounds.debias import debias_queries
 from .._bounds.moments import ClassMoments, QueryMoments
-from ..backends._base import Array, Indices
-from ..backends._select import backend_of
+from ..backends import Array, HostArray, Indices, backend_of
 from .sample import RowSample
 
 # The state grows with queries x classes, and the cost with queries x sampled rows x features.
@@ -90,7 +88,7 @@ def select_queries(queries: QueryMoments, kept: Indices) -> QueryMoments:
     return QueryMoments(weights, *(xp.take(values, index, axis=2) for values in others))
 
 
-def _by_class(sample: RowSample) -> tuple[Array, NDArray[Any]]:
+def _by_class(sample: RowSample) -> tuple[Array, HostArray]:
     """Return the rows at [class, k], and how many copies each stands for; padding has 0."""
     backend, n_classes = backend_of(sample.rows), len(sample.n_seen)
     sizes = np.bincount(sample.codes, minlength=n_classes)
@@ -104,7 +102,7 @@ def _by_class(sample: RowSample) -> tuple[Array, NDArray[Any]]:
 class _SampledClasses:
     """The sampled rows about their own means, scaled so that float32 holds their powers."""
 
-    def __init__(self, means: Array, residuals: Array, copies: NDArray[Any], dtype: Any) -> None:
+    def __init__(self, means: Array, residuals: Array, copies: HostArray, dtype: Any) -> None:
         backend = self.backend = backend_of(means)
         xp, self.copies, self.dtype = backend.xp, copies, dtype
         shares = backend.asarray(_shares(copies))
@@ -180,7 +178,7 @@ def _moments_of(products: Array, shares: Array, rows: Array) -> list[Array]:
     ]
 
 
-def _shares(copies: NDArray[Any]) -> NDArray[Any]:
+def _shares(copies: HostArray) -> HostArray:
     totals = copies.sum(axis=-1, keepdims=True)
-    shares: NDArray[Any] = copies / np.where(totals > 0, totals, 1.0)
+    shares: HostArray = copies / np.where(totals > 0, totals, 1.0)
     return shares

@@ -7,14 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import rows_by_group
 from .._blocks.products import centred_products
 from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Rows, Table, result_dtype
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 
 _GOLDEN_RATIO = 0.6180339887498949
 # Enough for a temperature, and for label sets at up to 99.9%.
@@ -33,8 +31,8 @@ class RowSample:
 
     rows: Array
     codes: Indices
-    priorities: NDArray[Any] = field(metadata=ON_HOST)
-    weights: NDArray[Any] = field(metadata=ON_HOST)
+    priorities: HostArray = field(metadata=ON_HOST)
+    weights: HostArray = field(metadata=ON_HOST)
     n_seen: Indices
 
     @classmethod
@@ -42,7 +40,7 @@ class RowSample:
         cls,
         table: Table,
         codes: Indices,
-        weights: NDArray[Any] | None,
+        weights: HostArray | None,
         n_classes: int,
         size: int,
         earlier: RowSample | None = None,
@@ -87,7 +85,7 @@ def calibration_size(n_features: int, n_classes: int = 1) -> int:
     return min(_CALIBRATION_ROWS, by_features, max(16, _CALIBRATION_VALUES // n_classes))
 
 
-def choose_rows(codes: Indices, n_earlier: Indices, size: int) -> tuple[Indices, NDArray[Any]]:
+def choose_rows(codes: Indices, n_earlier: Indices, size: int) -> tuple[Indices, HostArray]:
     """Return at most ``size`` rows, shared among the classes evenly, and their priorities."""
     order, starts, sizes = rows_by_group(codes)
     order = order[starts[0] :]
@@ -106,7 +104,7 @@ def choose_rows(codes: Indices, n_earlier: Indices, size: int) -> tuple[Indices,
     return order[kept], priorities[kept]
 
 
-def _in_turns(codes: Indices, priorities: NDArray[Any], size: int) -> Indices:
+def _in_turns(codes: Indices, priorities: HostArray, size: int) -> Indices:
     """Let the classes take turns at picking their next row, until ``size`` are picked."""
     order = np.lexsort((priorities, codes))
     if len(order) <= size:
@@ -128,7 +126,7 @@ def take_rows(table: Table, chosen: Indices) -> Array:
     return table.backend.take(rows, np.argsort(np.argsort(chosen)))
 
 
-def _take_part(dtype: Any, rows: Rows, is_chosen: NDArray[np.bool_]) -> list[Array]:
+def _take_part(dtype: Any, rows: Rows, is_chosen: Mask) -> list[Array]:
     return [_dense_rows(rows, np.flatnonzero(is_chosen), dtype)] if is_chosen.any() else []
 
 
@@ -149,7 +147,7 @@ def _joined(first: list[Array], second: list[Array]) -> list[Array]:
     return first + second
 
 
-def fingerprints(table: Table) -> NDArray[np.uint64]:
+def fingerprints(table: Table) -> HostArray:
     """Return a hash of each row: equal for equal rows, and almost never otherwise.
 
     It also refuses NaN and infinity.
@@ -157,7 +155,7 @@ def fingerprints(table: Table) -> NDArray[np.uint64]:
     return np.concatenate(table.reduce(_fingerprint_part, _joined))
 
 
-def _fingerprint_part(rows: Rows) -> list[NDArray[np.uint64]]:
+def _fingerprint_part(rows: Rows) -> list[HostArray]:
     n_features, xp = rows.shape[1], rows.backend.xp
     # NumPy keeps this generator's stream fixed, so stored fingerprints stay comparable.
     directions = np.random.RandomState(0).uniform(1, 2, (n_features, 2))
@@ -170,7 +168,7 @@ def _fingerprint_part(rows: Rows) -> list[NDArray[np.uint64]]:
     return [bits[:, 0] * np.uint64(0x9E3779B97F4A7C15) + bits[:, 1]]
 
 
-def first_copies(marks: NDArray[np.uint64], codes: Indices) -> Indices:
+def first_copies(marks: HostArray, codes: Indices) -> Indices:
     """Return, for each row, the first row with the same fingerprint and class."""
     keys = marks + codes.astype(np.uint64) * np.uint64(0xC2B2AE3D27D4EB4F)
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)

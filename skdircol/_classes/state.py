@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.estimators import (
     as_result,
@@ -23,8 +22,7 @@ from .._bounds.moments import ClassMoments
 from .._classify.calibration import Calibration, calibrate, read_priors
 from .._classify.centroids import CentroidRule, left_out_scores
 from .._input.labels import format_labels, positions_in, read_labels, read_weights, with_new_labels
-from ..backends._base import Backend, Indices
-from ..backends._select import HOST, backend_of
+from ..backends import HOST, Backend, HostArray, Indices, backend_of
 from .moments import class_moments, require_class_memory, select_classes
 from .queries import query_moments, query_sample_size, select_queries
 from .sample import RowSample, calibration_size, fingerprints
@@ -41,7 +39,7 @@ class ClassState:
     A temporary sample only defers the calibration, and is neither saved nor extended.
     """
 
-    classes: NDArray[Any] = field(metadata=ON_HOST)
+    classes: HostArray = field(metadata=ON_HOST)
     summary: GroupMeans
     rounding: float
     debias: bool
@@ -50,13 +48,13 @@ class ClassState:
     moments: ClassMoments | None = None
     sample: RowSample | None = None
     calibration: Calibration | None = None
-    priors: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
+    priors: HostArray | None = field(default=None, metadata=ON_HOST)
     n_rows: int = 0
     conditional: bool = False
     sample_is_temporary: bool = False
 
     @property
-    def counts(self) -> NDArray[Any]:
+    def counts(self) -> HostArray:
         return self.summary.counts
 
     @cached_property
@@ -143,7 +141,7 @@ class ClassState:
         )
 
 
-def read_frequencies(sample_weight: Any, codes: Indices) -> tuple[Indices, NDArray[Any] | None]:
+def read_frequencies(sample_weight: Any, codes: Indices) -> tuple[Indices, HostArray | None]:
     """Return the codes, with -1 for a row of weight 0, and the weights."""
     weights = read_weights(sample_weight, len(codes), rescale=False)
     return codes if weights is None else np.where(weights > 0, codes, -1), weights
@@ -214,8 +212,8 @@ def state_after_batch(
 
 
 def _classes_after(
-    state: ClassState | None, labels: NDArray[Any], declared: Any
-) -> tuple[NDArray[Any], bool]:
+    state: ClassState | None, labels: HostArray, declared: Any
+) -> tuple[HostArray, bool]:
     """Return the sorted classes after a batch, and whether the user has fixed them."""
     known = labels[:0] if state is None else state.classes
     if declared is not None:

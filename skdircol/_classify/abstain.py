@@ -6,7 +6,6 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
@@ -23,7 +22,7 @@ from .._input.arguments import check_fraction
 from .._input.labels import read_labels
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends._base import Array, Indices
+from ..backends import Array, HostArray, Indices, Mask
 from .training_rows import warn_if_fitted_on
 
 
@@ -134,7 +133,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         return swap_in(self, {"estimator_": fitted, **self._calibrate(scores, is_wrong, rng)})
 
     @entry_point
-    def answers(self, X: Any) -> NDArray[np.bool_]:
+    def answers(self, X: Any) -> Mask:
         """Tell for each row whether its prediction is covered by the certificate.
 
         Parameters
@@ -216,7 +215,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         return tags
 
     def _calibrate(
-        self, scores: NDArray[Any], is_wrong: NDArray[np.bool_], rng: np.random.Generator
+        self, scores: HostArray, is_wrong: Mask, rng: np.random.Generator
     ) -> dict[str, Any]:
         goal = self.target_error, self.confidence
         n_pilot = abstention.n_pilot_rows(len(scores), *goal)
@@ -237,7 +236,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         coverage = float(np.mean(scores >= threshold))
         return {"threshold_": threshold, "coverage_": coverage, "certificate_": certificate}
 
-    def _warn_of_no_answer(self, scores: NDArray[Any], is_wrong: NDArray[np.bool_]) -> None:
+    def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask) -> None:
         goal = self.target_error, self.confidence
         if (n_rows := abstention.rows_that_would_help(scores, is_wrong, *goal)) is not None:
             advice = f"About {n_rows:,} calibration rows would help."
@@ -254,7 +253,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
 
 
 def _split(
-    labels: NDArray[Any], test_size: float, rng: np.random.Generator
+    labels: HostArray, test_size: float, rng: np.random.Generator
 ) -> tuple[Indices, Indices]:
     """Return the training rows and the held-out ones."""
     shuffled = rng.permutation(len(labels))

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from .._blocks.records import ON_HOST, stored
-from ..backends._base import Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, Indices, move
 
 _PRIORS = "priors must be 'uniform', 'empirical', or one positive number for each class"
 
@@ -28,9 +26,9 @@ class Calibration:
     """
 
     temperature: float
-    log_probabilities: NDArray[Any] = field(metadata=ON_HOST)
-    shares: NDArray[Any] = field(metadata=ON_HOST)
-    fingerprints: NDArray[np.uint64]
+    log_probabilities: HostArray = field(metadata=ON_HOST)
+    shares: HostArray = field(metadata=ON_HOST)
+    fingerprints: HostArray
 
     def threshold(self, confidence: float) -> float:
         """Return the least log probability that puts a class in a set of this coverage."""
@@ -47,11 +45,11 @@ class LeftOutScores:
     A row of weight 0 is the only one of its class, so it could not be left out.
     """
 
-    scores: NDArray[Any]
+    scores: HostArray
     codes: Indices
-    weights: NDArray[Any]
+    weights: HostArray
 
-    def balanced_weights(self, priors: NDArray[Any] | None = None) -> NDArray[Any]:
+    def balanced_weights(self, priors: HostArray | None = None) -> HostArray:
         """Return weights that sum to 1, and give each class its prior, or an equal share."""
         totals = np.bincount(self.codes, self.weights)[self.codes]
         weights = self.weights / np.where(totals > 0, totals, 1)
@@ -59,9 +57,7 @@ class LeftOutScores:
         return np.asarray(weights / weights.sum())
 
 
-def calibrate(
-    left_out: LeftOutScores, priors: NDArray[Any] | None, marks: NDArray[np.uint64]
-) -> Calibration:
+def calibrate(left_out: LeftOutScores, priors: HostArray | None, marks: HostArray) -> Calibration:
     """Fit the temperature. ``marks`` are the fingerprints of the rows, with any repeats."""
     distinct, n_copies = np.unique(marks, return_counts=True)
     # Where rows repeat by chance, as discrete ones do, a match does not reveal a training row.
@@ -117,7 +113,7 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     return scale / inverse, loss
 
 
-def read_priors(priors: Any, counts: NDArray[Any]) -> NDArray[Any] | None:
+def read_priors(priors: Any, counts: HostArray) -> HostArray | None:
     """Return the share of each class that is expected in use, or None for equal shares."""
     if isinstance(priors, str):
         if priors not in ("uniform", "empirical"):

@@ -11,8 +11,7 @@ from .._blocks.groups import GroupMeans
 from .._blocks.products import centred_products
 from .._blocks.rows import Rows, needs_float64_range
 from .._classes.sample import RowSample, first_copies
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, Indices, backend_of, move
 from .calibration import LeftOutScores
 
 # float32 scores cannot tell centroids apart whose squared gap is below this share of their extent.

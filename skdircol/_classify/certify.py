@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
@@ -16,8 +15,7 @@ from .._confidence.certificate import Certificate
 from .._confidence.stratified import weighted_upper
 from .._input.arguments import check_fraction
 from .._input.labels import check_label_type, format_labels, positions_in, read_labels
-from ..backends._base import Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, Indices, move
 from .training_rows import warn_if_fitted_on
 
 
@@ -141,7 +139,7 @@ def certify_classes(
 class _Counts:
     """The misses and rows of the model's ``n_known`` classes, and then of any others in y."""
 
-    labels: NDArray[Any]
+    labels: HostArray
     n_known: int
     n_errors: Indices
     n_rows: Indices
@@ -167,7 +165,7 @@ def _count_misses(fitted_estimator: Any, X: Any, y: Any) -> _Counts:
     return _Counts(labels, len(known), n_errors, np.bincount(places[codes], minlength=len(labels)))
 
 
-def _read_shares(class_weight: Any, counts: _Counts) -> NDArray[Any]:
+def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
     """Return the share of each of ``counts.labels``."""
     labels, n_rows = counts.labels.tolist(), counts.n_rows
     if isinstance(class_weight, str) and class_weight == "balanced":

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from .._base.entry_point import entry_point
@@ -19,8 +18,7 @@ from .._confidence.certificate import Certificate
 from .._input.arguments import check_fraction
 from .._input.labels import positions_in, read_labels, read_weights, take_labels
 from .._input.warn import warn
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .calibration import Calibration
 from .certify import certify
 
@@ -40,9 +38,9 @@ class Decision:
     """A rule, and the offsets by which priors shift its scores. Dask sends it to each block."""
 
     rule: Rule
-    classes: NDArray[Any]
-    is_seen: NDArray[np.bool_]
-    offsets: NDArray[Any] | None = None
+    classes: HostArray
+    is_seen: Mask
+    offsets: HostArray | None = None
 
     def winners(self, rows: Rows) -> Array:
         """Return the position of each row's best class among those seen. Ties go to the first."""
@@ -56,7 +54,7 @@ class Decision:
     def labels(self, rows: Rows) -> Array:
         return take_labels(self.classes[self.is_seen], self.winners(rows), rows.input_backend)
 
-    def hits(self, rows: Rows, truth: Indices, weights: NDArray[Any]) -> float:
+    def hits(self, rows: Rows, truth: Indices, weights: HostArray) -> float:
         return float(weights[move(self.winners(rows), HOST) == truth].sum())
 
     def scores(self, rows: Rows) -> Array:

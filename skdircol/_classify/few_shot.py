@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
@@ -20,8 +19,7 @@ from .._input.arguments import check_count, check_flag, check_option, check_size
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import backend_of
+from ..backends import Array, Backend, HostArray, Indices, backend_of
 from .calibration import Calibration, calibrate, fit_temperature, read_priors
 from .classifier import ScoringClassifierMixin
 from .kernel import Kernel
@@ -37,11 +35,11 @@ MOST_EXACT, _N_LANDMARKS = 3000, 2000
 class KernelState:
     """What a fitted `FewShotClassifier` answers from."""
 
-    classes: NDArray[Any] = field(metadata=ON_HOST)
+    classes: HostArray = field(metadata=ON_HOST)
     counts: Indices
     rule: KernelRule
     calibrated: Calibration
-    priors: NDArray[Any] | None = field(metadata=ON_HOST)
+    priors: HostArray | None = field(metadata=ON_HOST)
 
     @property
     def n_rows(self) -> int:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from .._blocks.products import centred_products
 from .._blocks.records import stored
 from .._blocks.rows import Rows, needs_float64_range
-from ..backends._base import Array
-from ..backends._select import backend_of, move
+from ..backends import Array, backend_of, move
 
 # The ridge of the whitening, in units of the mean variance.
 _WHITENING_RIDGE = 3.0

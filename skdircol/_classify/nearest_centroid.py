@@ -30,8 +30,7 @@ from .._classes.state import ClassState, read_frequencies, state_after_batch
 from .._input.arguments import check_flag, check_option
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
-from ..backends._base import Array, Backend
-from ..backends._select import backend_of
+from ..backends import Array, Backend, backend_of
 from .calibration import read_priors
 from .classifier import Decision, ScoringClassifierMixin
 

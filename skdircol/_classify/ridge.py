@@ -12,12 +12,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.records import add_sums, stored
 from .._blocks.rows import Rows, Table
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .calibration import LeftOutScores
 from .kernel import Kernel
 
@@ -51,11 +49,11 @@ class RidgePath:
     kernel: Kernel
     codes: Indices
     counts: Indices
-    eigenvalues: NDArray[Any]
-    basis: NDArray[Any]
-    targets: NDArray[Any]
-    left: NDArray[Any]
-    right: NDArray[Any]
+    eigenvalues: HostArray
+    basis: HostArray
+    targets: HostArray
+    left: HostArray
+    right: HostArray
 
     @classmethod
     def on_landmarks(cls, kernel: Kernel, landmarks: Array, codes: Indices) -> RidgePath:
@@ -113,7 +111,7 @@ class RidgePath:
 
 
 def _feature_moments(
-    kernel: Kernel, to_features: NDArray[Any], roots: NDArray[Any], rows: Rows, codes: Indices
+    kernel: Kernel, to_features: HostArray, roots: HostArray, rows: Rows, codes: Indices
 ) -> tuple[Array, ...]:
     """Return the Gram matrix of the weighted features, and their weighted sum in each class."""
     backend, xp, (n_landmarks, rank) = rows.backend, rows.backend.xp, to_features.shape
@@ -144,10 +142,10 @@ def _taller(blocks: Iterator[Array], height: int) -> Iterator[Array]:
         yield backend_of(held[0]).xp.concat(held)
 
 
-def _roots_of_weights(counts: Indices) -> NDArray[Any]:
+def _roots_of_weights(counts: Indices) -> HostArray:
     """Return √w for each class, where the weights w have mean 1 and give classes equal totals."""
     return np.asarray(np.sqrt(counts.mean() / counts))
 
 
-def _centred_labels(codes: Indices, n_classes: int, dtype: Any) -> NDArray[Any]:
+def _centred_labels(codes: Indices, n_classes: int, dtype: Any) -> HostArray:
     return np.asarray((codes[:, None] == np.arange(n_classes)) - 1 / n_classes, dtype)

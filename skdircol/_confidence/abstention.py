@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
+
+from ..backends import HostArray, Mask
 
 # One row in so many only places the starts, since they must not depend on the rows that are tested.
 _ROWS_PER_PILOT_ROW = 25
@@ -25,8 +25,8 @@ def n_pilot_rows(n_rows: int, target_error: float, confidence: float) -> int:
 
 
 def starting_thresholds(
-    pilot: NDArray[Any], n_tested: int, target_error: float, confidence: float
-) -> NDArray[Any]:
+    pilot: HostArray, n_tested: int, target_error: float, confidence: float
+) -> HostArray:
     """Return thresholds that answer about k, 2k, 4k... of the tested rows; the last answers all.
 
     k is the fewest answers that could pass, when the starts share the level equally.
@@ -42,9 +42,9 @@ def starting_thresholds(
 
 
 def certified_threshold(
-    scores: NDArray[Any],
-    is_wrong: NDArray[np.bool_],
-    starts: NDArray[Any],
+    scores: HostArray,
+    is_wrong: Mask,
+    starts: HostArray,
     target_error: float,
     confidence: float,
 ) -> float:
@@ -72,7 +72,7 @@ def certified_threshold(
 
 
 def rows_that_would_help(
-    scores: NDArray[Any], is_wrong: NDArray[np.bool_], target_error: float, confidence: float
+    scores: HostArray, is_wrong: Mask, target_error: float, confidence: float
 ) -> int | None:
     """Estimate how many rows like these would certify something; None if no number is likely to."""
     order = np.argsort(-scores, kind="stable")

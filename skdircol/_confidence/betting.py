@@ -10,11 +10,11 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, special
+
+from ..backends import HostArray
 
 _N_STAKES = 12
 # Losses that hardly vary, as with many classes, reward the whole stake: it gets half the wealth.
@@ -22,7 +22,7 @@ _SHARES = np.append(0.5, np.full(_N_STAKES - 1, 0.5 / (_N_STAKES - 1)))
 _ALMOST_ONE = 1 - 1e-12
 
 
-def betting_upper(splits: Sequence[NDArray[Any]], n_planned: int, confidence: float) -> float:
+def betting_upper(splits: Sequence[HostArray], n_planned: int, confidence: float) -> float:
     """Return the least p at which the mean wealth, over stakes and splits, reaches 1/δ.
 
     The losses within a split are independent. The splits may depend on each other in any way.
@@ -40,7 +40,7 @@ def betting_upper(splits: Sequence[NDArray[Any]], n_planned: int, confidence: fl
     return float(optimize.brentq(log_surplus, 0.0, _ALMOST_ONE, xtol=1e-13))
 
 
-def trials_needed(losses: NDArray[Any], upper: float, confidence: float) -> int:
+def trials_needed(losses: HostArray, upper: float, confidence: float) -> int:
     """Estimate how many losses like these would bring the limit down to ``upper``."""
     values, counts = np.unique(losses, return_counts=True)
 
@@ -51,15 +51,15 @@ def trials_needed(losses: NDArray[Any], upper: float, confidence: float) -> int:
     return 1 + bisect.bisect_left(range(1, 2**30), True, key=is_enough)
 
 
-def stakes_for(n_trials: int) -> NDArray[Any]:
+def stakes_for(n_trials: int) -> HostArray:
     """Return stakes from 1 down to about the best one for losses that are each 0 or 1."""
     return np.geomspace(1, min(0.7, 2 / math.sqrt(n_trials)), _N_STAKES)
 
 
-def _log_gains(losses: NDArray[Any], stakes: NDArray[Any], p: float) -> NDArray[Any]:
+def _log_gains(losses: HostArray, stakes: HostArray, p: float) -> HostArray:
     with np.errstate(divide="ignore"):  # the whole stake on a loss of 1 leaves nothing
         return np.asarray(np.log(1 - stakes[:, None] + np.outer(stakes, (1 - losses) / (1 - p))))
 
 
-def _log_mean(log_wealth: NDArray[Any]) -> float:
+def _log_mean(log_wealth: HostArray) -> float:
     return float(special.logsumexp(log_wealth, b=_SHARES / len(log_wealth)))

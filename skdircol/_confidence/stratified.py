@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize
 
+from ..backends import HostArray
 from .binomial import clopper_pearson_upper
 
 
@@ -26,7 +25,7 @@ def poisson_binomial_upper(n_errors: int, n_trials: int, confidence: float) -> f
 
 
 def weighted_upper(
-    n_errors: NDArray[Any], n_rows: NDArray[Any], shares: NDArray[Any], confidence: float
+    n_errors: HostArray, n_rows: HostArray, shares: HostArray, confidence: float
 ) -> float:
     """Bound ``shares @ error rates`` from the misses of each class. The shares sum to 1."""
     n_errors, n_rows, shares = (values[shares > 0] for values in (n_errors, n_rows, shares))
@@ -37,7 +36,7 @@ def weighted_upper(
 
 
 def _chernoff_upper(
-    observed: float, n_rows: NDArray[Any], weights: NDArray[Any], confidence: float
+    observed: float, n_rows: HostArray, weights: HostArray, confidence: float
 ) -> float:
     """Return the greatest weighted error that Chernoff's bound allows, over all class errors p.
 

@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from .._input.arguments import check_count, check_fraction
+from ..backends import HostArray
 
 # Beyond the pilot, gap**-power is taken to be linear in shots**-exponent; see `gap_of`. The noise
 # that centroids add has a variance in proportion to 1/shots, so their error soon levels off. A
@@ -75,9 +75,9 @@ class ForecastCurve:
     forecast_curve : The function that returns one.
     """
 
-    shots: NDArray[Any]
-    errors: NDArray[Any]
-    covariance: NDArray[Any]
+    shots: HostArray
+    errors: HostArray
+    covariance: HostArray
     trend_from: int
     family: tuple[float, float]
     n_ways: int
@@ -136,7 +136,7 @@ class ForecastCurve:
             self.level,
         )
 
-    def _through(self, errors: NDArray[Any], n_shots: float) -> float:
+    def _through(self, errors: HostArray, n_shots: float) -> float:
         """Return the curve through ``errors`` at ``n_shots``."""
         if n_shots <= self.shots[-1]:
             return float(np.interp(-(n_shots**-0.5), -(self.shots**-0.5), errors))
@@ -144,7 +144,7 @@ class ForecastCurve:
         beyond = self._extrapolate(self.shots[trend], errors[trend], n_shots)
         return min(beyond, float(errors[-1]))  # more shots are not expected to hurt
 
-    def _extrapolate(self, shots: NDArray[Any], errors: NDArray[Any], n_shots: float) -> float:
+    def _extrapolate(self, shots: HostArray, errors: HostArray, n_shots: float) -> float:
         (power, exponent), gaps = self.family, gap_of(errors, self.n_ways)
         line = np.polyfit(shots**-exponent, gaps**-power, 1)
         reached = np.polyval(line, float(n_shots) ** -exponent)
@@ -174,7 +174,7 @@ def gap_of(error: Any, n_ways: int) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _error_table(n_ways: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _error_table(n_ways: int) -> tuple[HostArray, HostArray]:
     gaps, noise = np.linspace(0.001, 10, 500), np.linspace(-12, 8, 201)
     losing = -np.expm1((n_ways - 1) * special.log_ndtr(noise + gaps[:, None]))
     density = np.exp(-(noise**2) / 2) / math.sqrt(2 * math.pi)

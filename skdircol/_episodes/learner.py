@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -16,8 +15,7 @@ from .._base.estimators import steps_of
 from .._base.progress import with_progress
 from .._blocks.rows import Rows
 from .._input.labels import positions_in, read_labels
-from ..backends._base import Indices
-from ..backends._select import backend_of
+from ..backends import HostArray, Indices, backend_of
 from .nearest import NearestCentroidRunner
 from .pool import Episodes, Pool
 
@@ -29,10 +27,10 @@ _MAX_DISTANCES = 2e10
 class Misses:
     """Counts of misses and of queries: for each class of each episode, and if wanted by row."""
 
-    missed: NDArray[Any]
-    asked: NDArray[Any]
-    row_missed: NDArray[Any]
-    row_asked: NDArray[Any]
+    missed: HostArray
+    asked: HostArray
+    row_missed: HostArray
+    row_asked: HostArray
 
     @classmethod
     def zeros(cls, episodes: Episodes, n_rows: int) -> Self:
@@ -40,7 +38,7 @@ class Misses:
         return cls(*(np.zeros(size, np.intp) for size in (shape, shape, n_rows, n_rows)))
 
     @property
-    def errors(self) -> NDArray[Any]:
+    def errors(self) -> HostArray:
         """The class-balanced error of each episode."""
         return np.asarray(np.mean(self.missed / self.asked, axis=1))
 
@@ -127,8 +125,8 @@ class Learner:
 
 
 def _fit_and_predict(
-    estimator: Any, X: Any, labels: NDArray[Any], train: Indices, test: Indices
-) -> tuple[Indices, NDArray[Any]]:
+    estimator: Any, X: Any, labels: HostArray, train: Indices, test: Indices
+) -> tuple[Indices, HostArray]:
     with backend_of(X).active():  # a worker does not inherit the caller's device
         estimator.fit(rows_of(X, train), labels)
         predicted = estimator.predict(rows_of(X, test))

@@ -6,13 +6,12 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
 from .._base.entry_point import entry_point
 from .._blocks.rows import Rows
 from .._classify.nearest_centroid import NearestCentroidCertified
 from .._input.arguments import check_count, check_n_ways
 from .._input.seeds import Seed, read_seed
+from ..backends import HostArray
 from .learner import Learner
 from .pool import Pool, read_pool
 
@@ -42,7 +41,7 @@ class FewShotError:
 
     mean: float
     std_error: float
-    errors: NDArray[Any] = field(repr=False, compare=False)
+    errors: HostArray = field(repr=False, compare=False)
 
     def __repr__(self) -> str:
         return (

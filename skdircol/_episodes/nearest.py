@@ -10,13 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import group_means
 from .._blocks.rows import Rows
 from .._classify.centroids import CentroidRule, centroid_scores, stacked_scores
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, Indices, Mask, move
 from .pool import Episodes, Pool
 
 # The centroids that are held at once fill this many blocks.
@@ -34,7 +32,7 @@ class Tile:
 
     rows: Indices
     slots: Indices
-    is_query: NDArray[np.bool_]
+    is_query: Mask
 
 
 class NearestCentroidRunner:

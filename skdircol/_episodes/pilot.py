@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.neighbors import NearestCentroid
 
 from .._base.estimators import steps_of
@@ -17,7 +16,7 @@ from .._input.arguments import check_fraction, check_n_ways
 from .._input.labels import format_labels
 from .._input.seeds import Seed, fixed_seed, read_seed
 from .._input.warn import warn
-from ..backends._base import Indices
+from ..backends import HostArray, Indices, Mask
 from .curve import CENTROIDS, LEARNED_METRIC, ForecastCurve, error_of, gap_of
 from .learner import Learner, Misses
 from .pool import Episodes, Pool
@@ -41,7 +40,7 @@ class _Measurement:
     """
 
     error: float
-    influences: NDArray[Any]
+    influences: HostArray
     episode_variance: float
 
 
@@ -111,7 +110,7 @@ class Pilot:
                 break
         return measured
 
-    def _classes_at(self, n_shots: int) -> NDArray[np.bool_]:
+    def _classes_at(self, n_shots: int) -> Mask:
         """Mark the classes that are measured. A trend must rest on the same ones throughout."""
         return ~self.is_small | (n_shots < min(int(self.pool.sizes.min()), self.trend[0]))
 
@@ -154,7 +153,7 @@ def _folds(
 
 def _error_and_influences(
     pool: Pool, misses: Misses, n_shots: int, n_ways: int
-) -> tuple[float, NDArray[Any]]:
+) -> tuple[float, HostArray]:
     """Return the class-balanced error of the rows that were asked, and its `_Measurement` noise."""
     is_asked, rates = misses.row_asked > 0, misses.row_missed / np.maximum(misses.row_asked, 1)
     sizes = np.bincount(pool.codes, is_asked)
@@ -172,7 +171,7 @@ def _error_and_influences(
     return error, np.concatenate([of_rows, (sizes > 0) * (by_class - error) * scale])
 
 
-def _small_classes(pool: Pool) -> NDArray[np.bool_]:
+def _small_classes(pool: Pool) -> Mask:
     """Mark the few classes whose rows would cut the measured range of all others by half."""
     sizes = np.sort(pool.sizes)
     typical = sizes[max(1, len(sizes) // 4)] if len(sizes) > 2 else 0

@@ -7,15 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
 from .._input.arguments import check_count, check_n_ways
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_local_matrix
-from ..backends._base import Indices
-from ..backends._select import HOST
+from ..backends import HOST, HostArray, Indices
 
 # Up to this many items, shuffling them all is the fastest way to pick a few.
 _SHUFFLED_WHOLE = 512
@@ -44,7 +42,7 @@ class Episodes:
 class Pool:
     """The sorted classes, and the code of each row's class."""
 
-    classes: NDArray[Any]
+    classes: HostArray
     codes: Indices
 
     @cached_property

@@ -8,12 +8,10 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends._base import Array
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, HostArray, backend_of, move
 
-Shots: TypeAlias = float | Sequence[float] | NDArray[Any]
+Shots: TypeAlias = float | Sequence[float] | HostArray
 
 
 def check_count(name: str, value: Any, minimum: int = 1, also: Collection[Any] = ()) -> None:

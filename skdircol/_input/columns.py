@@ -10,16 +10,15 @@ from typing import Any
 import array_api_compat
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from ..backends import HOST, HostArray, backend_of, move
 from ..backends._foreign import is_foreign, read_foreign
-from ..backends._select import HOST, backend_of, move
 from .containers import is_cudf, is_dask_frame, is_missing, stack_cells
 from .warn import warn
 
 
-def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") -> NDArray[Any]:
+def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") -> HostArray:
     """Return values of one type, none of them None or masked. ``advice`` is for 2-D input."""
     column = _on_host(values, name)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -42,7 +41,7 @@ def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") ->
     return _from_objects(column, name, advice) if column.dtype.kind == "O" else column
 
 
-def exact_numbers(values: Sequence[Any]) -> NDArray[Any]:
+def exact_numbers(values: Sequence[Any]) -> HostArray:
     """Return numbers in a dtype that changes none. NumPy would round integers past 2**53."""
     array = np.array(values)
     if array.dtype.kind != "f" or not np.all(np.isfinite(array) & (array == np.floor(array))):
@@ -56,7 +55,7 @@ def exact_numbers(values: Sequence[Any]) -> NDArray[Any]:
     return np.array(whole, object)
 
 
-def _on_host(values: Any, name: str) -> NDArray[Any]:
+def _on_host(values: Any, name: str) -> HostArray:
     if type(values) is np.ndarray:
         return values
     if array_api_compat.is_dask_array(values) or is_dask_frame(values):
@@ -71,14 +70,14 @@ def _on_host(values: Any, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} has masked values. Drop those rows.")
     if isinstance(values, list | tuple) and len(values):
         return _from_list(values, name)
-    column: NDArray[Any] = move(values, HOST)
+    column: HostArray = move(values, HOST)
     return column
 
 
-def _from_list(values: Sequence[Any], name: str) -> NDArray[Any]:
+def _from_list(values: Sequence[Any], name: str) -> HostArray:
     first = values[0]
     if backend_of(first) is not HOST or is_foreign(first) or isinstance(first, np.ndarray):
-        stacked: NDArray[Any] = stack_cells(values, name)
+        stacked: HostArray = stack_cells(values, name)
         return stacked
     # Left to choose a dtype, NumPy would turn 1 into "1" among strings, and masked into NaN.
     if isinstance(first, list | tuple):
@@ -95,7 +94,7 @@ def _are_text(kinds: set[type]) -> bool:
     return any(all(issubclass(kind, text) for kind in kinds) for text in (str, bytes))
 
 
-def _from_objects(column: NDArray[Any], name: str, advice: str) -> NDArray[Any]:
+def _from_objects(column: HostArray, name: str, advice: str) -> HostArray:
     kinds = set(map(type, column))
     if _are_text(kinds):
         return column

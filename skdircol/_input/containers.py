@@ -8,11 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from ..backends import HOST, HostArray, backend_of
 from ..backends._foreign import is_foreign, read_foreign, with_standard_dtype
-from ..backends._select import HOST, backend_of
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
 _NESTED_COLUMNS = ("list", "array", "large_list", "fixed_size_list", "struct")
@@ -215,7 +214,7 @@ def _layout(part: Any, name: str) -> tuple[tuple[int, ...], Any] | None:
     return block.shape, block.dtype if block.dtype.kind == "f" else np.dtype(np.float64)
 
 
-def _block(part: Any, name: str, dtype: Any) -> NDArray[Any]:
+def _block(part: Any, name: str, dtype: Any) -> HostArray:
     matrix = as_host_matrix(part, name)
     if scipy.sparse.issparse(matrix):
         matrix = matrix.toarray()

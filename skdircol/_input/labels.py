@@ -6,18 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends._base import Array, Backend, Indices
+from ..backends import HOST, Array, Backend, HostArray, Indices, move
 from ..backends._foreign import survives_as
-from ..backends._select import HOST, move
 from .columns import exact_numbers, read_column
 
 _TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
 _COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
 
 
-def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = False) -> NDArray[Any]:
+def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = False) -> HostArray:
     """Return discrete labels as a 1-D array. ``ids`` may be any floats, and not just whole ones."""
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
@@ -37,7 +35,7 @@ def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = Fals
     return labels
 
 
-def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[NDArray[Any], Indices]:
+def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[HostArray, Indices]:
     """Return the sorted classes, of which there must be two, and the code of each row."""
     classes, codes = np.unique(read_labels(y, n_rows, name=name), return_inverse=True)
     if len(classes) < 2:
@@ -45,9 +43,7 @@ def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[NDArra
     return classes, codes
 
 
-def read_weights(
-    sample_weight: Any, n_rows: int, *, rescale: bool = True
-) -> NDArray[np.float64] | None:
+def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:
     """Return the weight of each row, or None. ``rescale`` makes their mean 1."""
     if sample_weight is None:
         return None
@@ -55,11 +51,11 @@ def read_weights(
     valid = weights.dtype.kind in "biuf" and np.all((weights >= 0) & np.isfinite(weights))
     if not valid or not weights.any():
         raise ValueError("sample_weight must be finite numbers, none negative and not all zero.")
-    scaled: NDArray[np.float64] = weights.astype(np.float64)
+    scaled: HostArray = weights.astype(np.float64)
     return scaled / scaled.mean() if rescale else scaled
 
 
-def check_label_type(classes: NDArray[Any], labels: NDArray[Any], name: str = "y") -> None:
+def check_label_type(classes: HostArray, labels: HostArray, name: str = "y") -> None:
     """Refuse labels that cannot equal any class, such as "1" after a fit on 1."""
     if len(classes) and len(labels) and _type_of(classes) != _type_of(labels):
         raise ValueError(
@@ -68,7 +64,7 @@ def check_label_type(classes: NDArray[Any], labels: NDArray[Any], name: str = "y
         )
 
 
-def positions_in(classes: NDArray[Any], labels: NDArray[Any], name: str = "y") -> Indices:
+def positions_in(classes: HostArray, labels: HostArray, name: str = "y") -> Indices:
     """Return where each label is in ``classes``, in any order, or -1 if it is not there.
 
     Labels of another type than the classes are refused.
@@ -82,7 +78,7 @@ def positions_in(classes: NDArray[Any], labels: NDArray[Any], name: str = "y") -
     return np.array([lookup.get(label, -1) for label in distinct.tolist()], np.intp)[codes]
 
 
-def take_labels(labels: NDArray[Any], positions: Array, backend: Backend) -> Array:
+def take_labels(labels: HostArray, positions: Array, backend: Backend) -> Array:
     """Return ``labels[positions]`` on the backend, or on the host if it would change them."""
     if backend is not HOST:
         floats = np.float32 if backend.float64 == backend.xp.float32 else np.float64
@@ -94,14 +90,14 @@ def take_labels(labels: NDArray[Any], positions: Array, backend: Backend) -> Arr
     return labels[move(positions, HOST)]
 
 
-def by_first_appearance(labels: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+def by_first_appearance(labels: HostArray) -> tuple[HostArray, Indices]:
     """Return the distinct labels, and each row's code, in an order that their names do not set."""
     distinct, first, codes = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return distinct[order], np.argsort(order)[codes]
 
 
-def with_new_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
+def with_new_labels(known: HostArray, labels: HostArray) -> HostArray:
     """Return ``known`` followed by the labels that it lacks, in order of first appearance."""
     new = labels[positions_in(known, labels) < 0]
     if len(new) == 0:
@@ -117,7 +113,7 @@ def with_new_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
     return joined
 
 
-def format_labels(labels: NDArray[Any]) -> str:
+def format_labels(labels: HostArray) -> str:
     """List a few labels for a message."""
     shown = ", ".join(map(repr, labels[:5].tolist()))
     return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
@@ -135,12 +131,12 @@ def shown_names(classes: Any, class_names: Any) -> list[Any]:
     return list(np.asarray(class_names).tolist())
 
 
-def _type_of(labels: NDArray[Any]) -> str:
+def _type_of(labels: HostArray) -> str:
     kind = labels.dtype.kind
     if kind == "O":
         kind = "U" if isinstance(labels[0], str) else "S" if isinstance(labels[0], bytes) else "i"
     return _TYPE_NAMES.get(kind, "numbers")
 
 
-def _first(labels: NDArray[Any]) -> str:
+def _first(labels: HostArray) -> str:
     return str(labels[0]) if labels.dtype.kind in "mM" else repr(labels[:1].tolist()[0])

@@ -10,9 +10,8 @@ import scipy.sparse
 from .._blocks.dask_rows import DaskRows
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
-from ..backends._base import Backend
+from ..backends import HOST, Backend, backend_of
 from ..backends._foreign import is_foreign, with_standard_dtype
-from ..backends._select import HOST, backend_of
 from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._blocks.subspaces import fixed_signs, orthonormalised
-from ..backends._base import Array, Backend
-from ..backends._select import backend_of
+from ..backends import Array, Backend, backend_of
 from .moments import ViewMoments
 
 # PCA+ is the limit of PCA++ under an infinite ridge.

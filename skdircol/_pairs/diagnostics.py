@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.stats
-from numpy.typing import NDArray
 
 from .._blocks.rows import Rows, Table, rounding_unit
 from .._input.warn import warn
-from ..backends._base import Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, Indices, move
 from .components import Projection
 from .passes import subset_of
 from .selection import MIN_PAIRS_TO_SEARCH, Settings, variance_inflation
@@ -31,8 +28,8 @@ _HIGHEST_USEFUL_THRESHOLD = 0.5
 class PairSample:
     """A few runs of consecutive pairs, on the host, and the autocorrelation found in them."""
 
-    first: NDArray[Any]
-    second: NDArray[Any]
+    first: HostArray
+    second: HostArray
     autocorrelation: float
 
     @classmethod
@@ -130,7 +127,7 @@ def sample_size(n_features: int) -> int:
     return min(1024, max(2**18 // n_features, min(128, 2**22 // n_features), _N_RUNS))
 
 
-def read_on_host(table: Table, rows: Indices) -> NDArray[Any]:
+def read_on_host(table: Table, rows: Indices) -> HostArray:
     """Return some rows as float64. Of a Dask array, only the blocks that hold them are computed."""
     if len(rows) == 0:
         return np.zeros((0, table.shape[1]))
@@ -139,7 +136,7 @@ def read_on_host(table: Table, rows: Indices) -> NDArray[Any]:
     return read[positions]
 
 
-def leading_axes(A: NDArray[Any]) -> NDArray[Any]:
+def leading_axes(A: HostArray) -> HostArray:
     """Return a few of the top right singular vectors of A, roughly; none that is mere rounding."""
     span = A @ np.random.default_rng(0).standard_normal((A.shape[1], min(_N_AXES, *A.shape)))
     for _ in range(2):
@@ -195,7 +192,7 @@ def _listed_pairs(pairs: Pairs) -> tuple[Indices, Indices]:
     return left, order[np.argsort(order)[left] + n_listed[left]]
 
 
-def _autocorrelation(differences: NDArray[Any]) -> float:
+def _autocorrelation(differences: HostArray) -> float:
     """Return the largest lag-1 autocorrelation along the leading axes, or 0 if none is clear.
 
     What the views share cancels in their differences, so rows that are merely sorted by class show
@@ -211,12 +208,12 @@ def _autocorrelation(differences: NDArray[Any]) -> float:
     return largest if largest > max(LEAST_AUTOCORRELATION, _DEVIATIONS / n**0.5) else 0.0
 
 
-def _row_codes(A: NDArray[Any]) -> Indices:
+def _row_codes(A: HostArray) -> Indices:
     """Number the rows so that equal ones share a number."""
     seen: dict[int, int] = {}
     return np.array([seen.setdefault(hash(row.tobytes()), len(seen)) for row in A], np.intp)
 
 
-def _all_on_host(rows: Rows) -> NDArray[Any]:
+def _all_on_host(rows: Rows) -> HostArray:
     blocks = list(rows.blocks(rows.slices(rows.rows_per_block())))
     return np.asarray(move(rows.backend.xp.concat(blocks), HOST), dtype=float)

@@ -5,13 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends._base import Array, Backend
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, Backend, HostArray, move
 from .components import above_rounding, ratio_or_zero, signal_weights, whitener_of
 from .moments import Split
 
@@ -23,9 +20,9 @@ _MOST_AXES_IN_FLOAT64 = 256
 class Trial:
     """The alignment of a candidate's components by fold, and each fold's score for "signal"."""
 
-    training: NDArray[Any]
-    held_out: NDArray[Any]
-    separation: NDArray[Any]
+    training: HostArray
+    held_out: HostArray
+    separation: HostArray
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class HeldOutFolds:
     shared: Array
     held_out_total: Array
     held_out_shared: Array
-    n_training_groups: NDArray[Any]
+    n_training_groups: HostArray
     n_training_pairs: int
     standard_error: float
 

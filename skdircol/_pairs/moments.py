@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import GroupMeans
 from .._blocks.records import stored
-from ..backends._base import Array, Indices
-from ..backends._select import backend_of
+from ..backends import Array, HostArray, Indices, Mask, backend_of
 
 N_FOLDS = 5
 
@@ -118,7 +115,7 @@ class CellFolds:
         training, held_out = self._pooled(~is_held_out), self._pooled(is_held_out)
         return None if training is None or held_out is None else (training, held_out)
 
-    def _pooled(self, folds: NDArray[np.bool_]) -> ViewMoments | None:
+    def _pooled(self, folds: Mask) -> ViewMoments | None:
         """Return the moments of some folds, with one weight for all classes' scatter."""
         classes, centres, counts = self._classes(folds)
         n_rows, n_classes = int(counts.sum()), int(np.count_nonzero(classes.counts))
@@ -129,7 +126,7 @@ class CellFolds:
             within = within + scatter_about(self.cells.means, centres, counts)
         return views_of_groups(classes, within, within * (n_classes / (n_rows - n_classes)))
 
-    def _classes(self, folds: NDArray[np.bool_]) -> tuple[GroupMeans, Array, Indices]:
+    def _classes(self, folds: Mask) -> tuple[GroupMeans, Array, Indices]:
         """Return the classes within some folds, each cell's class mean, and each cell's count."""
         backend, n_folds = backend_of(self.cells.means), len(folds)
         counts = self.cells.counts.reshape(-1, n_folds) * folds
@@ -155,12 +152,12 @@ def views_of_groups(summary: GroupMeans, within: Array, weighted: Array) -> View
     return ViewMoments(n_rows, n_groups, mean, mean, between + within, between - weighted)
 
 
-def scatter_about(points: Array, centres: Array, weights: NDArray[Any]) -> Array:
+def scatter_about(points: Array, centres: Array, weights: HostArray) -> Array:
     backend = backend_of(points)
     return backend.gram((points - centres) * backend.asarray(weights**0.5)[:, None])
 
 
-def cell_weights(cell_counts: Indices, n_folds: int) -> NDArray[Any]:
+def cell_weights(cell_counts: Indices, n_folds: int) -> HostArray:
     """Return ``1 / (g - 1)`` for each cell of a group of g rows, or 0 if the group has no pair."""
     sizes = np.repeat(cell_counts.reshape(-1, n_folds).sum(axis=1), n_folds)
     return np.where(sizes > 1, 1 / np.maximum(sizes - 1, 1), 0.0)

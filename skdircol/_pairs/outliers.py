@@ -7,15 +7,12 @@ and away from those axes. The second finds a faulty row that a strong background
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.products import centred_products
 from .._blocks.rows import Rows
-from ..backends._base import Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, Indices, move
 from .diagnostics import leading_axes, read_on_host, sample_size
 from .views import Pairs
 
@@ -47,7 +44,7 @@ def without_outliers(pairs: Pairs) -> tuple[Pairs, Indices]:
     return pairs.select(~is_outlier), np.flatnonzero(is_outlier)
 
 
-def _bulk_of(sample: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def _bulk_of(sample: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     """Return a centre, leading axes and the spread along each, that outliers cannot move."""
     centre = np.median(sample, axis=0)
     lengths = np.linalg.norm(sample - centre, axis=1)
@@ -57,9 +54,7 @@ def _bulk_of(sample: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[
     return centre, axes, np.where(spreads > 0, spreads, np.inf)
 
 
-def _distances(
-    centre: NDArray[Any], axes: NDArray[Any], spreads: NDArray[Any], rows: Rows
-) -> NDArray[Any]:
+def _distances(centre: HostArray, axes: HostArray, spreads: HostArray, rows: Rows) -> HostArray:
     xp = rows.backend.xp
     blocks = [
         xp.stack(

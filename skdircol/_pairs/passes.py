@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.dask_rows import DaskRows
 from .._blocks.groups import GroupMeans, Residuals, unchecked_means
 from .._blocks.records import add_sums
 from .._blocks.rows import Rows, Table
-from ..backends._base import Array, Indices
-from ..backends._select import move
+from ..backends import Array, HostArray, Indices, move
 from ..backends._threads import count_threads, map_in_threads
 from .moments import (
     CellFolds,
@@ -142,7 +140,7 @@ def _chunk_moments(rows: Rows, codes: Indices) -> ViewMoments:
     return views_of_groups(summary, *_within_scatter(rows, members, codes, summary.means, weights))
 
 
-def _fill_cells(n_folds: int, weights: NDArray[Any], residuals: Residuals) -> tuple[Array, ...]:
+def _fill_cells(n_folds: int, weights: HostArray, residuals: Residuals) -> tuple[Array, ...]:
     rows, cells, within, weighted = residuals.rows, residuals.codes, [], 0.0
     for fold in range(n_folds):
         members = np.flatnonzero(cells % n_folds == fold)
@@ -154,7 +152,7 @@ def _fill_cells(n_folds: int, weights: NDArray[Any], residuals: Residuals) -> tu
 
 
 def _within_scatter(
-    rows: Rows, members: Indices, codes: Indices, centres: Array | None, weights: NDArray[Any]
+    rows: Rows, members: Indices, codes: Indices, centres: Array | None, weights: HostArray
 ) -> tuple[Array, Array]:
     """Return the scatter of some rows about the centres of their codes, plain and weighted."""
     backend, d = rows.backend, rows.shape[1]

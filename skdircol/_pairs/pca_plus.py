@@ -8,7 +8,7 @@ from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from ..backends._base import Backend
+from ..backends import Backend
 from .components import ALIGNMENT_ONLY
 from .diagnostics import PairSample, warn_of_faults
 from .projector import PairProjector, projection_attributes

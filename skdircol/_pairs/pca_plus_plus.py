@@ -10,8 +10,7 @@ from .._blocks.rows import Table
 from .._input.arguments import check_count, check_flag, check_option, check_size
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import move
+from ..backends import Array, Backend, Indices, move
 from .components import Projection
 from .diagnostics import PairSample, warn_of_faults
 from .outliers import without_outliers

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,8 +23,7 @@ from .._input.labels import read_weights
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends._base import Array, Backend
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, Array, Backend, HostArray, backend_of, move
 from .components import ALIGNMENT_ONLY, Projection, ratio_or_zero
 from .diagnostics import PairSample
 from .solvers import SOLVERS
@@ -243,7 +241,7 @@ def _eigenvalues(fitted: Projection, table: Table) -> Array:
     return as_result(fitted.eigenvalues, table)
 
 
-def _mean_alignment(pairs: Pairs, weights: NDArray[Any] | None) -> float:
+def _mean_alignment(pairs: Pairs, weights: HostArray | None) -> float:
     """Return the mean, over columns, of the correlation between views."""
     backend, xp = pairs.tables[0].backend, pairs.tables[0].backend.xp
     if weights is None:

@@ -12,9 +12,8 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..backends._base import Backend
+from ..backends import Backend, HostArray
 from .components import Choice
 from .held_out import HeldOutFolds, Trial
 from .moments import N_FOLDS, Split
@@ -73,7 +72,7 @@ class Overview:
     """What the choice needs to know of all the pairs. ``variances`` are the top ones of S."""
 
     backend: Backend
-    variances: NDArray[Any]
+    variances: HostArray
     trace: float
     n_features: int
     n_rows: int
@@ -104,7 +103,7 @@ def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> C
     return _search(folds, overview, settings, k, is_plenty)
 
 
-def candidate_truncations(variances: NDArray[Any], least: int) -> list[int]:
+def candidate_truncations(variances: HostArray, least: int) -> list[int]:
     """Return ranks in a geometric series, those after which the spectrum halves, and the last."""
     ranks, s = {len(variances)}, least
     while s < len(variances) / (1.2 if s > 64 else 1):
@@ -207,7 +206,7 @@ class _Judge:
             folds.standard_error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal
         )
 
-    def scores(self, trial: Trial) -> NDArray[Any]:
+    def scores(self, trial: Trial) -> HostArray:
         """Return the score on each fold."""
         if self.is_signal:
             return trial.separation
@@ -251,12 +250,12 @@ class _Judge:
         return TIE * self.error * abs(separation)
 
 
-def _count_above(held_out: NDArray[Any], level: float) -> int:
+def _count_above(held_out: HostArray, level: float) -> int:
     """Return the best cut, so that one unlucky component does not hide those after it."""
     return int(np.argmax(np.cumsum([0.0, *(held_out.mean(axis=0) - level)])))
 
 
-def _variance_between_folds(held_out: NDArray[Any]) -> float:
+def _variance_between_folds(held_out: HostArray) -> float:
     """Return the variance of a mean alignment, averaged over the leading components."""
     leading = held_out[:, :10]
     variances = leading.var(axis=0, ddof=1)[leading.any(axis=0)]

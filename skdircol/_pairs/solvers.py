@@ -6,8 +6,7 @@ import numpy as np
 
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, rounding_unit
-from ..backends._base import Backend
-from ..backends._select import HOST, move
+from ..backends import HOST, Backend, move
 from .components import ALIGNMENT_ONLY, Projection, Spectrum
 from .moments import Folded
 from .selection import Overview, Settings, choose

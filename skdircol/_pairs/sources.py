@@ -16,8 +16,7 @@ from .._blocks.rows import Rows, result_dtype
 from .._input.containers import column_names
 from .._input.labels import by_first_appearance, read_labels
 from .._input.matrix import read_matrix
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import HOST
+from ..backends import HOST, Array, Backend, Indices
 from .moments import N_FOLDS
 from .views import Pairs, paired_codes
 

@@ -11,8 +11,7 @@ import numpy as np
 from .._blocks.groups import GroupMeans, group_means
 from .._blocks.products import back_project, centred_products
 from .._blocks.rows import Rows
-from ..backends._base import Array, Backend, Indices
-from ..backends._select import move
+from ..backends import Array, Backend, Indices, move
 from .views import Pairs, partner_means
 
 _BAND_BLOCKS = 64

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.estimators import keeps_resume_state, require_resumable
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import rounding_unit
 from .._blocks.sketch import GroupSketch
 from .._input.labels import positions_in, with_new_labels
-from ..backends._base import Array
+from ..backends import Array, HostArray
 from .moments import Folded, GroupFolds
 from .passes import cell_folds
 from .solvers import require_feature_memory
@@ -42,7 +41,7 @@ class PairState:
     n_folds: int
     rounding: float
     folds: GroupFolds | None = None
-    labels: NDArray[Any] | None = field(default=None, metadata=ON_HOST)
+    labels: HostArray | None = field(default=None, metadata=ON_HOST)
     sketch: GroupSketch | None = None
 
     @property

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._blocks.groups import Residuals, group_means
 from .._blocks.rows import Rows, Table
-from ..backends._base import Array, Indices
-from ..backends._select import backend_of
+from ..backends import Array, HostArray, Indices, Mask, backend_of
 from .moments import N_FOLDS, Folded
 from .passes import cell_folds, grouped_folds, paired_folds, subset_of
 
@@ -30,7 +27,7 @@ class Pairs:
     tables: tuple[Table, ...]
     groups: Indices
     pooled: bool = True
-    labels: NDArray[Any] | None = None
+    labels: HostArray | None = None
     folds: Indices | None = None
     autocorrelation: float | None = None
 
@@ -70,7 +67,7 @@ class Pairs:
         summary = group_means(table, cells, n_cells)
         return cell_folds(Residuals(table, cells, n_cells, summary.means), summary, n_folds)
 
-    def select(self, is_kept: NDArray[np.bool_]) -> Pairs:
+    def select(self, is_kept: Mask) -> Pairs:
         """Return the pairs among some rows."""
         if is_kept.all():
             return self

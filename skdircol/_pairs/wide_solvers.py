@@ -18,8 +18,7 @@ from .._blocks.products import project
 from .._blocks.rows import Rows, rounding_unit
 from .._blocks.subspaces import orthonormalised
 from .._input.warn import warn
-from ..backends._base import Array
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, move
 from .components import ALIGNMENT_ONLY, Projection, Spectrum, numerical_rank, patterns_of
 from .krylov import krylov_eigenpairs
 from .moments import N_FOLDS, Split

@@ -1,9 +1,12 @@
-"""Where the arithmetic runs: NumPy, CuPy, torch or an array library of your own."""
+"""Where the arithmetic runs: NumPy, CuPy, torch or an array library of your own.
 
-from ._base import Backend
+Only the names in ``__all__`` are public. The others are for the rest of skdircol, and may change.
+"""
+
+from ._base import Array, Backend, HostArray, Indices, Mask
 from ._cupy import CupyBackend
 from ._numpy import NumpyBackend
-from ._select import get_backend
+from ._select import HOST, backend_of, get_backend, move
 from ._torch import TorchBackend
 
 __all__ = ["Backend", "CupyBackend", "NumpyBackend", "TorchBackend", "get_backend"]

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from ._standard_2023 import Standard2023Adapter
 
-# The array libraries share no static type.
+# An array on any backend. The array libraries share no static type.
 Array: TypeAlias = Any
+HostArray: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 
 
 class Backend:
@@ -112,13 +114,13 @@ class Backend:
             dtype = self.float64
         return self.xp.asarray(A, dtype=dtype, device=self.device)
 
-    def to_numpy(self, A: Array) -> NDArray[Any]:
+    def to_numpy(self, A: Array) -> HostArray:
         """Bring an array of this library to the host."""
         if hasattr(self.xp, "Device"):  # array-api-strict exports from its CPU device only
             A = self.xp.asarray(A, device=self.xp.Device("CPU_DEVICE"))
         return np.asarray(A)
 
-    def stream(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Array]:
+    def stream(self, blocks: Iterable[HostArray]) -> Iterator[Array]:
         """Yield host blocks on the device, in order. The caller may keep one and write to it."""
         return map(self.asarray, blocks)
 

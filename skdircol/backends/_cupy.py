@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import array_api_compat
 import numpy as np
-from numpy.typing import NDArray
 
-from ._base import Array, Backend, Indices
+from ._base import Array, Backend, HostArray, Indices
 
 _BLOCKS_IN_FLIGHT = 3
 
@@ -75,11 +74,11 @@ class CupyBackend(Backend):
         with self.active():
             return super().take(A, rows)
 
-    def to_numpy(self, A: Array) -> NDArray[Any]:
-        on_host: NDArray[Any] = A.get()
+    def to_numpy(self, A: Array) -> HostArray:
+        on_host: HostArray = A.get()
         return on_host
 
-    def stream(self, blocks: Iterable[NDArray[Any]]) -> Iterator[Array]:
+    def stream(self, blocks: Iterable[HostArray]) -> Iterator[Array]:
         with self.active():
             copy = _copy_stream(self.device.id)
         # A pinned buffer must outlive its copy, or the pool hands it out again.
@@ -131,7 +130,7 @@ class CupyBackend(Backend):
         with self.active():
             return int(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
-    def _start_upload(self, block: NDArray[Any], copy: Any) -> _Upload:
+    def _start_upload(self, block: HostArray, copy: Any) -> _Upload:
         import cupy
         import cupyx
 
@@ -154,7 +153,7 @@ class CupyBackend(Backend):
 
 
 class _Upload(NamedTuple):
-    pinned: NDArray[Any]
+    pinned: HostArray
     on_device: Array
     arrival: Any
 

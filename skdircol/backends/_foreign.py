@@ -11,9 +11,8 @@ from typing import Any
 import array_api_compat
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from ._base import Array
+from ._base import Array, HostArray
 from ._select import HOST, backend_of, move
 
 
@@ -40,7 +39,7 @@ def read_foreign(X: Any) -> Any:
     return scipy.sparse.coo_array((values, tuple(move(X.indices(), HOST))), shape=tuple(X.shape))
 
 
-def like_foreign(result: NDArray[Any], X: Any) -> Array:
+def like_foreign(result: HostArray, X: Any) -> Array:
     """Return a result as a dense array of the library and device of ``X``.
 
     It stays a NumPy array if it holds labels that the library would change.
@@ -62,7 +61,7 @@ def like_foreign(result: NDArray[Any], X: Any) -> Array:
     return jax.device_put(result, next(iter(devices)) if len(devices) == 1 else None)
 
 
-def survives_as(values: NDArray[Any], dtype: Any) -> bool:
+def survives_as(values: HostArray, dtype: Any) -> bool:
     """Tell whether a cast keeps labels as they are. Other floats may round."""
     if values.dtype.kind not in "biuf":
         return False

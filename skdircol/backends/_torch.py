@@ -9,9 +9,8 @@ from typing import Any
 
 import array_api_compat
 import numpy as np
-from numpy.typing import NDArray
 
-from ._base import Array, Backend, Indices
+from ._base import Array, Backend, HostArray, Indices
 
 # Apple's GPUs have no kernel for these factorizations, or only in recent versions of torch.
 _MISSING_LINALG = {"mps": ("eigh", "eigvalsh", "qr", "svd", "svdvals")}
@@ -69,7 +68,7 @@ class TorchBackend(Backend):
             A = A.detach()
         return super().asarray(A, dtype)
 
-    def to_numpy(self, A: Array) -> NDArray[Any]:
+    def to_numpy(self, A: Array) -> HostArray:
         A = A.detach().cpu()
         # NumPy has neither bfloat16 nor the 8-bit floats.
         is_unknown = A.is_floating_point() and A.itemsize < 4 and A.dtype != self.xp.float16

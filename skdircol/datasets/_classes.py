@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from .._blocks.memory import require_memory
 from .._bounds.moments import ClassMoments
 from .._input.arguments import check_count, check_size
 from .._input.seeds import Seed, read_seed
-from ..backends._select import HOST
+from ..backends import HOST, HostArray
 from ._noise import law, orthonormal_rows
 
 
@@ -37,8 +35,8 @@ class ClassDistribution:
     skdircol.testing.check_bound : Test a bound on such a distribution.
     """
 
-    means: NDArray[Any]
-    loadings: NDArray[Any]
+    means: HostArray
+    loadings: HostArray
     noise: str = "gaussian"
     rare_probability: float = 0.05
 
@@ -52,9 +50,7 @@ class ClassDistribution:
                 f"{self.means.shape} and {self.loadings.shape}."
             )
 
-    def sample(
-        self, n_per_class: int, random_state: Seed = None
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
+    def sample(self, n_per_class: int, random_state: Seed = None) -> tuple[HostArray, HostArray]:
         """Return X and y, with ``n_per_class`` rows of each class in turn."""
         check_count("n_per_class", n_per_class)
         n_classes, n_features, n_factors = self.loadings.shape

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .._input.arguments import check_fraction, check_option
+from ..backends import HostArray
 
 
 @dataclass(frozen=True)
 class Law:
-    draw: Callable[[np.random.Generator, tuple[int, ...]], NDArray[Any]]
+    draw: Callable[[np.random.Generator, tuple[int, ...]], HostArray]
     skewness: float
     kurtosis: float
 
@@ -42,13 +42,13 @@ def law(name: str, noise: str, rare_probability: float = 0.05) -> Law:
     )
 
 
-def orthonormal_rows(rng: np.random.Generator, n_rows: int, n_features: int) -> NDArray[Any]:
+def orthonormal_rows(rng: np.random.Generator, n_rows: int, n_features: int) -> HostArray:
     if n_rows > n_features:
         raise ValueError(f"n_features={n_features} is too few for {n_rows} orthogonal directions.")
     return np.linalg.qr(rng.standard_normal((n_features, n_rows)))[0].T
 
 
-def read_sizes(name: str, values: ArrayLike) -> NDArray[Any]:
+def read_sizes(name: str, values: ArrayLike) -> HostArray:
     sizes = np.atleast_1d(values)
     if (
         sizes.ndim != 1

@@ -12,7 +12,7 @@ from .._base.entry_point import entry_point
 from .._episodes.pool import Pool, occurrences
 from .._input.labels import by_first_appearance, format_labels, read_classes, read_labels
 from .._input.seeds import Seed, read_seed
-from ..backends._base import Indices
+from ..backends import Indices
 
 _GROUP_ATTEMPTS = 20
 

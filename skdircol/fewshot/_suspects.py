@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 from sklearn.base import clone
 
@@ -20,7 +19,7 @@ from .._classify.few_shot import MOST_EXACT, RIDGES, FewShotClassifier, best_pat
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
-from ..backends._base import Indices
+from ..backends import HostArray, Indices
 
 _N_FOLDS = 5
 
@@ -87,7 +86,7 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     )
 
 
-def _left_out_probabilities(table: Table, codes: Indices, n_classes: int) -> NDArray[Any]:
+def _left_out_probabilities(table: Table, codes: Indices, n_classes: int) -> HostArray:
     count_landmarks("auto", table, n_classes)
     # A row is left out with its copies, which would otherwise support its label.
     distinct, copies = np.unique(first_copies(fingerprints(table), codes), return_inverse=True)
@@ -97,7 +96,7 @@ def _left_out_probabilities(table: Table, codes: Indices, n_classes: int) -> NDA
     return np.asarray(special.softmax(logits, axis=1)[copies])
 
 
-def _held_out_scores(estimator: Any, X: Any, classes: NDArray[Any], codes: Indices) -> NDArray[Any]:
+def _held_out_scores(estimator: Any, X: Any, classes: HostArray, codes: Indices) -> HostArray:
     order, _, sizes = rows_by_group(codes)
     folds = np.empty_like(order)
     folds[order] = np.arange(len(codes)) % _N_FOLDS

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.entry_point import entry_point
 from .._classes.collapse import mean_cdnv, read_spreads
-from ..backends._base import Backend
+from ..backends import Backend
 
 
 @entry_point

@@ -22,7 +22,7 @@ from .._input.labels import read_classes, shown_names
 from .._input.matrix import read_local_matrix
 from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
-from ..backends._select import HOST, backend_of, move
+from ..backends import HOST, backend_of, move
 
 
 def compare_representations(

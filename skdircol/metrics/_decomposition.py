@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.entry_point import entry_point
 from .._blocks.groups import Residuals, group_means
@@ -19,8 +18,7 @@ from .._input.labels import by_first_appearance, format_labels, read_classes
 from .._input.matrix import read_local_matrix
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, HostArray, Indices, move
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ def _some_pairs(codes: Indices, n_pairs: int, rng: np.random.Generator) -> Indic
 
 
 def _split(
-    rows: Rows, codes: Indices, pair: Indices, labels: NDArray[Any], top_k: list[int]
+    rows: Rows, codes: Indices, pair: Indices, labels: HostArray, top_k: list[int]
 ) -> list[float]:
     """Return the total, the variance along the axis and off it, and that in the top directions."""
     members = np.flatnonzero(np.isin(codes, pair))

@@ -8,7 +8,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from .._base.entry_point import entry_point
@@ -21,8 +20,7 @@ from .._classes.moments import decision_points, squared_distances
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
-from ..backends._base import Array, Indices
-from ..backends._select import HOST, move
+from ..backends import HOST, Array, HostArray, Indices, move
 
 # Departures that are smaller than this, or that chance explains, get no warning.
 _NEGLIGIBLE = 0.01
@@ -55,8 +53,8 @@ class TaskInterference:
     task_interference : The function that returns one.
     """
 
-    cosines: NDArray[Any]
-    bounds: NDArray[Any]
+    cosines: HostArray
+    bounds: HostArray
     pairs1: list[tuple[Any, Any]]
     pairs2: list[tuple[Any, Any]]
     imbalance: float
@@ -129,7 +127,7 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     )
 
 
-def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, NDArray[Any], NDArray[Any]]:
+def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, HostArray, HostArray]:
     """Return the centred means, and each pair's gap and largest class variance along its axis."""
     summary = group_means(table, codes, n_classes)
     points, unit = decision_points(summary)

@@ -9,8 +9,7 @@ from .._blocks.memory import require_memory
 from .._blocks.rows import rounding_unit
 from .._blocks.subspaces import column_basis
 from .._input.matrix import read_local_matrix
-from ..backends._base import Array
-from ..backends._select import backend_of, move
+from ..backends import Array, backend_of, move
 
 
 @entry_point

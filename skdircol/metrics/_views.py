@@ -12,8 +12,7 @@ from .._blocks.rows import Rows
 from .._input.arguments import check_size
 from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
-from ..backends._base import Array
-from ..backends._select import move
+from ..backends import Array, move
 
 
 @entry_point

@@ -9,8 +9,9 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from ..backends import HostArray
 from ._axes import literal, literal_names, pyplot, use_log_y, use_whole_x
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def check_one_each(names: Sized, **results: Sized) -> None:
             raise ValueError(f"{argument} has {len(values)} entries for {len(names)} names.")
 
 
-def place_names(ax: Axes, names: Sequence[Any]) -> NDArray[Any]:
+def place_names(ax: Axes, names: Sequence[Any]) -> HostArray:
     """Label the x axis, and return the position of each name: its value, if all are numbers."""
     if len(names) > 1 and _are_numbers(names):
         positions = np.array(names, float)

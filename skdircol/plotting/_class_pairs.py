@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 from scipy.cluster import hierarchy
 
@@ -14,7 +13,7 @@ from .. import theory
 from .._base.estimators import bounding_step
 from .._input.arguments import Shots, check_count, check_flag, check_option
 from .._input.labels import shown_names
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, Indices, move
 from ._axes import get_axes, literal, literal_names, pyplot
 
 if TYPE_CHECKING:
@@ -217,7 +216,7 @@ class ClassPairDisplay:
         return texts
 
 
-def _arranged(values: NDArray[Any], max_classes: int | None, cluster: bool) -> NDArray[np.intp]:
+def _arranged(values: HostArray, max_classes: int | None, cluster: bool) -> Indices:
     """Return which classes to show, in the order to show them."""
     closeness = values + values.T
     np.fill_diagonal(closeness, -np.inf)
@@ -228,5 +227,5 @@ def _arranged(values: NDArray[Any], max_classes: int | None, cluster: bool) -> N
     distances = stats.rankdata(-closeness[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)])
     is_small = len(kept) <= _MOST_OPTIMALLY_ORDERED
     tree = hierarchy.linkage(distances, "average", optimal_ordering=is_small)
-    order: NDArray[np.intp] = kept[hierarchy.leaves_list(tree)]
+    order: Indices = kept[hierarchy.leaves_list(tree)]
     return order

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from .._input.arguments import check_count
 from .._input.labels import read_labels, shown_names
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, move
 from ._axes import get_axes, literal_names, pyplot
 
 if TYPE_CHECKING:
@@ -165,7 +164,7 @@ class ProjectionDisplay:
         return self
 
 
-def _class_centres(points: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
+def _class_centres(points: HostArray, codes: HostArray) -> HostArray:
     """Return the median of each class, which stray points do not pull away from its cloud."""
     sizes = np.bincount(codes)
     middles = np.cumsum(sizes) - sizes + sizes // 2
@@ -174,7 +173,7 @@ def _class_centres(points: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def _colors_apart(centres: NDArray[Any]) -> Any:
+def _colors_apart(centres: HostArray) -> Any:
     """Give each class in turn the colour whose nearest use so far is farthest away."""
     from matplotlib.colors import ListedColormap
 
@@ -189,7 +188,7 @@ def _colors_apart(centres: NDArray[Any]) -> Any:
     return ListedColormap(palette[colors])
 
 
-def _write_names(ax: Axes, centres: NDArray[Any], names: list[Any]) -> list[Text]:
+def _write_names(ax: Axes, centres: HostArray, names: list[Any]) -> list[Text]:
     """Write names from the outside in, and skip each that would cover an earlier one."""
     labels, texts = literal_names(names, _NAME_LENGTH), []
     ax.autoscale_view()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._base.any_classifier import class_scores, wrong_answers
 from .._base.entry_point import entry_point
 from .._input.arguments import check_count, check_fraction, check_option
-from ..backends._select import HOST, move
+from ..backends import HOST, move
 from ._axes import add_legend, get_axes, literal, pyplot
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.estimators import steps_of
 from .._input.arguments import check_option
 from .._pairs.projector import PairProjector
-from ..backends._select import HOST, move
+from ..backends import HOST, move
 from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x
 
 if TYPE_CHECKING:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._bounds.methods import pairwise_error_bound
 from .._bounds.moments import ClassMoments, QueryMoments
 from .._input.arguments import Shots, check_count, check_fraction, inverse_shots
 from .._input.seeds import Seed, read_seed
-from ..backends._select import HOST, move
+from ..backends import HOST, HostArray, move
 from ..datasets._classes import ClassDistribution
 from ..datasets._noise import law
 
@@ -24,7 +23,7 @@ _VALUES_PER_BATCH = 2**21
 
 def simulate_pairwise_error(
     distribution: ClassDistribution, n_shots: Shots, *, n_trials: int = 2000, random_state: Seed = 0
-) -> NDArray[Any]:
+) -> HostArray:
     """Simulate how often nearest centroid takes class i for class j.
 
     Each trial draws fresh shots and one query of each class. A tie counts as an error.
@@ -55,7 +54,7 @@ def _simulate(
     random_state: Seed,
     *,
     keep_queries: bool = False,
-) -> tuple[NDArray[Any], list[NDArray[Any]]]:
+) -> tuple[HostArray, list[HostArray]]:
     """Return the pairwise errors and, if asked, batches of queries of shape (trials, C, d)."""
     check_count("n_trials", n_trials)
     means, rng, queries = distribution.means, read_seed(random_state), []
@@ -83,7 +82,7 @@ def _simulate(
     return misses / n_trials, queries
 
 
-def exact_query_moments(distribution: ClassDistribution, queries: NDArray[Any]) -> QueryMoments:
+def exact_query_moments(distribution: ClassDistribution, queries: HostArray) -> QueryMoments:
     """Return the true moments towards equally weighted queries of shape (n_queries, C, d)."""
     factor = law("noise", distribution.noise, distribution.rare_probability)
     loadings, excess = distribution.loadings, factor.kurtosis - 3
@@ -108,9 +107,9 @@ def exact_query_moments(distribution: ClassDistribution, queries: NDArray[Any]) 
     )
 
 
-def _ratio(values: NDArray[Any], sizes: NDArray[Any]) -> NDArray[Any]:
+def _ratio(values: HostArray, sizes: HostArray) -> HostArray:
     """Divide values that are 0 wherever their sizes are."""
-    ratio: NDArray[Any] = values / np.where(sizes > 0, sizes, 1.0)
+    ratio: HostArray = values / np.where(sizes > 0, sizes, 1.0)
     return ratio
 
 
