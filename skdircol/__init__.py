@@ -3,14 +3,15 @@
 import sys
 
 from . import backends, datasets, fewshot, metrics, plotting, testing, theory
-from ._base.storage import publish_classes
+from ._base.storage import _new_instance as _new_instance
+from ._base.storage import store_by_public_name
 from ._classes.collapse_scorer import DirectionalCollapseScorer
 from ._classify.few_shot import FewShotClassifier
 from ._classify.nearest_centroid import NearestCentroidCertified
 from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DirectionalCollapseScorer",
@@ -27,5 +28,5 @@ __all__ = [
     "theory",
 ]
 
-publish_classes(sys.modules[__name__], backends, datasets, fewshot, metrics, plotting, theory)
-del publish_classes, sys
+store_by_public_name(sys.modules[__name__], backends, datasets, fewshot, metrics, plotting, theory)
+del store_by_public_name, sys

@@ -39,12 +39,9 @@ def entry_point(function: F) -> F:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | kwargs
         check_index(**{name: given[name] for name in by_row if name in given})
-        if backends := _backends(given):
-            with ExitStack() as stack:
-                for backend in reversed(backends):
-                    stack.enter_context(backend.active())
-                result = function(*args, **kwargs)
-        else:
+        with ExitStack() as stack:
+            for backend in reversed(_backends(given)):
+                stack.enter_context(backend.active())
             result = function(*args, **kwargs)
         X = given.get("X", given.get("Z"))
         if isinstance(result, np.ndarray) and is_foreign(X):
@@ -60,11 +57,12 @@ def _backends(given: dict[str, Any]) -> list[Backend]:
     request: Any = given.get("backend", fitted.get("backend"))
     is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
     found = [get_backend(request, given.get("X"))] if is_asked_for else []
-    # Only these two have a current device or an autocast state.
+    # Only CuPy and torch have a current device or an autocast state, so skip the search without.
     if "cupy" not in sys.modules and "torch" not in sys.modules:
         return found
     for matrix in _matrices([*given.values(), *fitted.values()]):
-        if (backend := backend_of(matrix)) is not HOST and backend not in found:
+        backend = backend_of(matrix)
+        if backend is not HOST and backend not in found:
             found.append(backend)
     return found
 
@@ -82,23 +80,19 @@ def _matrices(values: Iterable[Any]) -> Iterator[Any]:
 
 def check_index(**arguments: Any) -> None:
     """Warn of each argument whose index is that of the first indexed one, reordered."""
-    first: tuple[str, Any] | None = None
-    for name, value in arguments.items():
-        if (index := _index_of(value)) is None:
-            continue
-        if first is None:
-            first = name, index
-        elif _is_reordered(first[1], index):
+    indexes = {name: _index_of(value) for name, value in arguments.items()}
+    indexed = [name for name, index in indexes.items() if index is not None]
+    for name in indexed[1:]:
+        first = indexed[0]
+        if _is_reordered(indexes[first], indexes[name]):
             warn(
-                f"{name} has the index of {first[0]} in another order, and rows are matched by "
-                f"position. To match them by index, pass {name}.loc[{first[0]}.index]. If the "
+                f"{name} has the index of {first} in another order, and rows are matched by "
+                f"position. To match them by index, pass {name}.loc[{first}.index]. If the "
                 f"positions are right, pass {name}.to_numpy()."
             )
 
 
 def _index_of(value: Any) -> Any:
-    if value is None or isinstance(value, np.ndarray):
-        return None
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series):
         return value.index

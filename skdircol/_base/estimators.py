@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._blocks.dask_rows import DaskRows
-from .._blocks.rows import Rows, Table, result_dtype
+from .._blocks.rows import Table, result_dtype
 from .._input.matrix import feature_source, read_matrix
 from ..backends import Array, move
 
@@ -32,28 +31,25 @@ class MatrixTransformerMixin(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         return tags
 
 
-def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Rows | DaskRows:
+def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Table:
     """Read rows that must have the columns that the estimator has seen, if it has seen any."""
     table = read_matrix(X, estimator.backend, for_fit=for_fit)
     if hasattr(estimator, "n_features_in_"):
         source = feature_source(X, table)
-        # scikit-learn's search for column names is a tenth of a small prediction.
+        # Skip scikit-learn's check where it has nothing to find: it slows a small prediction.
         has_no_names = type(source) is np.ndarray and not hasattr(estimator, "feature_names_in_")
         if not has_no_names or table.shape[1] != estimator.n_features_in_:
             validate_data(estimator, source, skip_check_array=True, reset=False)
     return table
 
 
-def read_for(
-    estimator: Any, method: str, X: Any, fitted: str, *, for_fit: bool = False
-) -> Rows | DaskRows:
+def read_for(estimator: Any, method: str, X: Any, fitted: str, *, for_fit: bool = False) -> Table:
     """Read the input of a method that uses the fitted array of the given name."""
     check_is_fitted(estimator, fitted)
     table = read_like_fitted(estimator, X, for_fit=for_fit)
     # Fitted arrays follow the input, unless the user has opted into scikit-learn's rule.
-    if sklearn.get_config()["array_api_dispatch"] and not table.input_backend.holds(
-        getattr(estimator, fitted)
-    ):
+    is_strict = sklearn.get_config()["array_api_dispatch"]
+    if is_strict and not table.input_backend.holds(getattr(estimator, fitted)):
         raise ValueError(
             f"With array_api_dispatch on, the input of {type(estimator).__name__}.{method}() "
             "must use the same namespace and device as that of fit. Move it, or turn that off."
@@ -61,9 +57,10 @@ def read_for(
     return table
 
 
-def columns_of(X: Any, table: Rows | DaskRows) -> dict[str, Any]:
+def columns_of(X: Any, table: Table) -> dict[str, Any]:
     """Return ``n_features_in_`` and, if X has string column names, ``feature_names_in_``."""
-    if type(source := feature_source(X, table)) is np.ndarray:
+    source = feature_source(X, table)
+    if type(source) is np.ndarray:
         return {"n_features_in_": table.shape[1]}
     probe = BaseEstimator()
     validate_data(probe, source, skip_check_array=True, reset=True)
@@ -80,6 +77,12 @@ def swap_in(estimator: E, attributes: dict[str, Any], columns: dict[str, Any] | 
         updated.pop("feature_names_in_", None)
     estimator.__dict__ = {**updated, **(columns or {}), **attributes}
     return estimator
+
+
+def swap_in_batch(estimator: E, attributes: dict[str, Any], X: Any, table: Table) -> E:
+    """`swap_in` for ``partial_fit``, where only the first batch sets the columns."""
+    columns = None if hasattr(estimator, "_state") else columns_of(X, table)
+    return swap_in(estimator, attributes, columns)
 
 
 def keeps_resume_state(resumable: Any, n_values: float = 0) -> bool:

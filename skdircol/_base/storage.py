@@ -1,52 +1,25 @@
-"""The stored format of estimators, and its migrations.
+"""How estimators and results are pickled.
 
-Format 2 names only public classes. A private record inside an estimator is stored as a dict of
-its fields, with its class name under ``"_record"``. So files can move, and a record can gain a
-field that has a default. Format 1 named private classes by module; those names resolve here.
+A pickle names no private module, so files can move. A public class is stored under its public
+name. A private record inside an estimator is stored as a dict of its fields, with its class name
+under ``"_record"``, so it can also gain a field that has a default.
 """
 
-from __future__ import annotations
-
+import copyreg
 import dataclasses
 import inspect
-import sys
 from types import ModuleType
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Bunch
 
 from .._blocks.records import STORED_RECORDS
 from .estimators import keeps_resume_state
+from .migrations import Format1Record, from_format_2, resolve_format_1_names
 
-FORMAT_VERSION = 2
-
-# The modules that format 1 names, and the classes in each.
-_FORMAT_1_NAMES = {
-    "_estimators.class_state": ["ClassState"],
-    "_estimators.collapse_scorer": ["DirectionalCollapseScorer"],
-    "_estimators.nearest_centroid": ["NearestCentroidCertified"],
-    "_estimators.pair_state": ["Origin", "PairState"],
-    "_estimators.pca_plus": ["PCAPlus"],
-    "_estimators.pca_plus_plus": ["PCAPlusPlus"],
-    "_math.centroid_rule": ["CentroidRule"],
-    "_moments.class_moments": ["ClassMoments"],
-    "_moments.group_means": ["GroupMeans"],
-    "_moments.sketch": ["GroupSketch"],
-    "_moments.view_moments": ["GroupFolds", "ViewMoments"],
-    "backends._base": ["Backend"],
-    "backends._cupy": ["CupyBackend"],
-    "backends._numpy": ["NumpyBackend"],
-    "backends._torch": ["TorchBackend"],
-    "datasets._classes": ["ClassDistribution"],
-    "fewshot._certificates": ["Certificate"],
-    "fewshot._episodes": ["FewShotSplit"],
-    "fewshot._forecast": ["Forecast"],
-    "fewshot._measure": ["FewShotError"],
-    "metrics._decomposition": ["VarianceDecomposition"],
-    "metrics._interference": ["TaskInterference"],
-    "metrics._table": ["ResultTable"],
-}
+FORMAT_VERSION = 3
+_PUBLIC_CLASSES: dict[str, type] = {}
 
 
 class StoredEstimator(BaseEstimator):
@@ -54,12 +27,9 @@ class StoredEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        # `resumable` may have been switched off since the fit.
-        if (fitted := state.get("_state")) is not None and (
-            not keeps_resume_state(state.get("resumable", True))
-            or getattr(fitted, "sample_is_temporary", False)
-        ):
-            state["_state"] = fitted.without_resume_state()
+        # Read `resumable` now, as it may have been switched off since the fit.
+        if state.get("_state") is not None and "resumable" in state:
+            state["_state"] = state["_state"].for_saving(keeps_resume_state(state["resumable"]))
         plain = {name: _to_plain(value) for name, value in state.items()}
         return {**plain, "_format_version": FORMAT_VERSION}
 
@@ -72,34 +42,36 @@ class StoredEstimator(BaseEstimator):
                 f"reads formats up to {FORMAT_VERSION}. Upgrade skdircol to load it."
             )
         if version == 1:
-            state = _from_format_1(state)
+            # It also stored the centroid rule, which is now worked out from the class means.
+            state = {name: _to_plain(value) for name, value in state.items() if name != "_rule"}
+        if version <= 2:
+            state = from_format_2(state, is_classifier=isinstance(self, ClassifierMixin))
         restored = {name: _from_plain(value) for name, value in state.items()}
         super().__setstate__({**_parameter_defaults(type(self)), **restored})
 
 
-def publish_classes(*modules: ModuleType) -> None:
-    """Make pickle name each exported class by its public module, and resolve format 1's names."""
-    public: dict[str, type] = {}
+def store_by_public_name(*modules: ModuleType) -> None:
+    """Make the classes that these modules export pickle by name, and not by their file."""
     for module in modules:
         for name in module.__all__:
-            if isinstance(exported := getattr(module, name), type):
-                exported.__module__, public[name] = module.__name__, exported
-    for path, names in _FORMAT_1_NAMES.items():
-        # pickle looks in sys.modules, for each level of the name, before it looks for a file.
-        for level in path.split(".")[0], path:
-            name = f"skdircol.{level}"
-            old_module = sys.modules.setdefault(name, ModuleType(name))
-        for name in names:
-            setattr(old_module, name, public.get(name) or type(name, (_Format1Record,), {}))
+            exported = getattr(module, name)
+            if isinstance(exported, type):
+                _PUBLIC_CLASSES[name] = exported
+                if "__reduce__" not in vars(exported):
+                    copyreg.pickle(exported, _reduce)
+    resolve_format_1_names(_PUBLIC_CLASSES)
 
 
-class _Format1Record:
-    """Receives the fields of a private record from a format 1 pickle."""
+def _new_instance(name: str) -> object:
+    """Return a blank instance of a public class. Pickles call this, so it must keep its name."""
+    return object.__new__(_PUBLIC_CLASSES[name])
 
 
-def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    # The centroid rule is now worked out from the class means when it is needed.
-    return {name: _to_plain(value) for name, value in state.items() if name != "_rule"}
+_new_instance.__module__ = "skdircol"
+
+
+def _reduce(instance: Any) -> tuple[Any, ...]:
+    return _new_instance, (type(instance).__name__,), instance.__getstate__()
 
 
 def _to_plain(value: Any) -> Any:
@@ -108,7 +80,7 @@ def _to_plain(value: Any) -> Any:
     kind = type(value).__name__
     if isinstance(value, Bunch):
         return {"_record": "Bunch", **value}
-    if isinstance(value, _Format1Record):
+    if isinstance(value, Format1Record):
         fields = vars(value)
     elif dataclasses.is_dataclass(value) and STORED_RECORDS.get(kind) is type(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

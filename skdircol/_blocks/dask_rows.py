@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +15,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import scipy.sparse
 
-from .._input.containers import is_frame
 from ..backends import HOST, Array, Backend, Indices, backend_of, get_backend, move
 from ..backends._foreign import is_foreign, read_foreign
-from .rows import Rows, holds_float32
+from .rows import Rows, Table, holds_float32, is_frame, result_dtype
 
 R = TypeVar("R")
 
@@ -53,7 +53,7 @@ class DaskRows:
     def is_float32(self) -> bool:
         return holds_float32(self.data, self.input_backend)
 
-    def like(self, other: Rows | DaskRows) -> Self:
+    def like(self, other: Table) -> Self:
         """Return ``other`` cut into the same blocks of rows as this table."""
         import dask.array
 
@@ -64,6 +64,17 @@ class DaskRows:
         else:
             data = other.data.rechunk(self.data.chunks)
         return replace(self, data=data, name=other.name)
+
+    def select(self, chosen: Indices) -> Self:
+        return replace(self, data=self.data[chosen])
+
+    def take(self, chosen: Indices) -> Array:
+        """Read some rows. Only the blocks that hold them are computed."""
+        if len(chosen) == 0:
+            return self.backend.zeros((0, self.shape[1]))
+        distinct, places = np.unique(chosen, return_inverse=True)
+        rows = self.backend.xp.concat(self.select(distinct).reduce(_take_part, operator.add))
+        return self.backend.take(rows, places)
 
     def grouped(self, codes: Indices) -> tuple[Self, Indices]:
         """Reorder the rows and their codes so that no group spans two blocks."""
@@ -81,7 +92,7 @@ class DaskRows:
 
         tables = [self, *(item for item in aligned if isinstance(item, DaskRows))]
         readers = [table._reader for table in tables]
-        # One node, so that what `fill` carries travels once to each worker.
+        # `fill` may carry large arrays. As one node of the graph, it goes to each worker once.
         task = delayed([partial(_fill_part, fill, readers)], traverse=False)[0]
         columns = [table.data.to_delayed().ravel() for table in tables]
         on_host = [item for item in aligned if not isinstance(item, DaskRows)]
@@ -99,7 +110,8 @@ class DaskRows:
         result: R = _compute(level[0], self.input_backend)
         return result
 
-    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
+    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any = None) -> Any:
+        dtype = result_dtype(self, self.input_backend) if dtype is None else dtype
         like = self.data._meta
         tail = () if width is None else (width,)
         if self.input_backend is HOST or np.dtype(dtype).kind not in "biuf":
@@ -158,6 +170,10 @@ def _fill_part(
         return fill(first, *others, *on_host)
 
 
+def _take_part(rows: Rows) -> list[Array]:
+    return [rows.take(np.arange(rows.shape[0]))]
+
+
 def _merge_parts(merge: Callable[[R, R], R], backend: Backend, first: R, second: R) -> R:
     with backend.active():
         return merge(first, second)
@@ -166,4 +182,4 @@ def _merge_parts(merge: Callable[[R, R], R], backend: Backend, first: R, second:
 def _apply_to_part(
     function: Callable[[Rows], Array], read: Callable[[Array], Rows], empty: Array, block: Array
 ) -> Array:
-    return read(block).apply(function, None, None) if block.shape[0] else empty
+    return read(block).apply(function, None) if block.shape[0] else empty

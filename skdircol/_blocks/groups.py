@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -26,6 +26,7 @@ _LEAST_FILL = 0.7
 _NEAR_ORIGIN = 32
 # Longer float32 running sums would lose more than the last digit of a mean.
 _ROWS_PER_SUM = 128
+_GOLDEN_RATIO = 0.6180339887498949
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,39 @@ def rows_by_group(codes: Indices) -> tuple[Indices, Indices, Indices]:
     return order, np.cumsum(sizes)[:-1], sizes[1:]
 
 
+def group_sizes(codes: Indices, n_groups: int = 0, weights: HostArray | None = None) -> HostArray:
+    """Return the rows, or their total weight, in each group. Code -1 is no group."""
+    return np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
+
+
+def ranks_in_groups(codes: Indices) -> Indices:
+    """Return, for each code, how often it has come before, in reading order."""
+    shifted = codes.ravel() + 1  # so that -1 counts as a group too
+    order, starts, _ = rows_by_group(shifted)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - starts[shifted[order]]
+    return ranks.reshape(codes.shape)
+
+
+def evenly_spread(positions: Indices) -> HostArray:
+    """Map positions to [0, 1), so that any run of them covers it evenly and no period shows."""
+    return positions * _GOLDEN_RATIO % 1
+
+
 def plan_stacks(
     codes: Indices, max_rows: int, max_groups: int, least_fill: float = 1.0
 ) -> list[tuple[Indices, Indices]]:
-    """List the groups and row index of each stack. Rows with a negative code are left out."""
+    """List the groups and row index of each stack. Rows with a negative code are left out.
+
+    Groups share a stack if the smaller has at least ``least_fill`` of the larger one's rows.
+    """
     order, starts, sizes = rows_by_group(codes)
-    # A few-shot episode is one stack, and small enough for this shortcut to matter.
+    # A few small groups of one size make one stack. This saves a few-shot fit the loop below.
     if 0 < len(sizes) <= max_groups and 0 < sizes.min() == sizes.max() <= max_rows / len(sizes):
         return [(np.arange(len(sizes)), order[starts[0] :].reshape(len(sizes), -1))]
     by_size = np.argsort(sizes, kind="stable")
-    rising, first, plan = sizes[by_size], int(np.count_nonzero(sizes == 0)), []
+    rising, plan = sizes[by_size], []
+    first = int(np.count_nonzero(sizes == 0))
     while first < len(rising):
         size = int(rising[first])
         last = int(np.searchsorted(rising, int(size / least_fill), side="right"))
@@ -93,7 +117,7 @@ def read_stacks(
     blocks = rows.blocks(index.ravel() for _, index in plan)
     for block, (groups, index) in zip(blocks, plan, strict=True):
         stack_weights = None if weights is None else weights[index]
-        # The first group is the smallest, so it has padding if any does.
+        # Padding repeats a group's first row. Only the first, smallest group need be checked.
         if index.shape[1] > 1 and index[0, -1] == index[0, 0]:
             is_row = (index != index[:, :1]) | (np.arange(index.shape[1]) == 0)
             stack_weights = is_row * (1.0 if stack_weights is None else stack_weights)
@@ -126,11 +150,10 @@ def can_read_in_order(rows: Rows, codes: Indices, n_groups: int) -> bool:
     return bool(np.all(np.vecdot(first, first) < _NEAR_ORIGIN * variances))
 
 
-def sums_by_group(block: HostArray, codes: Indices, n_groups: int) -> HostArray:
+def sums_by_group(block: Any, codes: Indices, n_groups: int) -> Any:
     """Sum the rows of a host block by their code, as a product with a sparse indicator matrix."""
     entries = np.ones(len(codes), block.dtype), codes, np.arange(len(codes) + 1)
-    sums: HostArray = scipy.sparse.csc_array(entries, shape=(n_groups, len(codes))) @ block
-    return sums
+    return scipy.sparse.csc_array(entries, shape=(n_groups, len(codes))) @ block
 
 
 @stored
@@ -185,7 +208,7 @@ def unchecked_means(
     rows: Rows, codes: Indices, n_groups: int, weights: HostArray | None = None
 ) -> GroupMeans:
     """Average local rows, for a caller that checks its own result later."""
-    counts = np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
+    counts = group_sizes(codes, n_groups, weights)
     if rows.is_sparse:
         sums = _sparse_sums(rows, codes, n_groups, weights)
     elif weights is None and can_read_in_order(rows, codes, n_groups):
@@ -218,7 +241,7 @@ def _stacked_sums(rows: Rows, codes: Indices, n_groups: int, weights: HostArray 
     backend, xp, float64 = rows.backend, rows.backend.xp, rows.backend.float64
     sums = backend.zeros((n_groups, rows.shape[1]))
     for stack in read_stacks(rows, codes, weights, pad=True):
-        # Summing differences from one of the group's own rows keeps float32 exact enough.
+        # Sum the differences from each group's first row: they are small, so float32 loses little.
         values, sizes = stack.values, stack.values.shape[1]
         anchors = xp.astype(values[:, 0, :], float64, copy=True)
         values -= backend.asarray(anchors, values.dtype)[:, None, :]
@@ -269,8 +292,8 @@ class Residuals:
     """Rows, their groups, and the centre of each group.
 
     A weighted residual is scaled by the root of its weight, so that sums of squares are weighted.
-    A sketch gives rows that are centred already. They replace the originals only in sums of
-    products, so it also gives the values that replace their squared norms.
+    The rows of a sketch are centred already, so ``centres`` is None. They give the right sums of
+    products but are not the original rows, so ``squared_norms`` comes with them.
     """
 
     table: Table
@@ -348,10 +371,10 @@ def _sum_part(starts: tuple[StartSums, ...], residuals: Residuals) -> tuple[Arra
 
 
 def _split_by_group(codes: Indices, n_parts: int) -> list[Indices]:
-    """Return codes that each keep a share of the groups; one share if they would be lopsided."""
+    """Deal the groups to so many parts, with -1 for the others' rows. If uneven, keep one part."""
     if n_parts == 1:
         return [codes]
-    sizes = np.bincount(codes + 1)[1:]
+    sizes = group_sizes(codes)
     parts = np.argsort(np.argsort(sizes, kind="stable")) % n_parts
     if np.bincount(parts, sizes).max() > 1.5 * sizes.sum() / n_parts:
         return [codes]

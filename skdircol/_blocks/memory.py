@@ -19,7 +19,8 @@ _ASSUMED_MEMORY = 16 * 10**9
 
 def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> None:
     """Raise a ValueError that names the size and the way out if ``n_bytes`` is past the limit."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (limit := memory_limit(backend)):
+    limit = memory_limit(backend) if n_bytes > _ALWAYS_FITS else math.inf
+    if n_bytes > limit:
         raise ValueError(
             f"{job} would need about {n_bytes / 1e9:,.2f} GB, and the limit here is "
             f"{limit / 1e9:,.2f} GB. {way_out} To raise the limit, set {LIMIT_VARIABLE} (in GB)."
@@ -28,7 +29,8 @@ def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> 
 
 def memory_limit(backend: Backend) -> float:
     """Return the bytes that one job may allocate."""
-    if setting := os.environ.get(LIMIT_VARIABLE):
+    setting = os.environ.get(LIMIT_VARIABLE)
+    if setting:
         with contextlib.suppress(ValueError):
             if float(setting) > 0:
                 return float(setting) * 1e9

@@ -1,4 +1,4 @@
-"""A second view for rows that have none: the mean of each row's nearest neighbours."""
+"""The nearest neighbours of each row by cosine, and their mean."""
 
 from __future__ import annotations
 
@@ -37,33 +37,29 @@ def neighbor_means(rows: Rows, n_neighbors: int) -> Any:
 
 def nearest_neighbors(rows: Rows, k: int) -> Indices:
     """Return the k other rows nearest to each row by cosine, in any order."""
-    (n, d), backend, xp = rows.shape, rows.backend, rows.backend.xp
+    backend, xp = rows.backend, rows.backend.xp
     _require_feasible(rows, k)
     height = math.isqrt(4 * backend.block_size)
-    if not _stays_sparse(rows):
-        height = min(height, max(64, 8 * backend.block_size // d))
+    if not rows.stays_sparse:
+        height = min(height, max(64, 8 * backend.block_size // rows.shape[1]))
     tiles, found = rows.slices(height), []
     for here, queries in zip(tiles, _unit_rows(rows, tiles), strict=True):
-        best = None
+        # The best columns so far, and their cosines.
+        nearest = backend.asarray(np.zeros((queries.shape[0], 0), np.intp))
+        best = backend.asarray(nearest, rows.dtype)
         for there, keys in zip(tiles, _unit_rows(rows, tiles), strict=True):
             cosines = queries @ keys.T
-            cosines = cosines.toarray() if _stays_sparse(rows) else cosines
+            cosines = cosines.toarray() if rows.stays_sparse else cosines
             if here == there:
                 is_self = xp.eye(cosines.shape[0], dtype=xp.bool, device=backend.device)
                 cosines = xp.where(is_self, -2.0, cosines)
             columns = backend.largest(cosines, min(k, cosines.shape[1]))
-            values, columns = _take_by_row(rows, cosines, columns), columns + there.start
-            if best is not None:
-                values, columns = (
-                    xp.concat([best[0], values], axis=1),
-                    xp.concat([best[1], columns], axis=1),
-                )
-                kept = backend.largest(values, min(k, values.shape[1]))
-                values, columns = (_take_by_row(rows, A, kept) for A in (values, columns))
-            best = values, columns
-        found.append(columns)
-    nearest: Indices = move(xp.concat(found), HOST).astype(np.intp).reshape(n, k)
-    return nearest
+            best = xp.concat([best, _take_by_row(rows, cosines, columns)], axis=1)
+            nearest = xp.concat([nearest, columns + there.start], axis=1)
+            kept = backend.largest(best, min(k, best.shape[1]))
+            best, nearest = _take_by_row(rows, best, kept), _take_by_row(rows, nearest, kept)
+        found.append(nearest)
+    return np.asarray(move(xp.concat(found), HOST), np.intp)
 
 
 def _require_feasible(rows: Rows, k: int) -> None:
@@ -84,7 +80,7 @@ def _require_feasible(rows: Rows, k: int) -> None:
 
 def _unit_rows(rows: Rows, tiles: list[slice]) -> Iterator[Any]:
     """Yield blocks of rows of length 1; a row of zeros stays so."""
-    if _stays_sparse(rows):
+    if rows.stays_sparse:
         for tile in tiles:
             block = scipy.sparse.csr_array(rows.data[tile], dtype=float)
             lengths = np.sqrt(block.multiply(block).sum(axis=1))
@@ -114,7 +110,3 @@ def _graph_products(rows: Rows, graph: Any) -> Iterator[Array]:
         owners = backend.asarray(np.repeat(np.arange(band.shape[0]), np.diff(band.indptr)))
         is_own = xp.arange(band.shape[0], device=backend.device)[:, None] == owners
         yield xp.where(is_own, backend.asarray(band.data, block.dtype), 0.0) @ block
-
-
-def _stays_sparse(rows: Rows) -> bool:
-    return rows.is_sparse and rows.backend.xp is np

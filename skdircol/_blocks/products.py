@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..backends import HOST, Array, move
-from .rows import Rows, Table, result_dtype
+from .rows import Rows, Table
 
 
 def centred_products(
@@ -16,7 +16,7 @@ def centred_products(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield ``(x - origin) @ weights`` by block, with ``|x - origin|²`` if asked, else None."""
     backend, xp, width = rows.backend, rows.backend.xp, weights.shape[1]
-    if _stays_sparse(rows):
+    if rows.stays_sparse:
         origin = move(origin, HOST, np.float64)
         weights = np.ascontiguousarray(move(weights, HOST, np.float64))
         for _, block in rows.sparse_blocks(width):
@@ -39,20 +39,19 @@ def centred_products(
 
 def project(table: Table, origin: Array, weights: Array) -> Array:
     """Return ``(X - origin) @ weights`` where X lives; it is lazy if X is a Dask array."""
-    dtype = result_dtype(table, table.input_backend)
-    return table.apply(partial(_project_part, origin, weights), weights.shape[1], dtype)
+    return table.apply(partial(_project_part, origin, weights), weights.shape[1])
 
 
 def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
     """Return ``(X - origin).T @ coefficients``, on the backend."""
     backend, width = rows.backend, coefficients.shape[1]
     total = backend.zeros((rows.shape[1], width))
-    if _stays_sparse(rows):
+    if rows.stays_sparse:
         for where, block in rows.sparse_blocks(width):
             total += block.T @ coefficients[where]
         return total - np.outer(origin, coefficients.sum(axis=0, dtype=np.float64))
     rounded, remainder = rows.rounded(origin)
-    # Blocks at least as tall as the result is wide keep the running sum cheap.
+    # Each block adds a whole result to the sum, so a wide result gets taller, fewer blocks.
     slices = rows.slices(max(rows.rows_per_block(), min(4 * width, 512)))
     for where, block in zip(slices, rows.blocks(slices), strict=True):
         part = (block - rounded).T @ backend.asarray(coefficients[where, :], rows.dtype)
@@ -64,7 +63,3 @@ def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
 def _project_part(origin: Array, weights: Array, rows: Rows) -> Array:
     blocks = (product for product, _ in centred_products(rows, origin, weights))
     return rows.gather_results(blocks, weights.shape[1])
-
-
-def _stays_sparse(rows: Rows) -> bool:
-    return rows.is_sparse and rows.backend.xp is np

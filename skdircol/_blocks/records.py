@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import array_api_compat
 import numpy as np
@@ -33,13 +33,11 @@ def move_record(record: R, backend: Backend) -> R:
         value = move(value, backend) if value.dtype.kind == "f" else value
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value) if field.metadata != ON_HOST]
-        value = dataclasses.replace(
-            value, **{n: move_record(getattr(value, n), backend) for n in names}
-        )
+        moved = {name: move_record(getattr(value, name), backend) for name in names}
+        value = dataclasses.replace(value, **moved)
     elif not isinstance(value, np.generic) and array_api_compat.is_array_api_obj(value):
         value = move(value, backend)
-    result: R = value
-    return result
+    return cast(R, value)
 
 
 def add_sums(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any, NoReturn, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import _safe_indexing
 
-from .._input.containers import is_frame as is_frame
-from .._input.containers import refuse_masked
-from ..backends import HOST, Array, Backend, HostArray, Indices, backend_of, get_backend, move
+from ..backends import HOST, Array, Backend, Indices, backend_of, get_backend, move
 from .memory import require_memory
 
 R = TypeVar("R")
@@ -26,6 +25,13 @@ TOO_LARGE = "values too large to square. Pass it as float64, or rescale it"
 
 class Table(Protocol):
     """Rows in one part (`Rows`) or in many (`DaskRows`). Passes are written against this."""
+
+    @property
+    def data(self) -> Any: ...
+
+    @property
+    def name(self) -> str:
+        """What messages call these rows."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -45,8 +51,17 @@ class Table(Protocol):
     def reduce(self, fill: Callable[..., R], merge: Callable[[R, R], R], *aligned: Any) -> R:
         """Merge ``fill(rows, *aligned)`` over the parts; ``aligned`` is cut as the rows are."""
 
-    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
-        """Stack ``function(rows)``, of ``width`` columns or none, over the parts."""
+    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any = None) -> Any:
+        """Stack ``function(rows)`` over the parts. It has ``width`` columns, or is 1-D if None.
+
+        A lazy result must know its ``dtype`` beforehand; by default it is `result_dtype`.
+        """
+
+    def select(self, chosen: Indices) -> Self:
+        """Return some of the rows as a table, without reading them."""
+
+    def take(self, chosen: Indices) -> Array:
+        """Read some of the rows into a dense array on the backend."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,11 @@ class Rows:
         return bool(scipy.sparse.issparse(self.data))
 
     @property
+    def stays_sparse(self) -> bool:
+        """Whether products use the sparse matrix itself. A device gets dense blocks."""
+        return self.is_sparse and self.backend.xp is np
+
+    @property
     def dtype(self) -> Any:
         """The dtype of blocks, and so of the large products."""
         use_float32 = self.is_float32 and not self.in_float64
@@ -91,9 +111,22 @@ class Rows:
         with self.backend.active(), np.errstate(all="ignore"):
             return fill(self, *aligned)
 
-    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any) -> Array:
+    def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any = None) -> Any:
         with self.backend.active(), np.errstate(all="ignore"):
             return function(self)
+
+    def select(self, chosen: Indices) -> Self:
+        return replace(self, subset=chosen if self.subset is None else self.subset[chosen])
+
+    def take(self, chosen: Indices) -> Array:
+        rows, dtype = self.select(chosen), result_dtype(self, self.backend)
+        slices = rows.slices(rows.rows_per_block())
+        if len(slices) == 1:
+            return self.backend.asarray(next(rows.blocks()), dtype)
+        dense = self.backend.zeros(rows.shape, dtype)
+        for where, block in zip(slices, rows.blocks(), strict=True):
+            dense[where, :] = self.backend.asarray(block, dtype)
+        return dense
 
     def rows_per_block(self, width: int = 0) -> int:
         """Return the height of a block that is also turned into one of ``width`` columns."""
@@ -103,32 +136,30 @@ class Rows:
         n_rows = self.shape[0]
         return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
-    def blocks(self, selections: Iterable[slice | Indices]) -> Iterator[Array]:
-        """Yield dense blocks on the backend. Only those picked by index may be written to."""
+    def blocks(self, selections: Iterable[slice | Indices] | None = None) -> Iterator[Array]:
+        """Yield dense blocks on the backend: the given selections of rows, or else all rows.
+
+        A block that is picked by index is a copy, and may be written to. A slice may be a view.
+        """
+        if selections is None:
+            selections = self.slices(self.rows_per_block())
         blocks: Iterable[Array] = map(self._read, selections)
-        if self.backend is not self.input_backend and not self.backend.holds(
-            self._read(slice(0, 1))
-        ):
-            blocks = self.backend.stream(map(self._on_host, blocks))
+        is_in_place = self.backend is self.input_backend
+        if not is_in_place and not self.backend.holds(self._read(slice(0, 1))):
+            blocks = self.backend.stream(move(block, HOST, self._host_dtype) for block in blocks)
         dtype = self.dtype
         return (self.backend.asarray(block, dtype) for block in blocks)
 
     def sparse_blocks(self, width: int = 1) -> Iterator[tuple[slice, Any]]:
-        """Yield sparse blocks in float64, since centring them implicitly cancels."""
+        """Yield sparse blocks in float64: they are centred after a product, which loses digits."""
         values_per_row = max(self.data.nnz // self.data.shape[0], width)
         for where in self.slices(max(1, 2 * HOST.block_size // values_per_row)):
             block = self.data[where if self.subset is None else self.subset[where]]
             yield where, block.astype(float, copy=False)
 
-    def sample(self, n_rows: int) -> HostArray:
-        """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""
-        n_rows = max(2, min(n_rows, HOST.block_size // self.shape[1]))
-        chosen = np.arange(0, self.shape[0], -(-self.shape[0] // n_rows))
-        return self._on_host(self._read(chosen))
-
     def with_safe_precision(self) -> Self:
         """Return these rows, read as float64 if their fourth powers would leave float32."""
-        sample = self._sample_of_used_columns(16) if self.is_sparse else self.sample(16)
+        sample = self._sparse_sample(16) if self.is_sparse else self._dense_sample(16)
         with np.errstate(all="ignore"):
             spread = float(np.max(np.abs(sample - sample[:1]), initial=0))
         if 0 < spread < math.inf and not _FLOAT64_SCALES[0] < spread < _FLOAT64_SCALES[1]:
@@ -159,23 +190,26 @@ class Rows:
                 if partner is not None:
                     partner.check_values()
                 self.check_values()
-                self._refuse(TOO_LARGE)
+                raise ValueError(f"Input {self.name} contains {TOO_LARGE}.")
 
     def check_values(self) -> None:
         """Read every row, and refuse NaN and infinity."""
         xp = self.backend.xp
-        blocks = self.blocks(self.slices(self.rows_per_block()))
-        flags = xp.stack([xp.stack([xp.any(xp.isnan(b)), xp.any(xp.isinf(b))]) for b in blocks])
+        by_block = [xp.stack([xp.any(xp.isnan(b)), xp.any(xp.isinf(b))]) for b in self.blocks()]
+        flags = xp.stack(by_block)
         for column, found in enumerate(("NaN", "infinity")):
             if bool(xp.any(flags[:, column])):
-                self._refuse(f"{found}. Drop or impute those rows first")
+                advice = "Drop or impute those rows first."
+                raise ValueError(f"Input {self.name} contains {found}. {advice}")
 
     def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
         """Stack the results of consecutive blocks where the rows live, and check them."""
         self.require_room(width)
         target, dtype = self.input_backend, result_dtype(self, self.input_backend)
         result, start = target.zeros((self.shape[0], width), dtype), 0
-        for block in _with_lookahead(blocks):
+        # The next block is started before this one is copied, so that a device is never idle.
+        ahead: Iterable[Array] = chain(blocks, [None])
+        for block, _ in pairwise(ahead):
             with target.active():  # the blocks may be computed on another device
                 result[start : start + block.shape[0], :] = move(block, target, dtype)
             start += block.shape[0]
@@ -188,12 +222,18 @@ class Rows:
         """Refuse a result of so many columns, for all these rows, that cannot fit."""
         require_memory(
             self.input_backend,
-            (4.0 if self.is_float32 else 8.0) * self.shape[0] * width,
+            count_bytes(self, self.shape[0] * width),
             f"A result of {self.shape[0]:,} rows and {width:,} columns",
             f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
         )
 
-    def _sample_of_used_columns(self, n_rows: int) -> HostArray:
+    def _dense_sample(self, n_rows: int) -> Array:
+        """Return at most so many evenly spaced rows, on the host; fewer if they are very wide."""
+        n_rows = max(2, min(n_rows, HOST.block_size // self.shape[1]))
+        chosen = np.arange(0, self.shape[0], math.ceil(self.shape[0] / n_rows))
+        return move(self._read(chosen), HOST, self._host_dtype)
+
+    def _sparse_sample(self, n_rows: int) -> Array:
         """Return evenly spaced sparse rows as dense ones, less their empty columns."""
         values_per_row = max(1, self.data.nnz // self.data.shape[0])
         n_rows = max(2, min(n_rows, math.isqrt(HOST.block_size // values_per_row)))
@@ -202,28 +242,19 @@ class Rows:
         narrow = scipy.sparse.csr_array(
             (sample.data.astype(float), columns, sample.indptr), (sample.shape[0], len(used))
         )
-        dense: HostArray = narrow.toarray()
-        return dense
-
-    def _refuse(self, cause: str) -> NoReturn:
-        raise ValueError(f"Input {self.name} contains {cause}.")
+        return narrow.toarray()
 
     def _read(self, selection: slice | Indices) -> Array:
         data = self.data
         if self.subset is not None:
             selection = self.subset[selection]
         if is_frame(data):
-            block = data.iloc[selection] if hasattr(data, "iloc") else data[selection]
-            return np.array(block.to_numpy(), dtype=self._host_dtype, order="C")
+            return np.array(_safe_indexing(data, selection).to_numpy(), self._host_dtype, order="C")
         if self.input_backend is HOST and self.is_sparse:
             return data[selection].toarray()
         if isinstance(selection, slice):
             return data[selection, :]
         return self.input_backend.take(data, selection)
-
-    def _on_host(self, block: Array) -> HostArray:
-        on_host: HostArray = move(block, HOST, self._host_dtype)
-        return on_host
 
     @property
     def _host_dtype(self) -> Any:
@@ -244,12 +275,17 @@ def holds_float32(data: Any, input_backend: Backend) -> bool:
 
 
 def needs_float64_range(scale: float) -> bool:
-    """Tell whether a scale is extreme or, being 0, unknown."""
+    """Tell whether a scale is too extreme for float32. A scale of 0 is unknown, and counts too."""
     return not _FLOAT32_SCALES[0] < scale < _FLOAT32_SCALES[1]
 
 
 def result_dtype(table: Table, backend: Backend) -> Any:
     return backend.xp.float32 if table.is_float32 else backend.float64
+
+
+def count_bytes(table: Table, n_values: Any) -> Any:
+    """Return the size of so many values of `result_dtype`."""
+    return (4.0 if table.is_float32 else 8.0) * n_values
 
 
 def rounding_unit(*tables: Table) -> float:
@@ -258,7 +294,12 @@ def rounding_unit(*tables: Table) -> float:
     return float(np.finfo(np.float32 if any_float32 else np.float64).eps)
 
 
-def _with_lookahead(blocks: Iterable[Array]) -> Iterator[Array]:
-    """Yield each block once the next is under way, so a device works while the host copies."""
-    for block, _ in pairwise(chain(blocks, [None])):
-        yield block
+def is_frame(data: Any) -> bool:
+    """Tell whether ``data`` is a pandas, polars or cuDF frame, without importing any of them."""
+    return hasattr(data, "to_numpy") and hasattr(type(data), "columns")
+
+
+def refuse_masked(data: Any, name: str) -> None:
+    """Refuse an array with masked entries, whose hidden values NumPy would hand over."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError(f"{name} has masked values. Drop or impute those rows first.")

@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from ..backends import Array, Backend, HostArray, Indices, backend_of
-from .groups import GroupMeans, Residuals, group_means, select_rows
+from .groups import GroupMeans, Residuals, group_means, group_sizes, select_rows
 from .memory import require_memory
 from .records import stored
-from .rows import Rows, Table
+from .rows import Rows, Table, count_bytes
 
 _Factors = tuple[Array | None, ...]
 
@@ -40,10 +40,9 @@ class GroupSketch:
         cls, table: Table, codes: Indices, summary: GroupMeans, weights: HostArray | None = None
     ) -> GroupSketch:
         """Sketch rows whose means are known."""
-        require_sketch_memory(table, np.bincount(codes + 1)[1:])
-        return cls.empty(table.backend, len(summary.counts), table.shape[1])._extended(
-            table, codes, summary, weights
-        )
+        _require_memory(table, group_sizes(codes))
+        empty = cls.empty(table.backend, len(summary.counts), table.shape[1])
+        return empty._extended(table, codes, summary, weights)
 
     def select(self, groups: Indices) -> GroupSketch:
         """Return the given groups, in that order; -1 gives a new, empty one."""
@@ -60,7 +59,7 @@ class GroupSketch:
         """Return the sketch of the earlier rows and these."""
         n_groups = len(self.factors)
         heights = [0 if factor is None else factor.shape[0] for factor in self.factors]
-        require_sketch_memory(table, heights + np.bincount(codes + 1, minlength=n_groups + 1)[1:])
+        _require_memory(table, heights + group_sizes(codes, n_groups))
         return self._extended(table, codes, group_means(table, codes, n_groups, weights), weights)
 
     def residuals(self) -> Residuals:
@@ -85,18 +84,17 @@ class GroupSketch:
         is_new = backend.asarray(self.summary.counts == 0)[:, None]
         anchors = xp.where(is_new, batch.means, self.anchors)
         merge = partial(_merge, backend)
-        factors = Residuals(table, codes, len(self.factors), anchors, weights=weights).reduce(
-            _fill, merge
-        )
+        residuals = Residuals(table, codes, len(self.factors), anchors, weights=weights)
+        factors = residuals.reduce(_fill, merge)
         return GroupSketch(self.summary.merge(batch), anchors, merge(self.factors, factors))
 
 
-def require_sketch_memory(table: Table, n_rows: HostArray) -> None:
+def _require_memory(table: Table, n_rows: HostArray) -> None:
     """Refuse a sketch of groups with so many rows, if it cannot fit."""
     width = table.shape[1] + 2
     require_memory(
         table.backend,
-        3 * (4 if table.is_float32 else 8) * width * float(np.minimum(n_rows, 2 * width).sum()),
+        3 * count_bytes(table, width * np.minimum(n_rows, 2 * width).sum()),
         f"partial_fit, with up to 2(d + 2) rows of d = {width - 2:,} features for each class,",
         "Call fit on a memory map or a Dask array, without resumable=True: it reads the rows "
         "again instead.",
@@ -107,7 +105,8 @@ def _fill(residuals: Residuals) -> _Factors:
     backend, xp = residuals.table.backend, residuals.table.backend.xp
     factors: list[Array | None] = [None] * residuals.n_groups
     assert residuals.centres is not None
-    # The stacks subtract anchors rounded to their dtype, which differs between batches.
+    # The stacks subtract anchors rounded to this batch's dtype. Add the difference back, so that
+    # float32 and float64 batches share one anchor.
     _, rounding = residuals.rows.rounded(residuals.centres)
     largest = backend.zeros((), residuals.rows.dtype)
     for stack in replace(residuals, weights=None).stacks(pad=False):
@@ -120,9 +119,8 @@ def _fill(residuals: Residuals) -> _Factors:
             extended *= backend.asarray(roots, extended.dtype)[..., None]
         # Copies, since a view of one group would keep the whole batch in memory.
         for position, group in enumerate(stack.groups.tolist()):
-            factors[group] = _joined(
-                backend, factors[group], xp.asarray(extended[position, ...], copy=True)
-            )
+            new_rows = xp.asarray(extended[position, ...], copy=True)
+            factors[group] = _joined(backend, factors[group], new_rows)
     residuals.rows.require_finite(largest * largest)
     return tuple(factors)
 

@@ -62,7 +62,8 @@ def chance_of_any(chances: HostArray, n_chosen: int) -> HostArray:
 
 def query_bounds(moments: ClassMoments, n_shots: Shots) -> Iterator[tuple[Array, Array]]:
     """Yield blocks of the queries' weights, and of their bounds against each rival."""
-    if (queries := moments.queries) is None:
+    queries = moments.queries
+    if queries is None:
         raise ValueError(
             "method='conditional' needs the moments of sampled queries, which these moments lack. "
             "Fit NearestCentroidCertified(bound='conditional'), or use method='cantelli'."

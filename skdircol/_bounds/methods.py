@@ -109,7 +109,8 @@ def error_bound(
     0.25
     """
     check_option("method", method, METHODS)
-    if (n_classes := count_classes(moments)) < 2:
+    n_classes = count_classes(moments)
+    if n_classes < 2:
         raise ValueError(f"moments has {n_classes} class, and an error needs at least 2.")
     n_ways = check_n_ways(n_ways, n_classes)
     if method == "conditional":

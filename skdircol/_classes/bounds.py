@@ -12,7 +12,7 @@ from .._bounds.moments import ClassMoments
 from .._input.arguments import Shots
 from ..backends import Array, Backend, get_backend
 from .collapse import warn_of_small_classes
-from .state import ClassState
+from .state import ClassState, FinalMoments, NoMoments, PendingMoments, ResumableMoments
 
 
 class BoundsMixin:
@@ -26,15 +26,13 @@ class BoundsMixin:
     def moments_(self) -> ClassMoments:
         """The class moments, as the functions of `skdircol.theory` take them."""
         check_is_fitted(self)
-        if self._state.moments is None:
-            if self._state.sketch is None:
-                raise AttributeError("moments_ is not kept with bound=None.")
-            # After partial_fit they are worked out on first use, so that batches stay cheap.
+        if isinstance(self._state.spread, PendingMoments):
             backend = get_backend(self.backend, self._state.summary.means)
             with backend.active():
-                self._state = self._state.with_sketch_moments(backend)
-        assert self._state.moments is not None
-        return unresolve_small_classes(self._state.moments, self._state.summary.counts)
+                self._state = self._state.with_moments(backend)
+        if not isinstance(self._state.spread, FinalMoments | ResumableMoments):
+            raise AttributeError("moments_ is not kept with bound=None.")
+        return unresolve_small_classes(self._state.spread.moments, self._state.counts)
 
     @entry_point
     def error_bound(
@@ -130,23 +128,23 @@ class BoundsMixin:
 
     def _require_two_classes(self) -> None:
         check_is_fitted(self)
-        if np.count_nonzero(self._state.summary.counts) < 2:
+        if np.count_nonzero(self._state.counts) < 2:
             raise ValueError("The batches so far hold 1 class, and at least 2 classes are needed.")
 
     def _moments_for(self, method: str | None) -> tuple[ClassMoments, str]:
         self._require_two_classes()
-        if self._state.moments is None and self._state.sketch is None:
+        if isinstance(self._state.spread, NoMoments):
             raise ValueError(
                 "This estimator was fitted with bound=None, which keeps centroids only. "
                 "Refit with bound='cantelli' to get bounds."
             )
         method = (getattr(self, "bound", None) or "cantelli") if method is None else method
-        state = self._state
-        if method == "conditional" and not state.conditional:
+        moments, state = self.moments_, self._state
+        if method == "conditional" and moments.queries is None:
             raise ValueError(
                 "method='conditional' needs sampled queries, which only a fit with "
                 "NearestCentroidCertified(bound='conditional') keeps. Fit that, from the first "
                 "batch on, or use method='cantelli'."
             )
-        warn_of_small_classes(state.classes, state.summary.counts, state.debias, "bound")
-        return self.moments_, method
+        warn_of_small_classes(state.classes, state.counts, state.debias, "bound")
+        return moments, method

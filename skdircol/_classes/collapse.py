@@ -49,18 +49,27 @@ def mean_cdnv(spreads: ClassSpreads, counts: HostArray, *, directional: bool) ->
     return mean_over_pairs(pairwise, known, known)
 
 
+@entry_point
+def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
+    """Return the CDNV and the directional CDNV, from one reading of the rows."""
+    classes = read_spreads(X, y, debias, "auto")
+    return mean_cdnv(*classes, directional=False), mean_cdnv(*classes, directional=True)
+
+
 def warn_of_small_classes(
     classes: HostArray, counts: HostArray, debiased: bool, result: Literal["bound", "CDNV"]
 ) -> None:
     """Warn of classes whose spread is unknown, or cannot be corrected for their few rows."""
-    if (is_unknown := counts < 2).any():
+    is_unknown = counts < 2
+    is_small = ~is_unknown & (counts < 4)
+    if is_unknown.any():
         effect = "1" if result == "bound" else "infinite, and left out of the mean"
         warn(
             f"Classes {format_labels(classes[is_unknown])} have one row or none, so their spread "
             f"is unknown and the {result} of their pairs is {effect}. It takes at least 2 rows a "
             "class."
         )
-    if debiased and (is_small := ~is_unknown & (counts < 4)).any():
+    if debiased and is_small.any():
         warn(
             f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
             f"correct the optimism of their moments. Their {result}s may be far too low."

@@ -19,17 +19,16 @@ from .._base.estimators import (
     read_like_fitted,
     steps_of,
     swap_in,
+    swap_in_batch,
 )
 from .._base.storage import StoredEstimator
-from .._blocks.groups import GroupMeans, Residuals, group_means
+from .._blocks.groups import GroupMeans, Residuals
 from .._blocks.products import project
 from .._blocks.records import move_record
-from .._blocks.rows import Table, rounding_unit
-from .._blocks.sketch import GroupSketch
+from .._blocks.rows import Table
 from .._blocks.subspaces import column_basis, fixed_signs
 from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.moments import ClassSpreads
-from .._classify.nearest_centroid import NearestCentroidCertified
 from .._input.arguments import check_flag
 from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
 from .._input.matrix import read_matrix
@@ -39,11 +38,10 @@ from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
 from .moments import (
     AxisSums,
     decision_points,
-    estimate_moments,
     require_class_memory,
     squared_distances,
 )
-from .state import ClassState, state_after_batch
+from .state import ClassState, LabelledRows
 
 
 class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstimator):
@@ -127,15 +125,10 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         """
         check_flag("debias", self.debias)
         table = read_matrix(X, self.backend)
-        classes, codes = read_classes(y, table.shape[0])
-        require_class_memory(table, len(classes), len(codes), bounds=True)
-        is_resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
-        summary = group_means(table, codes, len(classes))
-        moments = estimate_moments(table, codes, summary, debias=self.debias)
-        sketch = GroupSketch.of(table, codes, summary) if is_resumable else None
-        state = ClassState(
-            classes, summary, rounding_unit(table), bool(self.debias), False, sketch, moments
-        )
+        rows = LabelledRows(table, *read_classes(y, table.shape[0]), weights=None)
+        require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
+        resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
+        state = ClassState.of_fit(rows, bounds=True, debias=bool(self.debias), resumable=resumable)
         return swap_in(self, _attributes(state, table, y), columns_of(X, table))
 
     @entry_point
@@ -154,18 +147,13 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         self
         """
         check_flag("debias", self.debias)
-        table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
-        state = state_after_batch(
-            earlier,
-            table,
-            y,
-            classes,
-            bounds=True,
-            debias=bool(self.debias),
-            resumable=self.resumable,
-        )
-        columns = columns_of(X, table) if earlier is None else None
-        return swap_in(self, _attributes(state, table, y), columns)
+        table = read_like_fitted(self, X, for_fit=True)
+        state = self._state if hasattr(self, "_state") else ClassState.before_batches(table)
+        state.require_resumable(self.resumable, bounds=True)
+        batch = state.read_batch(table, y, classes, bounds=True)
+        state = state.with_batch(batch, bounds=True, debias=bool(self.debias))
+        state = state if keeps_resume_state(self.resumable) else state.without_rows()
+        return swap_in_batch(self, _attributes(state, table, y), X, table)
 
     @entry_point
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
@@ -241,16 +229,13 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         """
         table = read_for(self, "score", X, "components_", for_fit=True)
         self._require_two_classes()
-        seen = np.flatnonzero(self._state.summary.counts)
-        labels, weights = (
-            read_labels(y, table.shape[0]),
-            read_weights(sample_weight, table.shape[0]),
-        )
+        seen = np.flatnonzero(self._state.counts)
+        labels = read_labels(y, table.shape[0])
+        weights = read_weights(sample_weight, table.shape[0])
         codes = positions_in(self._state.classes[seen], labels)
         if np.any(codes < 0):
-            raise ValueError(
-                f"y has labels not seen in fit: {format_labels(np.unique(labels[codes < 0]))}."
-            )
+            unknown = format_labels(np.unique(labels[codes < 0]))
+            raise ValueError(f"y has labels not seen in fit: {unknown}.")
         summary = move_record(self._state.summary, table.backend).select(seen)
         points, unit = decision_points(summary)
         residuals = Residuals(table, codes, len(seen), summary.means, weights=weights)
@@ -258,20 +243,18 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         sizes = np.bincount(codes, weights, minlength=len(seen))
         divisors = table.backend.asarray(np.where(sizes > 0, sizes, 1.0))
         variances = table.backend.take(move(self.moments_.variances, table.backend), seen)
-        spreads = ClassSpreads(
-            squared_distances(summary, variances, self._state.rounding),
-            squares * unit**2 / divisors[:, None],
-            variances,
-        )
-        # The only training row of a class is its centroid, so it says nothing about the spread.
+        distances = squared_distances(summary, variances, self._state.rounding)
+        spreads = ClassSpreads(distances, squares * unit**2 / divisors[:, None], variances)
+        # Leave out a class that is scored on its only training row: that row is its centroid, and
+        # would pass for perfect collapse.
         is_centroid = (summary.counts < 2) & (sizes > 0)
         if is_centroid.any():
             lengths = table.backend.xp.vecdot(summary.means, summary.means)
             is_centroid &= move(norms <= self._state.rounding**2 * lengths * divisors, HOST)
-            warn_of_small_classes(
-                self._state.classes[seen][is_centroid], summary.counts[is_centroid], False, "CDNV"
-            )
-        if len(scored := np.flatnonzero((sizes > 0) & ~is_centroid)) == 0:
+            left_out = self._state.classes[seen][is_centroid]
+            warn_of_small_classes(left_out, summary.counts[is_centroid], False, "CDNV")
+        scored = np.flatnonzero((sizes > 0) & ~is_centroid)
+        if len(scored) == 0:
             return -math.inf
         return -mean_over_pairs(pairwise_directional_cdnv(spreads), scored)
 
@@ -287,12 +270,12 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     def _spreads(self) -> ClassSpreads:
         """Return the moments, and warn of the small classes among those seen so far."""
         moments, state = self.moments_, self._state
-        seen = state.summary.counts > 0
-        warn_of_small_classes(state.classes[seen], state.summary.counts[seen], state.debias, "CDNV")
+        seen = state.counts > 0
+        warn_of_small_classes(state.classes[seen], state.counts[seen], state.debias, "CDNV")
         return moments
 
     def _mean(self, *, directional: bool) -> float:
-        spreads, counts = self._spreads(), self._state.summary.counts
+        spreads, counts = self._spreads(), self._state.counts
         if np.count_nonzero(counts) < 2:
             raise AttributeError("The batches so far hold 1 class, and a CDNV needs 2.")
         return mean_cdnv(spreads, counts, directional=directional)
@@ -305,9 +288,11 @@ def _attributes(state: ClassState, table: Table, y: Any) -> dict[str, Any]:
 
 def _representation(estimator: Any, X: Any) -> Any:
     steps = steps_of(estimator)
-    if steps and is_classifier(last := steps[-1]):
-        # A lone classifier that projects, such as LDA, is scored on its projection.
-        projects = hasattr(last, "transform") and not isinstance(last, NearestCentroidCertified)
+    if steps and is_classifier(steps[-1]):
+        # A lone classifier that projects, such as LDA, is scored on its projection. The transform
+        # of our centroid classifier gives distances, and is no projection.
+        last = steps[-1]
+        projects = hasattr(last, "transform") and not isinstance(last, BoundsMixin)
         steps = steps if last is estimator and projects else steps[:-1]
     for step in steps:
         if not hasattr(step, "transform"):
@@ -323,9 +308,8 @@ def axis_basis(summary: GroupMeans, rounding: float) -> Array:
     backend = backend_of(summary.means)
     xp, means = backend.xp, backend.take(summary.means, np.flatnonzero(summary.counts))
     floor = 8 * xp.finfo(means.dtype).eps * float(xp.linalg.vector_norm(means))
-    basis = column_basis(
-        (means - xp.mean(means, axis=0)).T, max(64 * rounding, 1e-10), float(floor)
-    )
+    differences = (means - xp.mean(means, axis=0)).T
+    basis = column_basis(differences, max(64 * rounding, 1e-10), float(floor))
     basis = basis[:, : min(basis.shape[1], means.shape[0] - 1)]
     if basis.shape[1] == 0:
         return backend.zeros((1, means.shape[1]))

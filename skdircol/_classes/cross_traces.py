@@ -18,10 +18,9 @@ from .._blocks.dask_rows import DaskRows
 from .._blocks.groups import Residuals, Stack, StartSums
 from .._blocks.memory import memory_limit
 from .._blocks.records import add_sums
-from .._blocks.rows import TOO_LARGE, Rows, Table
+from .._blocks.rows import TOO_LARGE, Rows, Table, count_bytes
 from ..backends import Array, Backend
 from ..backends._threads import count_threads, map_in_threads
-from .sample import take_rows
 
 _TILE = 192
 _PASS_BYTES = 2**30
@@ -46,14 +45,15 @@ def scatter_products(residuals: Residuals, alongside: StartSums) -> tuple[Array,
 def _by_cheapest_route(residuals: Residuals, alongside: StartSums) -> tuple[Array, ...]:
     table, n_classes = residuals.table, residuals.n_groups
     n_rows, n_features = table.shape
+    # The cost of each route, in multiplications. The constants stand for the work around them.
     by_rows = n_rows**2 * (n_features + 200)
     by_features = n_features**2 * (n_rows + n_classes**2 / 2 + 50 * n_classes)
     prefers_rows = isinstance(table, Rows) and by_rows < by_features
-    # Both routes may read the rows many times, which is dear for a file or a Dask graph.
+    # Both routes may read the rows many times, which is slow for a file or a Dask graph.
     if not _is_in_memory(table) and (prefers_rows or len(_plan_passes(residuals)) > 1):
-        if _bytes(table, n_rows * n_features) <= memory_limit(table.backend) / 4:
+        if count_bytes(table, n_rows * n_features) <= memory_limit(table.backend) / 4:
             return _by_cheapest_route(_loaded(residuals, 0, n_rows), alongside)
-        on_disk = _bytes(table, n_classes * n_features * (n_features + _TILE) / 2)
+        on_disk = count_bytes(table, n_classes * n_features * (n_features + _TILE) / 2)
         has_room = on_disk < shutil.disk_usage(tempfile.gettempdir()).free / 2
         if not prefers_rows and table.backend.xp is np and has_room:
             return _through_scratch_file(residuals, alongside)
@@ -112,10 +112,6 @@ def _is_in_memory(table: Table) -> bool:
     return not isinstance(owner, mmap.mmap)
 
 
-def _bytes(table: Table, n_values: float) -> float:
-    return (4 if table.is_float32 else 8) * n_values
-
-
 def _slabs(residuals: Residuals) -> Iterator[Residuals]:
     """Yield local residuals: all of them, or a Dask array's a few blocks at a time."""
     table = residuals.table
@@ -123,7 +119,7 @@ def _slabs(residuals: Residuals) -> Iterator[Residuals]:
         yield residuals
         return
     ends = np.cumsum(table.data.chunks[0])
-    slab_of = _bytes(table, ends * table.shape[1]) // (memory_limit(table.backend) / 4)
+    slab_of = count_bytes(table, ends * table.shape[1]) // (memory_limit(table.backend) / 4)
     edges = np.unique([0, *ends[np.flatnonzero(np.diff(slab_of))], ends[-1]]).tolist()
     for start, stop in pairwise(edges):
         yield _loaded(residuals, start, stop)
@@ -132,11 +128,7 @@ def _slabs(residuals: Residuals) -> Iterator[Residuals]:
 def _loaded(residuals: Residuals, start: int, stop: int) -> Residuals:
     """Return the residuals of some consecutive rows, held in memory."""
     table, weights = residuals.table, residuals.weights
-    if isinstance(table, DaskRows):
-        table, chosen = replace(table, data=table.data[start:stop]), np.arange(stop - start)
-    else:
-        chosen = np.arange(start, stop)
-    rows = Rows.of(take_rows(table, chosen), table.backend).with_safe_precision()
+    rows = Rows.of(table.take(np.arange(start, stop)), table.backend).with_safe_precision()
     weights = None if weights is None else weights[start:stop]
     return replace(residuals, table=rows, codes=residuals.codes[start:stop], weights=weights)
 
@@ -144,7 +136,7 @@ def _loaded(residuals: Residuals, start: int, stop: int) -> Residuals:
 def _plan_passes(residuals: Residuals) -> list[list[_Tile]]:
     table = residuals.table
     budget = _PASS_BYTES if isinstance(table, Rows) else _DASK_PASS_BYTES
-    values = min(budget, memory_limit(table.backend) / 4) / _bytes(table, residuals.n_groups)
+    values = min(budget, memory_limit(table.backend) / 4) / count_bytes(table, residuals.n_groups)
     return list(_passes(table.shape[1], max(1, int(values))))
 
 
@@ -189,19 +181,18 @@ def _through_rows(residuals: Residuals) -> Array:
     height = min(2048, 16 * residuals.rows.rows_per_block())
     ranks = np.argsort(np.argsort(residuals.codes, kind="stable"))
     places = (ranks - np.count_nonzero(residuals.codes < 0)) // height
-    for place in range(last := int(places.max()) + 1):
+    n_bands = int(places.max()) + 1
+    for place in range(n_bands):
         held = list(residuals.stacks(codes=np.where(places == place, residuals.codes, -1)))
         band = xp.concat([xp.reshape(stack.values, (stack.index.size, -1)) for stack in held])
         for stack in held:
-            backend.add_rows(
-                total, stack.groups, _band_products(backend, stack, held, band, n_classes) / 2
-            )
-        if place + 1 < last:
-            later = np.where(places > place, residuals.codes, -1)
-            for stack in residuals.stacks(codes=later, row_width=height, group_width=n_classes):
-                backend.add_rows(
-                    total, stack.groups, _band_products(backend, stack, held, band, n_classes)
-                )
+            # Halved, since adding the transpose below counts the pairs within a band twice.
+            products = _band_products(backend, stack, held, band, n_classes) / 2
+            backend.add_rows(total, stack.groups, products)
+        later = np.where(places > place, residuals.codes, -1)
+        for stack in residuals.stacks(codes=later, row_width=height, group_width=n_classes):
+            products = _band_products(backend, stack, held, band, n_classes)
+            backend.add_rows(total, stack.groups, products)
     return total + total.T
 
 

@@ -10,7 +10,7 @@ from .._blocks.groups import GroupMeans, Residuals, Stack, can_read_in_order, su
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table, rounding_unit
 from .._bounds.debias import debias_moments
-from .._bounds.moments import ClassMoments, ClassSpreads
+from .._bounds.moments import ClassMoments, ClassSpreads, QueryMoments
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .cross_traces import scatter_products
 
@@ -21,7 +21,7 @@ _ARRAYS_FOR_SPREADS, _ARRAYS_FOR_BOUNDS = 6, 20
 def require_class_memory(
     table: Table, n_classes: int, n_rows: int, bounds: bool | None, name: str = "y"
 ) -> None:
-    """Refuse too many classes. ``bounds`` is None for the pairwise second moments alone."""
+    """Refuse too many classes for all moments, the second ones alone (None), or means (False)."""
     hint = ""
     if name == "y" and 2 * n_classes > n_rows:
         hint = "y looks like row ids: pass class labels. "
@@ -57,11 +57,20 @@ def estimate_moments(
 
 def select_classes(moments: ClassMoments, kept: Indices) -> ClassMoments:
     """Return the moments of some of the classes."""
-    backend, selected = backend_of(moments.variances), {}
+    backend = backend_of(moments.variances)
+    xp, index, selected = backend.xp, backend.asarray(kept), {}
+
+    def on_axes(values: Array, first_axis: int) -> Array:
+        """Select along the given axis and all later ones, which all run over the classes."""
+        for axis in range(first_axis, values.ndim):
+            values = xp.take(values, index, axis=axis)
+        return values
+
     for name, values in vars(moments).items():
-        if values is not None and name != "queries":
-            values = backend.take(values, kept)
-            selected[name] = backend.take(values.T, kept).T if values.ndim == 2 else values
+        if isinstance(values, QueryMoments):
+            selected[name] = QueryMoments(*(on_axes(array, 1) for array in vars(values).values()))
+        elif values is not None:
+            selected[name] = on_axes(values, 0)
     return ClassMoments(**selected)
 
 
@@ -69,9 +78,8 @@ def decision_points(summary: GroupMeans) -> tuple[Array, float]:
     """Return the centred means in a unit that makes the longest of length 1, and that unit."""
     backend = backend_of(summary.means)
     xp = backend.xp
-    centred = (summary.means - summary.centre()) * backend.asarray(1.0 * (summary.counts > 0))[
-        :, None
-    ]
+    has_rows = backend.asarray(1.0 * (summary.counts > 0))
+    centred = (summary.means - summary.centre()) * has_rows[:, None]
     with np.errstate(over="ignore"):  # the pass over the rows reports values that are too large
         unit = float(xp.max(xp.vecdot(centred, centred))) ** 0.5 or 1.0
     return centred / unit, unit
@@ -194,7 +202,8 @@ class AxisSums:
                 if stack.weights is not None:
                     norms = norms * backend.asarray(stack.weights, e.dtype)
             elif self.residuals.weights is not None and stack.weights is not None:
-                # Each factor carries the root of the weight, so a square must give one root back.
+                # Each residual is scaled by √w. Divide its squares by √w, so that the products
+                # below, of three or four factors, are weighted by w and no higher power.
                 roots = np.where(stack.weights > 0, stack.weights, 1.0) ** 0.5
                 roots = backend.asarray(roots, e.dtype)
                 norms, squares = norms / roots, squares / roots

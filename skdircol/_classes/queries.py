@@ -11,7 +11,7 @@ from .._blocks.memory import require_memory
 from .._blocks.rows import Table
 from .._bounds.debias import debias_queries
 from .._bounds.moments import ClassMoments, QueryMoments
-from ..backends import Array, HostArray, Indices, backend_of
+from ..backends import Array, HostArray, backend_of
 from .sample import RowSample
 
 # The state grows with queries x classes, and the cost with queries x sampled rows x features.
@@ -78,14 +78,6 @@ def query_moments(
     return debias_queries(
         result, xp.vecdot(queries, queries).T, moments, summary.counts, copies.sum(axis=1)
     )
-
-
-def select_queries(queries: QueryMoments, kept: Indices) -> QueryMoments:
-    """Return what concerns some of the classes."""
-    backend = backend_of(queries.weights)
-    xp, index = backend.xp, backend.asarray(kept)
-    weights, *others = (xp.take(values, index, axis=1) for values in vars(queries).values())
-    return QueryMoments(weights, *(xp.take(values, index, axis=2) for values in others))
 
 
 def _by_class(sample: RowSample) -> tuple[Array, HostArray]:
@@ -163,7 +155,7 @@ def _moments_of(products: Array, shares: Array, rows: Array) -> list[Array]:
     varies = variances > _NO_SPREAD
     divisors = xp.where(varies, variances, 1.0)
     spreads = xp.sqrt(divisors)
-    # |Σr|², through the smaller of the rows and their Gram matrix.
+    # |Σr|² can be had from the rows or from their Gram matrix. Use whichever is smaller.
     if rows.shape[1] < rows.shape[2]:
         pulls = xp.vecdot(first @ (rows @ rows.mT), first)
     else:
@@ -180,5 +172,4 @@ def _moments_of(products: Array, shares: Array, rows: Array) -> list[Array]:
 
 def _shares(copies: HostArray) -> HostArray:
     totals = copies.sum(axis=-1, keepdims=True)
-    shares: HostArray = copies / np.where(totals > 0, totals, 1.0)
-    return shares
+    return np.asarray(copies / np.where(totals > 0, totals, 1.0))

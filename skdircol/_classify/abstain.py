@@ -12,7 +12,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.any_classifier import class_scores, count_rows, rows_of, wrong_answers
+from .._base.any_classifier import (
+    class_scores,
+    count_rows,
+    judge_answers,
+    rows_of,
+    warn_if_fitted_on,
+)
 from .._base.entry_point import entry_point
 from .._base.estimators import swap_in
 from .._base.storage import StoredEstimator
@@ -23,7 +29,6 @@ from .._input.labels import read_labels
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from ..backends import Array, HostArray, Indices, Mask
-from .training_rows import warn_if_fitted_on
 
 
 def _has_probabilities(wrapper: AbstainingClassifier) -> bool:
@@ -122,13 +127,14 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         labels, rng = read_labels(y, count_rows(X)), read_seed(self.random_state)
         if len(labels) == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to calibrate on.")
-        if isinstance(fitted := self.estimator, FrozenEstimator):
+        fitted = self.estimator
+        if isinstance(fitted, FrozenEstimator):
             warn_if_fitted_on(fitted, X)
         else:
             training, held_out = _split(labels, self.test_size, rng)
             fitted = clone(fitted).fit(rows_of(X, training), labels[training])
             X, labels = rows_of(X, held_out), labels[held_out]
-        is_wrong = wrong_answers(fitted, X, labels)
+        _, is_wrong = judge_answers(fitted, X, labels)
         scores = class_scores(fitted, X).max(axis=1)
         return swap_in(self, {"estimator_": fitted, **self._calibrate(scores, is_wrong, rng)})
 
@@ -226,19 +232,18 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             self._warn_of_no_answer(scores, is_wrong)
             return {"threshold_": threshold, "coverage_": 0.0, "certificate_": None}
         answered = tested[scores[tested] >= threshold]
+        upper, error = float(self.target_error), float(is_wrong[answered].mean())
+        subject = "the error among answered rows"
         certificate = Certificate(
-            float(self.target_error),
-            float(is_wrong[answered].mean()),
-            float(self.confidence),
-            len(answered),
-            subject="the error among answered rows",
+            upper, error, float(self.confidence), len(answered), None, subject
         )
         coverage = float(np.mean(scores >= threshold))
         return {"threshold_": threshold, "coverage_": coverage, "certificate_": certificate}
 
     def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask) -> None:
         goal = self.target_error, self.confidence
-        if (n_rows := abstention.rows_that_would_help(scores, is_wrong, *goal)) is not None:
+        n_rows = abstention.rows_that_would_help(scores, is_wrong, *goal)
+        if n_rows is not None:
             advice = f"About {n_rows:,} calibration rows would help."
         else:
             advice = (
@@ -257,7 +262,8 @@ def _split(
 ) -> tuple[Indices, Indices]:
     """Return the training rows and the held-out ones."""
     shuffled = rng.permutation(len(labels))
-    # Drawing on until there are two classes looks at no held-out label, so those rows stay i.i.d.
+    # Train on more rows if it takes more to see two classes. That rule reads no held-out label, so
+    # the held-out rows stay i.i.d.
     n_for_two_classes = int(np.argmax(labels[shuffled] != labels[shuffled[:1]])) + 1
     n_training = max(len(labels) - math.ceil(test_size * len(labels)), n_for_two_classes)
     if n_training == len(labels):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -18,31 +18,46 @@ _PRIORS = "priors must be 'uniform', 'empirical', or one positive number for eac
 @stored
 @dataclass(frozen=True)
 class Calibration:
-    """Probabilities are ``softmax(scores / temperature + log priors)``.
+    """What turns class scores into probabilities and label sets.
 
-    ``log_probabilities`` are those that left-out rows gave to their own label, rising, and
-    ``shares`` is the running sum of those rows' weights. Both are empty if no row could be left
-    out. ``fingerprints`` are of some training rows that occur once.
+    Probabilities are ``softmax(scores / temperature + log priors)``. ``log_probabilities`` are
+    those that left-out rows gave to their own label, rising. ``shares[i]`` is the share of rows
+    that a set misses if it cuts just above entry i. Both are empty if no row could be left out.
+    ``fingerprints`` are of some training rows, by which a certificate recognises them.
     """
 
     temperature: float
     log_probabilities: HostArray = field(metadata=ON_HOST)
     shares: HostArray = field(metadata=ON_HOST)
     fingerprints: HostArray
+    is_carried_over: bool = False
 
     def threshold(self, confidence: float) -> float:
         """Return the least log probability that puts a class in a set of this coverage."""
         n_rows = max(len(self.shares), 1)
-        # With equal weights this is the floor(α(n + 1))-th lowest.
+        # With equal weights this is the floor(α(n + 1))-th lowest, for α = 1 - confidence.
         rank = np.searchsorted(self.shares, (1 - confidence) * (n_rows + 1) / n_rows + 1e-12)
         return float(self.log_probabilities[rank - 1]) if rank else -math.inf
+
+    def carried_over(self, then: HostArray, now: HostArray) -> Self:
+        """Allow for a change in the share of each class, from ``then`` to ``now``.
+
+        At worst, every row of a class that had no share is missed, and all other misses lie in the
+        class whose share has grown most.
+        """
+        if np.allclose(then, now, rtol=1e-9, atol=0):
+            return self
+        unseen = now[then == 0].sum()
+        growth = np.max(now[then > 0] / then[then > 0], initial=0)
+        return replace(self, shares=unseen + growth * self.shares, is_carried_over=True)
 
 
 @dataclass(frozen=True)
 class LeftOutScores:
     """The class scores of some training rows, each from a model that has not seen that row.
 
-    A row of weight 0 is the only one of its class, so it could not be left out.
+    ``codes`` are the rows' classes. A row has weight 0 if it is the only one of its class: no model
+    without it knows that class, so its scores say nothing.
     """
 
     scores: HostArray
@@ -57,20 +72,20 @@ class LeftOutScores:
         return np.asarray(weights / weights.sum())
 
 
-def calibrate(left_out: LeftOutScores, priors: HostArray | None, marks: HostArray) -> Calibration:
-    """Fit the temperature. ``marks`` are the fingerprints of the rows, with any repeats."""
-    distinct, n_copies = np.unique(marks, return_counts=True)
-    # Where rows repeat by chance, as discrete ones do, a match does not reveal a training row.
-    singles = distinct[n_copies == 1][:256] if 2 * len(distinct) > len(marks) else distinct[:0]
+def calibrate(left_out: LeftOutScores, priors: HostArray | None, hashes: HostArray) -> Calibration:
+    """Fit the temperature, and rank the left-out rows by the probability of their own label.
+
+    ``hashes`` are the fingerprints of those rows and of their copies.
+    """
     temperature, _ = fit_temperature(left_out)
     if not left_out.weights.any():
-        return Calibration(temperature, np.zeros(0), np.zeros(0), singles)
+        return Calibration(temperature, np.zeros(0), np.zeros(0), _telling_fingerprints(hashes))
     logits = left_out.scores / temperature + (0.0 if priors is None else np.log(priors))
     own = special.log_softmax(logits, axis=1)[np.arange(len(logits)), left_out.codes]
     order = np.argsort(own, kind="stable")
     order = order[left_out.weights[order] > 0]
     shares = np.cumsum(left_out.balanced_weights(priors)[order])
-    return Calibration(temperature, own[order].astype(float), shares, singles)
+    return Calibration(temperature, own[order].astype(float), shares, _telling_fingerprints(hashes))
 
 
 def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[float, float]:
@@ -78,15 +93,17 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     rows, n_classes = np.arange(len(left_out.codes)), left_out.scores.shape[1]
     if n_classes == 1:
         return 1.0, 0.0
+    # Scores less each row's best: those of the row's own class, and of its strongest rival.
     gaps = left_out.scores - left_out.scores.max(axis=1, keepdims=True)
     own = gaps[rows, left_out.codes]
     gaps[rows, left_out.codes] = -math.inf
     rival = gaps.max(axis=1)
     gaps[rows, left_out.codes] = own
+    # A typical margin is the unit of the search, so that the scale of the scores does not matter.
     margins = np.abs(own - rival)
     scale = float(np.median(margins) or margins.max() or 1.0)
     if not left_out.weights.any():
-        # A guess: a row as clear as a training row gets odds of 2C against its nearest rival.
+        # No row could be left out, so guess: a typical margin gives odds of 2 · n_classes to 1.
         return scale / math.log(2 * n_classes), math.log(n_classes)
     weights = left_out.balanced_weights()
     # As in Platt's scaling, a little of each label goes to its rival. Without that, rows that are
@@ -94,23 +111,42 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     doubt = 1 / (np.count_nonzero(weights) + 2)
     target = float(weights @ ((1 - doubt) * own + doubt * rival)) / scale
     gaps /= scale
-    # The loss is convex in the inverse temperature, so Newton's steps need only a bracket.
-    # The lower end keeps probabilities in the order of the scores, even if those tell nothing.
+    inverse, loss = _minimise_log_loss(gaps, weights, target, tolerance)
+    return scale / inverse, loss
+
+
+def _minimise_log_loss(
+    gaps: HostArray, weights: HostArray, target: float, tolerance: float
+) -> tuple[float, float]:
+    """Return the b that minimises ``weights @ logsumexp(b · gaps) - b · target``, and that loss.
+
+    The loss is convex in b, so take Newton's steps, and bisect if one leaves the bracket.
+    """
+    # b stays above 0, so that probabilities keep the order of the scores even if those are noise.
     inverse, low, high = 2.0, 0.01, 1e6
     for _ in range(60):
         odds = np.exp(np.maximum(inverse * gaps, -80))
         totals = odds.sum(axis=1)
+        loss = float(weights @ np.log(totals)) - inverse * target
+        # The two derivatives are the mean and the variance of the gaps, under the softmax.
         odds *= gaps
         means = odds.sum(axis=1) / totals
-        loss = float(weights @ np.log(totals)) - inverse * target
         slope = float(weights @ means) - target
         curvature = float(weights @ (np.vecdot(odds, gaps) / totals - means**2))
         low, high = (low, inverse) if slope > 0 else (inverse, high)
-        step = inverse - slope / curvature if curvature > 0 else math.nan
-        previous, inverse = inverse, step if low <= step <= high else math.sqrt(low * high)
+        newton = inverse - slope / curvature if curvature > 0 else math.nan
+        previous = inverse
+        inverse = newton if low <= newton <= high else math.sqrt(low * high)
         if abs(inverse - previous) <= tolerance * previous:
             break
-    return scale / inverse, loss
+    return inverse, loss
+
+
+def _telling_fingerprints(hashes: HostArray) -> HostArray:
+    """Return up to 256 fingerprints of rows that occur once; none if most rows are repeats."""
+    distinct, n_copies = np.unique(hashes, return_counts=True)
+    # Where rows repeat by chance, as discrete ones do, a match does not reveal a training row.
+    return distinct[n_copies == 1][:256] if 2 * len(distinct) > len(hashes) else distinct[:0]
 
 
 def read_priors(priors: Any, counts: HostArray) -> HostArray | None:

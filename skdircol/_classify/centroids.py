@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._blocks.copies import first_copies
 from .._blocks.groups import GroupMeans
 from .._blocks.products import centred_products
 from .._blocks.rows import Rows, needs_float64_range
-from .._classes.sample import RowSample, first_copies
+from .._classes.sample import RowSample
 from ..backends import HOST, Array, Indices, backend_of, move
 from .calibration import LeftOutScores
 
-# float32 scores cannot tell centroids apart whose squared gap is below this share of their extent.
+# float32 cannot tell two centroids apart if their squared gap is below this share of the greatest
+# squared distance from the origin to a centroid.
 _CLOSE = 1e-4
 _CENTROIDS_COMPARED = 1024
 
@@ -39,7 +41,7 @@ class CentroidRule:
             lengths = xp.linalg.diagonal(inner)
             extent = float(xp.max(lengths))
             close = lengths[:, None] + lengths[None, :] - 2 * inner <= _CLOSE * extent
-            crowded = int(xp.count_nonzero(close)) > some.shape[0]
+            crowded = int(xp.count_nonzero(close)) > some.shape[0]  # each is close to itself
         return cls(origin, points, crowded or needs_float64_range(extent**0.5))
 
     def scores(self, rows: Rows) -> Iterator[Array]:
@@ -47,7 +49,7 @@ class CentroidRule:
         rows, xp = replace(rows, in_float64=True), rows.backend.xp
         for halves, norms in centroid_scores(rows, self.origin, self.points, with_norms=True):
             scores = 2 * halves - norms[:, None]
-            # What rounding can explain is zero, since a root would magnify it.
+            # Set to zero what is only rounding, as `transform` takes a root that would magnify it.
             yield xp.where(scores > -16 * xp.finfo(scores.dtype).eps * norms[:, None], 0.0, scores)
 
     def relative_scores(self, rows: Rows) -> Iterator[Array]:
@@ -86,25 +88,27 @@ def stacked_scores(rows: Rows, index: Indices, origin: Array, points: Array) -> 
 
 
 def left_out_scores(
-    rule: CentroidRule, summary: GroupMeans, sample: RowSample, marks: Array
+    rule: CentroidRule, summary: GroupMeans, sample: RowSample, hashes: Array
 ) -> LeftOutScores:
     """Score each sampled row against the centroids without it, and without its copies.
 
-    ``marks`` are the rows' fingerprints. Classes are numbered among those that have rows.
+    ``hashes`` are the rows' fingerprints. Classes are numbered among those that have rows.
     """
-    copies = first_copies(marks, sample.codes)
+    copies = first_copies(hashes, sample.codes)
     distinct = np.flatnonzero(copies == np.arange(len(copies)))
     weights, codes = np.bincount(copies, sample.weights)[distinct], sample.codes[distinct]
     shares = weights / summary.counts[codes]
     codes = (np.cumsum(summary.counts > 0) - 1)[codes]
-    rows = replace(Rows.of(sample.rows), subset=distinct)
+    rows = Rows.of(sample.rows).select(distinct)
     scores = move(rows.backend.xp.concat(list(rule.scores(rows))), HOST, np.float64)
     # A row that is nearly all of its class leaves too little to be scored against.
     can_leave = shares < 0.999
     weights, shares = weights * can_leave, shares * can_leave
     own = np.arange(len(codes)), codes
+    # Without a row that has this share of its class, the centroid is 1 / (1 - share) times as far.
     distances = -scores[own] / (1 - shares) ** 2
-    # The centroid of one row less is noisier, which adds v / (n (n - 1)) for a share of 1 / n.
+    # A centroid of n - 1 rows is also noisier than one of n. For a class of variance v, that adds
+    # v / (n (n - 1)) to the squared distance, which new rows will not see, so take it off.
     totals = np.bincount(codes, weights)
     variances = np.bincount(codes, weights * distances * (1 - shares)) / np.where(totals, totals, 1)
     scores[own] = variances[codes] * shares**2 / (1 - shares) - distances

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from .._base.any_classifier import judge_answers, warn_if_fitted_on
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate
 from .._confidence.stratified import weighted_upper
 from .._input.arguments import check_fraction
-from .._input.labels import check_label_type, format_labels, positions_in, read_labels
+from .._input.labels import format_labels, positions_in
 from ..backends import HOST, HostArray, Indices, move
-from .training_rows import warn_if_fitted_on
 
 
 @entry_point
@@ -74,9 +74,8 @@ def certify(
     error = float(shares @ (counts.n_errors / np.maximum(counts.n_rows, 1)))
     kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
     n_used = int(counts.n_rows[shares > 0].sum())
-    return Certificate(
-        upper, error, float(confidence), n_used, subject=f"this fitted model's {kind}"
-    )
+    subject = f"this fitted model's {kind}"
+    return Certificate(upper, error, float(confidence), n_used, subject=subject)
 
 
 @entry_point
@@ -150,13 +149,10 @@ def _count_misses(fitted_estimator: Any, X: Any, y: Any) -> _Counts:
         raise ValueError(
             f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
         )
-    predicted = read_labels(fitted_estimator.predict(X), None, name="fitted_estimator.predict(X)")
+    truth, is_missed = judge_answers(fitted_estimator, X, y, "fitted_estimator")
     warn_if_fitted_on(fitted_estimator, X)
-    present, codes = np.unique(read_labels(y, len(predicted)), return_inverse=True)
+    present, codes = np.unique(truth, return_inverse=True)
     known = move(getattr(fitted_estimator, "classes_", present), HOST)
-    check_label_type(predicted, present)
-    is_missed = positions_in(present, predicted) != codes
-
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))
@@ -172,10 +168,8 @@ def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
         by_label: Any = dict.fromkeys(labels, 1.0)
     elif isinstance(class_weight, Mapping) or hasattr(class_weight, "to_dict"):
         by_label = dict(class_weight.items())  # a pandas Series counts by its index
-    elif len(getattr(values := move(class_weight, HOST), "shape", ())) == 1 and (
-        len(values) == counts.n_known
-    ):
-        by_label = dict(zip(labels, values.tolist(), strict=False))
+    elif move(class_weight, HOST).shape == (counts.n_known,):
+        by_label = dict(zip(labels, move(class_weight, HOST).tolist(), strict=False))
     else:
         raise ValueError(
             "class_weight must be None, 'balanced', a dict of shares by label, or one share for "
@@ -186,9 +180,11 @@ def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
     if not is_valid or not values.any():
         raise ValueError("class_weight must be finite numbers, none negative and not all zero.")
     present = {label for label, size in zip(labels, n_rows, strict=True) if size}
-    if unweighted := [label for label in labels if label in present and label not in by_label]:
+    unweighted = [label for label in labels if label in present and label not in by_label]
+    absent = [label for label, share in by_label.items() if share and label not in present]
+    if unweighted:
         raise ValueError(f"class_weight has no share for {_listed(unweighted)}, which y holds.")
-    if absent := [label for label, share in by_label.items() if share and label not in present]:
+    if absent:
         raise ValueError(
             f"class_weight gives a share to {_listed(absent)}, but y has no such rows, so nothing "
             "is known of their error. Add rows, or pass a dict of shares that leaves them out."

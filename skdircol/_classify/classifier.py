@@ -10,17 +10,23 @@ from typing import Any, Protocol
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
-from .._blocks.rows import Rows, Table, result_dtype
+from .._blocks.copies import fingerprints
+from .._blocks.rows import Rows, Table
 from .._confidence.certificate import Certificate
 from .._input.arguments import check_fraction
 from .._input.labels import positions_in, read_labels, read_weights, take_labels
+from .._input.matrix import read_matrix
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .calibration import Calibration
 from .certify import certify
+
+# Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
+_TOLERATED_OVERLAP = 0.05
 
 
 class Rule(Protocol):
@@ -31,6 +37,31 @@ class Rule(Protocol):
 
     def relative_scores(self, rows: Rows) -> Iterator[Array]:
         """Yield the scores, less any one number for each row. That can be quicker."""
+
+
+class ClassifierState(Protocol):
+    """What a fitted classifier's methods read."""
+
+    @property
+    def classes(self) -> HostArray: ...
+
+    @property
+    def counts(self) -> HostArray:
+        """The size of each class; 0 for one that was declared and has no rows."""
+
+    @property
+    def priors(self) -> HostArray | None:
+        """The share of each class in use; None for equal shares."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def rule(self) -> Rule: ...
+
+    @property
+    def calibrated(self) -> Calibration | None:
+        """None for a model from skdircol 0.1."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +78,7 @@ class Decision:
         xp, winners, checks = rows.backend.xp, [], []
         for scores in self._shifted(self.rule.relative_scores(rows)):
             winners.append(xp.argmax(scores, axis=1))
-            checks.append(xp.max(xp.abs(scores[:, 0])))
+            checks.append(xp.max(xp.abs(scores[:, 0])))  # NaN in a row shows in every score
         rows.require_finite(xp.stack(checks))
         return xp.concat(winners)
 
@@ -72,9 +103,8 @@ class Decision:
         return self.columns(rows, self._log_softmax(temperature, rows), -math.inf)
 
     def probabilities(self, temperature: float, rows: Rows) -> Array:
-        return self.columns(
-            rows, map(rows.backend.xp.exp, self._log_softmax(temperature, rows)), 0.0
-        )
+        blocks = map(rows.backend.xp.exp, self._log_softmax(temperature, rows))
+        return self.columns(rows, blocks, 0.0)
 
     def sets(self, temperature: float, threshold: float, rows: Rows) -> Array:
         values = self.log_probabilities(temperature, rows)
@@ -105,19 +135,10 @@ class Decision:
             yield block
 
 
-def decision_of(state: Any) -> Decision:
-    """Return the decision of a state with ``rule``, ``classes``, ``counts`` and ``priors``."""
-    is_seen, offsets = state.counts > 0, None
-    if state.priors is not None:
-        priors = state.priors[is_seen]
-        offsets = state.calibrated.temperature * np.log(priors / priors.mean())
-    return Decision(state.rule, state.classes, is_seen, offsets)
-
-
 class ScoringClassifierMixin(ClassifierMixin):
     """The methods that both classifiers share. They read the fitted ``_state``."""
 
-    _state: Any
+    _state: ClassifierState
 
     @entry_point
     def predict(self, X: Any) -> Array:
@@ -152,7 +173,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         """
         table, decision = self._read("decision_function", X)
         width = None if len(decision.classes) == 2 else len(decision.classes)
-        return table.apply(decision.scores, width, result_dtype(table, table.input_backend))
+        return table.apply(decision.scores, width)
 
     @entry_point
     def predict_proba(self, X: Any) -> Array:
@@ -168,9 +189,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         """
         table, decision = self._read("predict_proba", X)
         function = partial(decision.probabilities, self._calibration().temperature)
-        return table.apply(
-            function, len(decision.classes), result_dtype(table, table.input_backend)
-        )
+        return table.apply(function, len(decision.classes))
 
     @entry_point
     def predict_log_proba(self, X: Any) -> Array:
@@ -186,9 +205,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         """
         table, decision = self._read("predict_log_proba", X)
         function = partial(decision.log_probabilities, self._calibration().temperature)
-        return table.apply(
-            function, len(decision.classes), result_dtype(table, table.input_backend)
-        )
+        return table.apply(function, len(decision.classes))
 
     @entry_point
     def predict_set(self, X: Any, *, confidence: float = 0.9) -> Array:
@@ -212,7 +229,14 @@ class ScoringClassifierMixin(ClassifierMixin):
         table, decision = self._read("predict_set", X)
         calibration = self._calibration()
         threshold = calibration.threshold(confidence)
-        if threshold == -math.inf and len(calibration.shares):
+        holds_every_class = threshold == -math.inf and len(calibration.shares) > 0
+        if holds_every_class and calibration.is_carried_over:
+            warn(
+                "The classes or their priors have changed too much since this model gave up the "
+                "rows that it was calibrated on, so each set holds every class. Give partial_fit "
+                "more rows of every class, or refit with resumable=True."
+            )
+        elif holds_every_class:
             warn(
                 f"{len(calibration.shares):,} rows to calibrate on are too few for "
                 f"confidence={confidence}, so each set holds every class. Lower the confidence."
@@ -234,7 +258,7 @@ class ScoringClassifierMixin(ClassifierMixin):
             Greater is more like a known class. The priors play no part.
         """
         table, decision = self._read("score_samples", X)
-        return table.apply(decision.best_scores, None, result_dtype(table, table.input_backend))
+        return table.apply(decision.best_scores, None)
 
     @entry_point
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -283,10 +307,32 @@ class ScoringClassifierMixin(ClassifierMixin):
         return tags
 
     def _read(self, method: str, X: Any) -> tuple[Table, Decision]:
-        return read_for(self, method, X, "class_counts_"), decision_of(self._state)
+        table = read_for(self, method, X, "class_counts_")
+        state, offsets = self._state, None
+        is_seen = state.counts > 0
+        if state.priors is not None and state.calibrated is not None:
+            priors = state.priors[is_seen]
+            offsets = state.calibrated.temperature * np.log(priors / priors.mean())
+        return table, Decision(state.rule, state.classes, is_seen, offsets)
+
+    def _warn_if_fitted_on(self, X: Any) -> None:
+        check_is_fitted(self)
+        calibration, n_fitted = self._state.calibrated, self._state.n_rows
+        if calibration is None or len(calibration.fingerprints) == 0:
+            return
+        hashes = fingerprints(read_matrix(X, for_fit=False))
+        n_matches = int(np.isin(calibration.fingerprints, hashes).sum())
+        # Only some training rows have a fingerprint, so the overlap is an estimate.
+        n_shared = n_matches / len(calibration.fingerprints) * n_fitted
+        if n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(len(hashes), n_fitted):
+            warn(
+                f"About {min(round(n_shared), len(hashes)):,} of these {len(hashes):,} rows are "
+                "among those that the classifier was fitted on, so the certificate does not hold. "
+                "Pass held-out rows."
+            )
 
     def _calibration(self) -> Calibration:
-        calibration: Calibration | None = self._state.calibrated
+        calibration = self._state.calibrated
         if calibration is None:
             raise ValueError(
                 f"This {type(self).__name__} was fitted by skdircol 0.1, which kept nothing to "

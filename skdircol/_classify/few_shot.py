@@ -11,23 +11,16 @@ import numpy as np
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
-from .._blocks.memory import require_memory
 from .._blocks.records import ON_HOST, move_record, stored
-from .._blocks.rows import Table
-from .._classes.sample import choose_rows, fingerprints, first_copies, take_rows
-from .._input.arguments import check_count, check_flag, check_option, check_size
+from .._input.arguments import check_flag, check_option, check_size
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed, read_seed
-from ..backends import Array, Backend, HostArray, Indices, backend_of
-from .calibration import Calibration, calibrate, fit_temperature, read_priors
+from .._input.seeds import Seed
+from ..backends import Backend, HostArray, Indices, backend_of
+from .calibration import Calibration, calibrate, read_priors
 from .classifier import ScoringClassifierMixin
-from .kernel import Kernel
-from .ridge import KernelRule, RidgePath
-
-RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-# With n_landmarks="auto", every row is a landmark up to the first number, and the second beyond.
-MOST_EXACT, _N_LANDMARKS = 3000, 2000
+from .ridge import KernelRule
+from .tuning import RIDGES, WHITENINGS, draw_landmarks, tune_kernel_ridge
 
 
 @stored
@@ -148,82 +141,28 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         classes, codes = read_classes(y, table.shape[0])
         counts = np.bincount(codes)
         priors = read_priors(self.priors, counts)
-        size = count_landmarks(self.n_landmarks, table, len(classes))
-        marks = fingerprints(table)
-        distinct = np.where(first_copies(marks, codes) == np.arange(len(codes)), codes, -1)
-        chosen = _draw_landmarks(distinct, size, read_seed(self.random_state))
-        path, ridge, whitening = best_path(
-            take_rows(table, chosen), codes[chosen], ridges, whitenings
-        )
-        if len(chosen) < np.count_nonzero(distinct >= 0):
-            path = path.on_all_rows(table, distinct)
-            _, ridge = _best_ridge(path, ridges)
-        calibration = calibrate(path.left_out(ridge), priors, marks[np.isin(marks, marks[chosen])])
-        state = KernelState(classes, counts, path.rule(ridge), calibration, priors)
+
+        landmarks = draw_landmarks(table, codes, self.n_landmarks, self.random_state)
+        best = tune_kernel_ridge(table, codes, landmarks, ridges, whitenings)
+        calibration = calibrate(best.left_out, priors, landmarks.fingerprints)
+
+        state = KernelState(classes, counts, best.rule, calibration, priors)
         attributes = {
             "_state": move_record(state, table.input_backend),
             "classes_": backend_of(y).asarray(classes),
             "class_counts_": table.input_backend.asarray(counts.copy()),
-            "ridge_": ridge,
-            "whitening_": whitening,
-            "n_landmarks_": len(chosen),
+            "ridge_": best.ridge,
+            "whitening_": best.whitening,
+            "n_landmarks_": len(landmarks.rows),
         }
         return swap_in(self, attributes, columns_of(X, table))
 
     def _candidates(self) -> tuple[Iterable[float], Iterable[bool]]:
+        """Return the values of ``ridge`` and of ``whitening`` to choose from."""
         check_size("ridge", self.ridge, positive=True, also=["auto"])
+        ridges = RIDGES if isinstance(self.ridge, str) else [float(self.ridge)]
         if isinstance(self.whitening, str):
             check_option("whitening", self.whitening, [True, False, "auto"])
-        else:
-            check_flag("whitening", self.whitening)
-        return (
-            RIDGES if isinstance(self.ridge, str) else [float(self.ridge)],
-            (False, True) if isinstance(self.whitening, str) else [bool(self.whitening)],
-        )
-
-
-def count_landmarks(n_landmarks: int | str, table: Table, n_classes: int) -> int:
-    """Return how many landmarks to take, once it is clear that they will fit in memory."""
-    check_count("n_landmarks", n_landmarks, 2, also=["auto"])
-    n_rows, n_features = table.shape
-    if isinstance(n_landmarks, str):
-        n_landmarks = n_rows if n_rows <= MOST_EXACT else max(_N_LANDMARKS, 2 * n_classes)
-    if (size := min(int(n_landmarks), n_rows)) < n_classes:
-        raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
-    require_memory(
-        table.backend,
-        8.0 * size * (10 * size + 6 * n_features + 6 * n_classes),
-        f"{size:,} landmarks of {n_features:,} features, for {n_classes:,} classes,",
-        "y looks like row ids: pass class labels."
-        if 2 * n_classes >= n_rows
-        else "Lower n_landmarks, reduce the features, or use NearestCentroidCertified(bound=None).",
-    )
-    return size
-
-
-def best_path(
-    landmarks: Array, codes: Indices, ridges: Iterable[float], whitenings: Iterable[bool]
-) -> tuple[RidgePath, float, bool]:
-    """Return the path, ridge and whitening with the least leave-one-out log loss."""
-    tried = []
-    for whitening in whitenings:
-        path = RidgePath.on_landmarks(Kernel.of(landmarks, whitening), landmarks, codes)
-        tried.append((*_best_ridge(path, ridges), whitening, path))
-    _, ridge, whitening, path = min(tried, key=lambda candidate: candidate[0])
-    return path, ridge, whitening
-
-
-def _best_ridge(path: RidgePath, ridges: Iterable[float]) -> tuple[float, float]:
-    """Return the least loss, and its ridge. Among equal losses, take the ridge nearest to 1."""
-    nearest_first = sorted(ridges, key=lambda ridge: abs(np.log(ridge)))
-    losses = [round(fit_temperature(path.left_out(r), 1e-2)[1], 4) for r in nearest_first]
-    return min(losses), nearest_first[int(np.argmin(losses))]
-
-
-def _draw_landmarks(codes: Indices, size: int, rng: np.random.Generator) -> Indices:
-    """Return ``size`` random rows, shared evenly among the classes. Code -1 is never drawn."""
-    if np.count_nonzero(codes >= 0) <= size:
-        return np.flatnonzero(codes >= 0)
-    shuffled = rng.permutation(len(codes))
-    chosen, _ = choose_rows(codes[shuffled], np.zeros(codes.max() + 1, np.intp), size)
-    return np.sort(shuffled[chosen])
+            return ridges, WHITENINGS
+        check_flag("whitening", self.whitening)
+        return ridges, [bool(self.whitening)]

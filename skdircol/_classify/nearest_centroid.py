@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
@@ -16,22 +17,21 @@ from .._base.estimators import (
     keeps_resume_state,
     read_like_fitted,
     swap_in,
+    swap_in_batch,
 )
 from .._base.storage import StoredEstimator
-from .._blocks.groups import group_means
-from .._blocks.rows import Rows, result_dtype, rounding_unit
-from .._blocks.sketch import GroupSketch
+from .._blocks.rows import Rows
 from .._bounds.methods import METHODS
 from .._classes.bounds import BoundsMixin
-from .._classes.moments import estimate_moments, require_class_memory
-from .._classes.queries import query_sample_size
-from .._classes.sample import RowSample, calibration_size
-from .._classes.state import ClassState, read_frequencies, state_after_batch
+from .._classes.moments import require_class_memory
+from .._classes.sample import RowSample
+from .._classes.state import LabelledRows
 from .._input.arguments import check_flag, check_option
-from .._input.labels import read_classes
+from .._input.labels import format_labels, positions_in, read_classes, read_labels
 from .._input.matrix import read_matrix
 from ..backends import Array, Backend, backend_of
 from .calibration import read_priors
+from .centroid_state import CentroidState, SampledRows, UnsavedRows, sample_size
 from .classifier import Decision, ScoringClassifierMixin
 
 
@@ -95,6 +95,7 @@ class NearestCentroidCertified(
 
     classes_: Array
     centroids_: Array
+    _state: CentroidState
 
     def __init__(
         self,
@@ -129,31 +130,20 @@ class NearestCentroidCertified(
         """
         self._check_parameters()
         table = read_matrix(X, self.backend)
-        classes, codes = read_classes(y, table.shape[0])
-        codes, weights = read_frequencies(sample_weight, codes)
-        has_bounds, debias = self.bound is not None, bool(self.debias)
-        require_class_memory(table, len(classes), len(codes), has_bounds)
-        sample_size, conditional = calibration_size(table.shape[1]), self.bound == "conditional"
-        if conditional:
-            sample_size = max(sample_size, query_sample_size(table, len(classes)))
-        summary = group_means(table, codes, len(classes), weights)
-        state = ClassState(
-            classes, summary, rounding_unit(table), debias,
-            priors=read_priors(self.priors, summary.counts),
-            sample=RowSample.of(table, codes, weights, len(classes), sample_size),
-            n_rows=len(codes), conditional=conditional,
-        )  # fmt: skip
-        if has_bounds:
-            moments = estimate_moments(table, codes, summary, weights, debias=debias)
-            state = state.with_moments(moments)
-        # Centroids alone can always be extended, so "auto" keeps no row for them.
-        n_values = math.prod(table.shape) if has_bounds else math.inf
-        if not keeps_resume_state(self.resumable):
-            state = state.without_resume_state()
-        elif not keeps_resume_state(self.resumable, n_values):
-            state = replace(state, sample_is_temporary=True)
-        elif has_bounds:
-            state = replace(state, sketch=GroupSketch.of(table, codes, summary, weights))
+        rows = LabelledRows.of(table, *read_classes(y, table.shape[0]), sample_weight)
+        bounds, has_queries = self.bound is not None, self.bound == "conditional"
+        require_class_memory(table, len(rows.classes), table.shape[0], bounds)
+        size = sample_size(rows, has_queries)
+        # Centroids alone need no rows to take a batch, so "auto" saves none with them.
+        n_values = math.prod(table.shape) if bounds else math.inf
+        resumable = keeps_resume_state(self.resumable, n_values)
+
+        state = CentroidState.of_fit(rows, bounds, bool(self.debias), resumable)
+        sample = RowSample.of(table, rows.codes, rows.weights, len(rows.classes), size)
+        calibrator = (SampledRows if resumable else UnsavedRows)(sample, has_queries)
+        state = replace(state, calibrator=calibrator, priors=read_priors(self.priors, state.counts))
+        state = state.with_moments(table.backend)
+        state = state if keeps_resume_state(self.resumable) else state.without_rows()
         return swap_in(self, state.attributes(table, y), columns_of(X, table))
 
     @entry_point
@@ -174,28 +164,20 @@ class NearestCentroidCertified(
         self
         """
         self._check_parameters()
-        table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
-        state = state_after_batch(
-            earlier,
-            table,
-            y,
-            classes,
-            bounds=self.bound is not None,
-            debias=bool(self.debias),
-            resumable=self.resumable,
-            sample_weight=sample_weight,
-            sample_size=calibration_size(table.shape[1]),
-            priors=self.priors,
-            conditional=self.bound == "conditional",
-        )
-        columns = columns_of(X, table) if earlier is None else None
-        return swap_in(self, state.attributes(table, y), columns)
+        table, bounds = read_like_fitted(self, X, for_fit=True), self.bound is not None
+        state = self._state if hasattr(self, "_state") else CentroidState.before_batches(table)
+        state.require_resumable(self.resumable, bounds=bounds)
+        batch = state.read_batch(table, y, classes, sample_weight, bounds=bounds)
+        state = state.after_batch(batch, self.bound, bool(self.debias), self.priors)
+        state = state if keeps_resume_state(self.resumable) else state.without_rows()
+        return swap_in_batch(self, state.attributes(table, y), X, table)
 
     @entry_point
     def drop_classes(self, labels: Any) -> Self:
         """Forget some classes, as if their rows had never been given.
 
-        A model that keeps no rows (see ``resumable``) keeps its temperature and its set thresholds.
+        A model that holds no rows (see ``resumable``) keeps its temperature, and widens its label
+        sets, as the classes that remain may be those that it missed most.
 
         Parameters
         ----------
@@ -207,7 +189,14 @@ class NearestCentroidCertified(
         self
         """
         check_is_fitted(self)
-        state, backend = self._state.without_classes(labels), backend_of(self.centroids_)
+        labels = read_labels([labels] if np.isscalar(labels) else labels, None, name="labels")
+        dropped = positions_in(self._state.classes, labels, "labels")
+        if np.any(dropped < 0):
+            raise ValueError(f"These labels are not classes: {format_labels(labels[dropped < 0])}.")
+        kept = np.setdiff1d(np.arange(len(self._state.classes)), dropped)
+        if np.count_nonzero(self._state.counts[kept]) < 2:
+            raise ValueError("Dropping these labels would leave fewer than 2 classes with rows.")
+        state, backend = self._state.with_only(kept), backend_of(self.centroids_)
         attributes = {
             "_state": state,
             "classes_": backend_of(self.classes_).asarray(state.classes),
@@ -229,8 +218,7 @@ class NearestCentroidCertified(
         array of shape (n_samples, n_classes)
         """
         table, decision = self._read("transform", X)
-        dtype = result_dtype(table, table.input_backend)
-        return table.apply(partial(_distances, decision), len(decision.classes), dtype)
+        return table.apply(partial(_distances, decision), len(decision.classes))
 
     @property
     def _n_features_out(self) -> int:

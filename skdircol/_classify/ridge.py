@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._blocks.groups import group_sizes
 from .._blocks.records import add_sums, stored
 from .._blocks.rows import Rows, Table
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
@@ -72,7 +73,7 @@ class RidgePath:
 
     def on_all_rows(self, table: Table, codes: Indices) -> RidgePath:
         """Solve on all rows whose code is not -1, in the landmarks' span (Nyström's method)."""
-        backend, counts = table.backend, np.bincount(codes + 1)[1:]
+        backend, counts = table.backend, group_sizes(codes)
         # Directions of the landmarks' kernel that are this weak are mostly rounding.
         rank = int(np.count_nonzero(self.eigenvalues > 1e-6 * self.eigenvalues[0]))
         values, basis = self.eigenvalues[:rank], self.basis[:, :rank]
@@ -103,7 +104,8 @@ class RidgePath:
         damped, dtype = self.left / (self.eigenvalues + ridge), self.left.dtype
         roots = _roots_of_weights(self.counts)[self.codes, None].astype(dtype)
         scores = damped @ self.targets / roots
-        if (can_leave := self.counts[self.codes] > 1).any():
+        can_leave = self.counts[self.codes] > 1
+        if can_leave.any():
             labels = _centred_labels(self.codes, len(self.counts), dtype)
             leverages = np.minimum(np.vecdot(damped, self.right), 1 - np.finfo(dtype).eps)
             scores = labels - (labels - scores) / (1 - leverages)[:, None]
@@ -121,7 +123,8 @@ def _feature_moments(
     all_codes, start = backend.asarray(np.arange(len(roots))), 0
     # Tall blocks keep the additions of square matrices cheap next to the products.
     for block in _taller(kernel.blocks(rows), 2 * n_landmarks):
-        where = slice(start, start := start + block.shape[0])
+        where = slice(start, start + block.shape[0])
+        start = where.stop
         scaling = backend.asarray(row_roots[where], block.dtype)[:, None]
         features = block @ backend.asarray(transform, block.dtype)
         features *= scaling

@@ -104,6 +104,7 @@ class ForecastCurve:
         """
         if n_shots != math.inf:
             check_count("n_shots", n_shots, int(self.shots[0]))
+        # Carry the covariance of the measured errors through the curve, by its numerical slopes.
         mean, steps = self._through(self.errors, n_shots), 1e-7 * np.eye(len(self.errors))
         slopes = np.array([self._through(self.errors + s, n_shots) - mean for s in steps]) / 1e-7
         variance = float(slopes @ self.covariance @ slopes)
@@ -149,7 +150,8 @@ class ForecastCurve:
         line = np.polyfit(shots**-exponent, gaps**-power, 1)
         reached = np.polyval(line, float(n_shots) ** -exponent)
         gap = reached ** (-1 / power) if reached > 0 else math.inf
-        # Near chance the line is mostly noise, and may outrun what averaging the shots can give.
+        # Near chance the fitted line is mostly noise. So cap the gap: averaging more shots cannot
+        # make it grow faster than the root of their number.
         return float(error_of(min(gap, gaps[-1] * math.sqrt(n_shots / shots[-1])), self.n_ways))
 
     def _first_count(self, is_enough: Callable[[int], bool]) -> float:

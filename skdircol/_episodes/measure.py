@@ -107,9 +107,7 @@ def few_shot_error(
     """
     rows, pool = read_pool(X, y, "few_shot_error")
     learner = Learner(rows, pool, estimator, n_jobs)
-    return measure_error(
-        learner, n_shots, n_ways, n_episodes, n_queries, random_state, progress=progress
-    )
+    return measure_error(learner, n_shots, n_ways, n_episodes, n_queries, random_state, progress)
 
 
 def measure_error(
@@ -119,7 +117,6 @@ def measure_error(
     n_episodes: int,
     n_queries: int | None,
     random_state: Seed,
-    *,
     progress: bool = False,
 ) -> FewShotError:
     pool = learner.pool

@@ -66,6 +66,7 @@ class NearestCentroidRunner:
             rows = pool.by_class[pool.starts[classes, None] + np.minimum(ranks, sizes - 1)]
             slots = slots_by_class[firsts[classes, None] + turns % counts[classes, None]]
             is_query = (ranks < sizes)[:, :, None] & (turns < counts[classes, None])[:, None, :]
+            # A row is no query in an episode where it is a shot.
             places = shots[slots] - ranks[0]
             stack, turn, shot = np.nonzero((places >= 0) & (places < len(ranks)))
             is_query[stack, places[stack, turn, shot], turn] = False
@@ -114,10 +115,7 @@ class NearestCentroidRunner:
         if episodes is not None:
             centroids = backend.take(centroids, episodes.ravel())
         if episodes is None or len(rows) == 1:
-            subset, points = (
-                replace(self.rows, subset=rows.ravel()),
-                xp.reshape(centroids, (-1, width)),
-            )
+            subset, points = self.rows.select(rows.ravel()), xp.reshape(centroids, (-1, width))
             blocks: Iterable[Array] = (s for s, _ in centroid_scores(subset, self.origin, points))
         else:
             points = xp.reshape(centroids, (len(rows), -1, width))
@@ -129,9 +127,8 @@ class NearestCentroidRunner:
         rows, xp, (n_episodes, n_ways, n_shots) = self.rows, self.rows.backend.xp, support.shape
         rounded, remainder = rows.rounded(self.origin)
         sets, step = support.reshape(-1, n_shots), max(1, rows.rows_per_block() // n_shots)
-        blocks = rows.blocks(
-            sets[start : start + step].ravel() for start in range(0, len(sets), step)
-        )
+        starts = range(0, len(sets), step)
+        blocks = rows.blocks(sets[start : start + step].ravel() for start in starts)
         means = [
             xp.mean(xp.reshape(block - rounded, (-1, n_shots, rows.shape[1])), axis=1)
             for block in blocks
@@ -153,7 +150,8 @@ def _batched(scored: Iterator[tuple[Tile, Array]], size: int) -> Iterator[list[t
     batch, n_values = [], 0
     for tile, winners in scored:
         batch.append((tile, winners))
-        if (n_values := n_values + tile.is_query.size) >= size:
+        n_values += tile.is_query.size
+        if n_values >= size:
             yield batch
             batch, n_values = [], 0
     if batch:

@@ -21,13 +21,13 @@ from .curve import CENTROIDS, LEARNED_METRIC, ForecastCurve, error_of, gap_of
 from .learner import Learner, Misses
 from .pool import Episodes, Pool
 
-# A class of the first size is the least that shows a trend; one of the second is never left out.
+# A class needs 4 rows to show a trend. With 20 it is measured, however large the others are.
 _FEWEST_ROWS, _AMPLE_ROWS = 4, 20
-# As in cross-validation, the shots go once round each shuffled class in this many folds.
+# Each class is shuffled and cut into this many folds, so that all its rows serve as shots in turn.
 _N_FOLDS = 10
 _MAX_SHUFFLES = 10
 _MIN_QUERIES = 20
-# The shuffles at one shot count train on about this many rows in all, or there is only one.
+# The budget for one shot count, in training rows over all shuffles. There is at least one shuffle.
 _CENTROID_ROWS, _ESTIMATOR_ROWS = 80_000, 5_000
 
 
@@ -64,7 +64,8 @@ class Pilot:
         if n_shots > self.shots[-1]:
             return self.trend
         above = int(np.searchsorted(self.shots, n_shots))
-        return self.shots[above - (self.shots[above] != n_shots) : above + 1]
+        below = above if self.shots[above] == n_shots else above - 1
+        return self.shots[below : above + 1]
 
     def curve(self, shots: list[int], level: float, progress: bool = False) -> ForecastCurve:
         """Measure the error at these counts, and return the curve through them."""
@@ -79,10 +80,10 @@ class Pilot:
         measured = self._measure_from_the_top(shots, progress)
         influences = np.stack([each.influences for each in measured])
         covariance = influences @ influences.T
-        # The rows' spread holds the luck of the episodes too, but for that of their shared shots,
-        # which is the larger part only in a large pool.
-        luck = [each.episode_variance for each in measured]
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), luck))
+        # An error has a variance from the pool's rows, and one from the draw of episodes. The first
+        # already holds most of the second, except in a large pool. So the second is only a floor.
+        floors = [each.episode_variance for each in measured]
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), floors))
         return ForecastCurve(
             shots=np.array(shots[-len(measured) :]),
             errors=np.array([each.error for each in measured]),
@@ -121,7 +122,7 @@ class Pilot:
         budget = _CENTROID_ROWS if self.learner.estimator is None else _ESTIMATOR_ROWS
         n_shuffles = budget // (_N_FOLDS * len(codes) * max(n_shots, _N_FOLDS))
         n_shuffles = min(max(n_shuffles, 1), _MAX_SHUFFLES)
-        # Every shot count gets the same shuffles, or their luck would pass for a trend.
+        # Every shot count gets the same shuffles, so that their noise does not look like a trend.
         rng = read_seed(self.seed)
         folds = [_folds(pool, codes, n_shots, n_ways, rng) for _ in range(n_shuffles)]
         episodes = Episodes(*map(np.concatenate, zip(*folds, strict=True)))
@@ -159,14 +160,14 @@ def _error_and_influences(
     sizes = np.bincount(pool.codes, is_asked)
     by_class, n_used = np.bincount(pool.codes, rates) / np.maximum(sizes, 1), np.sum(sizes > 0)
     error = float(by_class.sum() / n_used)
-    # A row sways the error as a shot too. That adds variance when shots are few or the error is
-    # near chance. Otherwise it takes some away, as a hard row is a good shot for its like. The
-    # factor was fitted to the spread of pilots from the sets of benchmarks/forecasts.py.
+    # The variance below counts each row as a query only, but a row also serves as a shot. That
+    # raises the variance when shots are few or the error is near chance, and lowers it otherwise.
+    # This factor was fitted to the spread of pilots from the sets of benchmarks/forecasts.py.
     factor = 0.7 + 1.5 / n_shots + min(error / (1 - 1 / n_ways), 1) ** 2
     scales = np.sqrt(factor / np.maximum(sizes * (sizes - 1), 1)) / n_used
     of_rows = is_asked * (rates - by_class[pool.codes]) * scales[pool.codes]
-    # A class that is left out is like a random one of the others, in the misses that it suffers
-    # and in as many that it causes.
+    # Treat each class that is left out as a random one of the measured classes. The 2 is there
+    # because a class causes about as many misses in others as it suffers itself.
     scale = 2 * math.sqrt((len(sizes) - n_used) / (n_used - 1)) / len(sizes)
     return error, np.concatenate([of_rows, (sizes > 0) * (by_class - error) * scale])
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._blocks.groups import ranks_in_groups
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
 from .._input.arguments import check_count, check_n_ways
@@ -62,7 +63,7 @@ class Pool:
     @cached_property
     def ranks(self) -> Indices:
         """The place of each row within its class."""
-        return occurrences(self.codes)
+        return ranks_in_groups(self.codes)
 
     @cached_property
     def by_appearance(self) -> Indices:
@@ -78,7 +79,8 @@ class Pool:
         return rows[np.argsort(self.codes[rows], kind="stable")]
 
     def require(self, n_rows: int, purpose: str, way_out: str = "") -> None:
-        if len(short := self.classes[self.sizes < n_rows]):
+        short = self.classes[self.sizes < n_rows]
+        if len(short):
             raise ValueError(
                 f"{purpose} needs at least {n_rows:,} rows a class, and y has fewer for "
                 f"{format_labels(short)}; the smallest class has {self.sizes.min()}.{way_out}"
@@ -145,15 +147,6 @@ class Pool:
 def read_pool(X: Any, y: Any, caller: str) -> tuple[Rows, Pool]:
     rows = read_local_matrix(X, caller)
     return rows, Pool(*read_classes(y, rows.shape[0]))
-
-
-def occurrences(codes: Indices) -> Indices:
-    """Return how often each code has come before, in reading order."""
-    flat, counts = codes.ravel(), np.bincount(codes.ravel())
-    before = np.empty(len(flat), np.intp)
-    firsts = np.repeat(np.cumsum(counts) - counts, counts)
-    before[np.argsort(flat, kind="stable")] = np.arange(len(flat)) - firsts
-    return before.reshape(codes.shape)
 
 
 def distinct_picks(rng: np.random.Generator, n_draws: int, size: int, n_picks: int) -> Indices:

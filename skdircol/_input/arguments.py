@@ -30,8 +30,8 @@ def check_size(
         _refuse(name, value, f"a finite number {'above' if positive else 'of at least'} 0", also)
 
 
-def check_fraction(name: str, value: Any) -> None:
-    if not (_is_number(value) and 0 < value < 1):
+def check_fraction(name: str, value: Any, *, optional: bool = False) -> None:
+    if not (_is_number(value) and 0 < value < 1) and not (optional and value is None):
         _refuse(name, value, "a number strictly between 0 and 1", ())
 
 

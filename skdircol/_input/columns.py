@@ -70,15 +70,13 @@ def _on_host(values: Any, name: str) -> HostArray:
         raise ValueError(f"{name} has masked values. Drop those rows.")
     if isinstance(values, list | tuple) and len(values):
         return _from_list(values, name)
-    column: HostArray = move(values, HOST)
-    return column
+    return np.asarray(move(values, HOST))
 
 
 def _from_list(values: Sequence[Any], name: str) -> HostArray:
     first = values[0]
     if backend_of(first) is not HOST or is_foreign(first) or isinstance(first, np.ndarray):
-        stacked: HostArray = stack_cells(values, name)
-        return stacked
+        return np.asarray(stack_cells(values, name))
     # Left to choose a dtype, NumPy would turn 1 into "1" among strings, and masked into NaN.
     if isinstance(first, list | tuple):
         return np.array(values, dtype=object)

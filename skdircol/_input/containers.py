@@ -10,16 +10,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
+from .._blocks.rows import is_frame, refuse_masked
 from ..backends import HOST, HostArray, backend_of
 from ..backends._foreign import is_foreign, read_foreign, with_standard_dtype
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
 _NESTED_COLUMNS = ("list", "array", "large_list", "fixed_size_list", "struct")
-
-
-def is_frame(data: Any) -> bool:
-    """Tell whether ``data`` is a pandas, polars or cuDF frame, without importing any of them."""
-    return hasattr(data, "to_numpy") and hasattr(type(data), "columns")
 
 
 def is_cudf(data: Any) -> bool:
@@ -35,17 +31,17 @@ def column_names(data: Any) -> list[Any] | None:
     return list(data.columns) if has_columns else None
 
 
+def named_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the name and the values of each column. narwhals would refuse a repeated name."""
+    for position, name in enumerate(column_names(frame) or ()):
+        yield name, frame.iloc[:, position] if hasattr(frame, "iloc") else frame[name]
+
+
 def is_missing(value: Any) -> bool:
     """Tell whether a cell holds None, NaN, NaT, pandas' NA or NumPy's masked constant."""
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
     return isinstance(value, float | np.generic) and bool(value != value)
-
-
-def refuse_masked(data: Any, name: str) -> None:
-    """Refuse an array with masked entries, whose hidden values NumPy would hand over."""
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise ValueError(f"{name} has masked values. Drop or impute those rows first.")
 
 
 def as_host_matrix(X: Any, name: str, where: str = "") -> Any:
@@ -117,8 +113,8 @@ def _from_frame(frame: Any, name: str) -> Any:
         with contextlib.suppress(RuntimeError, TypeError, ValueError):
             return _as_numbers(frame, name, "")
     blocks, names = [], []
-    for position, label in enumerate(frame.columns):
-        cells = (frame.iloc[:, position] if hasattr(frame, "iloc") else frame[label]).to_numpy()
+    for label, column in named_columns(frame):
+        cells = column.to_numpy()
         has_vectors = cells.ndim > 1 or (cells.dtype.kind == "O" and _holds_vectors(cells))
         cells = cells if has_vectors else cells[:, None]
         blocks.append(as_host_matrix(cells, name, f" in column {label!r}"))
@@ -196,15 +192,15 @@ def frame_as_array(frame: Any, name: str) -> Any:
     filled = [(part, *layout) for part, layout in zip(parts, layouts, strict=True) if layout]
     if not filled:
         return dask.array.empty((0, 1))
-    if len(widths := sorted({shape[1] for _, shape, _ in filled})) > 1:
+    widths = sorted({shape[1] for _, shape, _ in filled})
+    if len(widths) > 1:
         raise ValueError(f"The rows of {name} differ in length: from {widths[0]} to {widths[-1]}.")
     dtype = np.result_type(*{dtype for _, _, dtype in filled})
-    return dask.array.concatenate(
-        [
-            dask.array.from_delayed(dask.delayed(_block)(part, name, dtype), shape, dtype)
-            for part, shape, _ in filled
-        ]
-    )
+    blocks = [
+        dask.array.from_delayed(dask.delayed(_block)(part, name, dtype), shape, dtype)
+        for part, shape, _ in filled
+    ]
+    return dask.array.concatenate(blocks)
 
 
 def _layout(part: Any, name: str) -> tuple[tuple[int, ...], Any] | None:
@@ -218,5 +214,4 @@ def _block(part: Any, name: str, dtype: Any) -> HostArray:
     matrix = as_host_matrix(part, name)
     if scipy.sparse.issparse(matrix):
         matrix = matrix.toarray()
-    block = np.asarray(matrix.to_numpy() if is_frame(matrix) else matrix, dtype)
-    return block
+    return np.asarray(matrix.to_numpy() if is_frame(matrix) else matrix, dtype)

@@ -10,6 +10,7 @@ import numpy as np
 from ..backends import HOST, Array, Backend, HostArray, Indices, move
 from ..backends._foreign import survives_as
 from .columns import exact_numbers, read_column
+from .containers import column_names, named_columns
 
 _TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
 _COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
@@ -41,6 +42,15 @@ def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[HostAr
     if len(classes) < 2:
         raise ValueError(f"{name} has {len(classes)} class, and at least 2 classes are needed.")
     return classes, codes
+
+
+def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
+    """Number ids by first appearance. In several columns, each distinct row is one id."""
+    codes = np.zeros(n_rows, np.intp)
+    for column in _columns_of(ids):
+        _, own = by_first_appearance(read_labels(column, n_rows, name=name, ids=True))
+        codes = by_first_appearance(codes * n_rows + own)[1] if codes.any() else own
+    return codes
 
 
 def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:
@@ -91,7 +101,7 @@ def take_labels(labels: HostArray, positions: Array, backend: Backend) -> Array:
 
 
 def by_first_appearance(labels: HostArray) -> tuple[HostArray, Indices]:
-    """Return the distinct labels, and each row's code, in an order that their names do not set."""
+    """Return the distinct labels in the order in which they first appear, and each row's code."""
     distinct, first, codes = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return distinct[order], np.argsort(order)[codes]
@@ -106,7 +116,7 @@ def with_new_labels(known: HostArray, labels: HostArray) -> HostArray:
     if len(known) == 0:
         return new
     joined = np.concatenate([known, new])
-    if joined.dtype.kind == "f":  # which int64 and uint64 together are, too
+    if joined.dtype.kind == "f":  # NumPy also joins int64 and uint64 as floats, and rounds them
         values = known.tolist() + new.tolist()
         if joined.tolist() != values or "f" not in (known.dtype.kind, new.dtype.kind):
             return exact_numbers(values)
@@ -129,6 +139,20 @@ def shown_names(classes: Any, class_names: Any) -> list[Any]:
     if len(class_names) != len(labels):
         raise ValueError(f"class_names has {len(class_names)} names for {len(labels)} classes.")
     return list(np.asarray(class_names).tolist())
+
+
+def _columns_of(ids: Any) -> list[Any]:
+    """Split a frame, a matrix, a MultiIndex or a list of tuples into columns of their own types."""
+    if getattr(ids, "nlevels", 1) > 1:
+        return [ids.get_level_values(level) for level in range(ids.nlevels)]
+    if len(column_names(ids) or ()) > 1:
+        return [column for _, column in named_columns(ids)]
+    if getattr(ids, "ndim", 1) == 2 and ids.shape[1] > 1:
+        return [ids[:, position] for position in range(ids.shape[1])]
+    is_list = isinstance(ids, list | tuple) and all(isinstance(row, list | tuple) for row in ids)
+    if is_list and len({len(row) for row in ids}) == 1 and len(ids[0]) > 1:
+        return [list(column) for column in zip(*ids, strict=True)]
+    return [ids]
 
 
 def _type_of(labels: HostArray) -> str:

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from .._blocks.dask_rows import DaskRows
 from .._blocks.memory import require_memory
-from .._blocks.rows import Rows
+from .._blocks.rows import Rows, Table
 from ..backends import HOST, Backend, backend_of
 from ..backends._foreign import is_foreign, with_standard_dtype
 from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
@@ -17,22 +17,22 @@ from .containers import as_host_matrix, column_names, frame_as_array, is_dask_fr
 
 def read_matrix(
     X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
-) -> Rows | DaskRows:
+) -> Table:
     """Check the shape and dtype of ``X``. The passes find NaN and infinity, at no extra cost."""
     if is_dask_frame(X):
         X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):
         X = with_standard_dtype(X)
-        _check_dimensions(X, name)
-        _check_real(X.dtype.kind in "biuf", X, name)
+        _check_real_matrix(X, name, X.dtype.kind in "biuf")
         table = DaskRows.of(X, backend, name, for_fit)
         _check_not_empty(table.shape, name)
         return table
-    if (input_backend := backend_of(X)) is not HOST and not is_foreign(X):
-        _check_dimensions(X, name)
-        _check_real(not input_backend.xp.isdtype(X.dtype, "complex floating"), X, name)
-    elif scipy.sparse.issparse(X := as_host_matrix(X, name)):
-        X = _as_csr(X, name)
+    input_backend = backend_of(X)
+    if input_backend is not HOST and not is_foreign(X):
+        _check_real_matrix(X, name, not input_backend.xp.isdtype(X.dtype, "complex floating"))
+    else:
+        X = as_host_matrix(X, name)
+        X = _as_csr(X, name) if scipy.sparse.issparse(X) else X
     _check_not_empty(tuple(X.shape), name)
     rows = Rows.of(X, backend, name)
     return rows.with_safe_precision() if for_fit else rows
@@ -54,7 +54,7 @@ def read_local_matrix(X: Any, caller: str, *, name: str = "X") -> Rows:
     return table
 
 
-def feature_source(X: Any, table: Rows | DaskRows) -> Any:
+def feature_source(X: Any, table: Table) -> Any:
     """Return what shows scikit-learn the number and the names of the features of ``X``."""
     if is_dask_frame(X) and X.ndim == 2:
         if len(X.columns) == table.shape[1]:
@@ -67,9 +67,8 @@ def feature_source(X: Any, table: Rows | DaskRows) -> Any:
 
 
 def _as_csr(X: Any, name: str) -> Any:
-    _check_dimensions(X, name)
-    _check_real(X.dtype.kind in "biuf", X, name)
-    # Means and components are dense, and every job holds at least two, twice over.
+    _check_real_matrix(X, name, X.dtype.kind in "biuf")
+    # Even for sparse rows the means are dense, and the smallest job holds four of them.
     require_memory(
         HOST,
         32.0 * X.shape[1],
@@ -79,15 +78,12 @@ def _as_csr(X: Any, name: str) -> Any:
     return X.tocsr()
 
 
-def _check_dimensions(X: Any, name: str) -> None:
+def _check_real_matrix(X: Any, name: str, is_real: bool) -> None:
     if X.ndim != 2:
         raise ValueError(
             f"{name} must be 2-D, with one row per sample; got shape {tuple(X.shape)}. "
             "Reshape your data."
         )
-
-
-def _check_real(is_real: bool, X: Any, name: str) -> None:
     if not is_real:
         raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
 

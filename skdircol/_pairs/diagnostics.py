@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.stats
 
-from .._blocks.rows import Rows, Table, rounding_unit
+from .._blocks.groups import ranks_in_groups
+from .._blocks.rows import Table, rounding_unit
 from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, move
 from .components import Projection
-from .passes import subset_of
 from .selection import MIN_PAIRS_TO_SEARCH, Settings, variance_inflation
-from .views import Pairs, ranks_in_groups
+from .views import Pairs
 
 _N_RUNS, _N_AXES = 4, 16
 # A lag-1 autocorrelation counts if it is this large, and this many standard errors above zero.
@@ -66,10 +66,11 @@ class PairSample:
             return
         codes = _row_codes(np.vstack([self.first, self.second]))
         first, second = np.split(codes, 2)
-        # In discrete data, rows are often equal without being copies. Strangers show how often.
+        # In discrete data, rows are often equal by chance. Rows of unrelated pairs show how often.
         strangers = np.roll(second, len(second) // 2)
         by_chance = np.mean(first == strangers)
-        if (share := np.mean(first == second)) > _MOST_COPIES + 10 * by_chance:
+        share = np.mean(first == second)
+        if share > _MOST_COPIES + 10 * by_chance:
             warn(
                 f"In about {share:.0%} of the pairs one view is an exact copy of the other. Copies "
                 "agree along every direction, so background looks shared. Drop those pairs."
@@ -89,9 +90,8 @@ class PairSample:
         """Warn if rounding or the ridge, which the largest columns set, drowns most columns."""
         if len(self.first) < 4:
             return
-        variances = (self.first - self.first[0]).var(axis=0) + (self.second - self.first[0]).var(
-            axis=0
-        )
+        # Less one row, so that a constant column has a variance of exactly 0.
+        variances = np.var(np.stack([self.first, self.second]) - self.first[0], axis=1).sum(axis=0)
         if not variances.any():
             return
         typical = np.quantile(variances[variances > 0], 0.5, method="lower")
@@ -128,12 +128,7 @@ def sample_size(n_features: int) -> int:
 
 
 def read_on_host(table: Table, rows: Indices) -> HostArray:
-    """Return some rows as float64. Of a Dask array, only the blocks that hold them are computed."""
-    if len(rows) == 0:
-        return np.zeros((0, table.shape[1]))
-    distinct, positions = np.unique(rows, return_inverse=True)
-    read = subset_of(table, distinct).reduce(_all_on_host, lambda a, b: np.vstack([a, b]))
-    return read[positions]
+    return np.asarray(move(table.take(rows), HOST), float)
 
 
 def leading_axes(A: HostArray) -> HostArray:
@@ -186,7 +181,8 @@ def _listed_pairs(pairs: Pairs) -> tuple[Indices, Indices]:
         return groups[groups >= 0], groups[groups >= 0]
     order, ranks = np.argsort(groups, kind="stable"), ranks_in_groups(groups)
     sizes = np.bincount(groups + 1)[groups + 1] * (groups >= 0)
-    # Dependence inside a group matters only if the folds cut it. If not, one pair a group will do.
+    # List one pair of each group, or all its pairs if the folds would cut through it: only then
+    # does the dependence among a group's own rows matter.
     n_listed = sizes // 2 if pairs.is_cut_in_runs() else np.minimum(sizes // 2, 1)
     left = np.flatnonzero(ranks < n_listed)
     return left, order[np.argsort(order)[left] + n_listed[left]]
@@ -212,8 +208,3 @@ def _row_codes(A: HostArray) -> Indices:
     """Number the rows so that equal ones share a number."""
     seen: dict[int, int] = {}
     return np.array([seen.setdefault(hash(row.tobytes()), len(seen)) for row in A], np.intp)
-
-
-def _all_on_host(rows: Rows) -> HostArray:
-    blocks = list(rows.blocks(rows.slices(rows.rows_per_block())))
-    return np.asarray(move(rows.backend.xp.concat(blocks), HOST), dtype=float)

@@ -55,18 +55,11 @@ def _bulk_of(sample: HostArray) -> tuple[HostArray, HostArray, HostArray]:
 
 
 def _distances(centre: HostArray, axes: HostArray, spreads: HostArray, rows: Rows) -> HostArray:
-    xp = rows.backend.xp
-    blocks = [
-        xp.stack(
-            [
-                xp.sum((Z / move(spreads, rows.backend, Z.dtype)) ** 2, axis=1),
-                xp.sum(Z**2, axis=1),
-                norms,
-            ],
-            axis=1,
-        )
-        for Z, norms in centred_products(rows, centre, axes, with_norms=True)
-    ]
+    """Return each row's two distances from the bulk: within the axes, and away from them."""
+    xp, blocks = rows.backend.xp, []
+    for Z, norms in centred_products(rows, centre, axes, with_norms=True):
+        scaled = Z / move(spreads, rows.backend, Z.dtype)
+        blocks.append(xp.stack([xp.sum(scaled**2, axis=1), xp.sum(Z**2, axis=1), norms], axis=1))
     squares = np.asarray(move(xp.concat(blocks), HOST), dtype=float)
     rows.require_finite(squares)
     within, explained, total = squares.T

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
-from typing import TypeVar, cast
 
 import numpy as np
 
@@ -23,8 +21,6 @@ from .moments import (
     symmetric_outer,
     views_of_groups,
 )
-
-T = TypeVar("T", bound=Table)
 
 
 def paired_folds(
@@ -50,14 +46,6 @@ def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFol
     return CellFolds(GroupMeans(cells.counts * (weights > 0), cells.means), tuple(within), weighted)
 
 
-def subset_of(table: T, rows: Indices) -> T:
-    """Return some rows of a table, without reading them."""
-    if isinstance(table, DaskRows):
-        return cast(T, replace(table, data=table.data[rows]))
-    assert isinstance(table, Rows)
-    return cast(T, replace(table, subset=rows if table.subset is None else table.subset[rows]))
-
-
 def _fill_paired(
     pooled: bool, n_folds: int, first: Rows, second: Rows, folds: Indices
 ) -> GroupFolds:
@@ -80,6 +68,10 @@ def _fill_paired(
 
 
 def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -> ViewMoments:
+    """Get both covariances from the Gram matrices of the views' sum and of their difference.
+
+    Those are symmetric products, and so cost half as much as one between the views.
+    """
     backend, xp, float64 = first.backend, first.backend.xp, first.backend.float64
     dtype = xp.result_type(first.dtype, second.dtype)
     n, d = len(members), first.shape[1]
@@ -88,7 +80,7 @@ def _paired_moments(first: Rows, second: Rows, members: Indices, pooled: bool) -
     origin = None
     for a, b in zip(first.blocks(parts), second.blocks(parts), strict=True):
         a, b = backend.asarray(a, dtype), backend.asarray(b, dtype)
-        if origin is None:
+        if origin is None:  # a rough mean, so that no large offset enters the products
             origin = a[0, :] + xp.mean(a[:: -(-a.shape[0] // 64), :] - a[0, :], axis=0)
         b -= a
         a -= origin
@@ -131,7 +123,7 @@ def _grouped_moments(rows: Rows, members: Indices, codes: Indices) -> ViewMoment
     step = max(2 * rows.rows_per_block(), min(rows.shape[1], 2048))
     edges = np.flatnonzero(np.diff(local // step)) + 1
     chunks = zip(np.split(members, edges), np.split(local % step, edges), strict=True)
-    return merged(_chunk_moments(subset_of(rows, some), ids) for some, ids in chunks if len(some))
+    return merged(_chunk_moments(rows.select(some), ids) for some, ids in chunks if len(some))
 
 
 def _chunk_moments(rows: Rows, codes: Indices) -> ViewMoments:
@@ -162,10 +154,8 @@ def _within_scatter(
     for part, block in zip(parts, rows.blocks(parts), strict=True):
         if centres is not None:
             block -= backend.take(centres, codes[part])
-        scatter, factors = (
-            backend.asarray(backend.gram(block), backend.float64),
-            weights[codes[part]],
-        )
+        scatter = backend.asarray(backend.gram(block), backend.float64)
+        factors = weights[codes[part]]
         plain += scatter
         if np.all(factors == factors[0]):
             weighted += float(factors[0]) * scatter

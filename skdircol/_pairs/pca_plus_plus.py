@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
-from .._base.entry_point import entry_point
-from .._base.estimators import columns_of, keeps_resume_state, read_like_fitted, swap_in
 from .._blocks.rows import Table
 from .._input.arguments import check_count, check_flag, check_option, check_size
-from .._input.matrix import read_matrix
-from .._input.seeds import Seed, read_seed
+from .._input.seeds import Seed
 from ..backends import Array, Backend, Indices, move
-from .components import Projection
-from .diagnostics import PairSample, warn_of_faults
-from .outliers import without_outliers
-from .projector import PairProjector, projection_attributes
+from .components import Choice
+from .projector import PairProjector
 from .selection import Settings
-from .solvers import fit_moments, pick_solver, solve
-from .sources import Augment, require_pairs, with_fold_ids
-from .state import n_groups_seen, state_after_batch, state_after_fit
+from .sources import Augment
 
 
 class PCAPlusPlus(PairProjector):
@@ -151,88 +144,6 @@ class PCAPlusPlus(PairProjector):
         self.backend = backend
         self.random_state = random_state
 
-    @entry_point
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        X_pos: Any = None,
-        pair_ids: Any = None,
-        fold_ids: Any = None,
-    ) -> Self:
-        """Learn what the views of one thing share.
-
-        Pairs come from the first of ``X_pos``, ``pair_ids``, the parameters ``augment`` or
-        ``n_neighbors``, and ``y``.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,), optional
-            Rows of one class are views of one thing.
-        X_pos : array-like of the shape of X, optional
-            Row i is another view of row i of X.
-        pair_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
-            Rows with one id are views of one thing; in several columns, all must match. A row that
-            has no partner is left out.
-        fold_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
-            The trial, batch or subject of each row. "auto" holds out the rows of one id together.
-
-        Returns
-        -------
-        self
-        """
-        table = read_matrix(X, self.backend)
-        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self._pools_views())
-        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs.source)
-        require_pairs(pairs, to_fit=True)
-        solver = pick_solver(pairs, settings, self.solver)
-        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
-        sample = PairSample.of(pairs)
-        if sample.autocorrelation:
-            pairs = pairs.in_runs(sample.autocorrelation)
-        fitted, folded = solve(pairs, settings, solver, read_seed(self.random_state))
-        warn_of_faults(pairs, sample, settings, fitted, is_batch=False)
-        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable)
-        attributes = projection_attributes(fitted, state, table, pairs.source, solver)
-        return swap_in(self, attributes | _choices(fitted, outliers, table), columns_of(X, table))
-
-    @entry_point
-    def partial_fit(
-        self, X: Any, y: Any = None, *, X_pos: Any = None, pair_ids: Any = None
-    ) -> Self:
-        """Add a batch of pairs, and solve again.
-
-        With ``X_pos`` or ``y`` and independent rows, batches give the result of one `fit`, the
-        "auto" choices included. So do ``pair_ids`` if no group spans two batches: an id counts
-        within its batch only. Neighbours and outliers are also found within each batch. The
-        estimator is not fitted until two different things each have two views.
-
-        Parameters
-        ----------
-        X, y, X_pos, pair_ids
-            As in `fit`.
-
-        Returns
-        -------
-        self
-        """
-        table, seen = read_like_fitted(self, X, for_fit=True), n_groups_seen(self)
-        pairs = self._read_pairs(
-            X, table, y, X_pos, pair_ids, pooled=self._pools_views(), seen=seen
-        )
-        settings = self._settings(pairs.source)
-        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
-        state = state_after_batch(self, pairs, settings.n_folds)
-        fitted = fit_moments(table.backend, state.folded(), settings, state.rounding)
-        if fitted is not None:
-            warn_of_faults(pairs, PairSample.of(pairs), settings, fitted, is_batch=True)
-        kept = state if keeps_resume_state(self.resumable) else None
-        attributes = projection_attributes(fitted, kept, table, pairs.source, "features")
-        columns = None if hasattr(self, "_state") else columns_of(X, table)
-        return swap_in(self, attributes | _choices(fitted, outliers, table), columns)
-
     def _settings(self, source: str) -> Settings:
         k, truncation, shrinkage = self.n_components, self.truncation, self.shrinkage
         check_count("truncation", truncation, also=[None, "auto"])
@@ -250,14 +161,6 @@ class PCAPlusPlus(PairProjector):
             source,
         )
 
-    def _pools_views(self) -> bool:
-        check_flag("pool_views", self.pool_views)
-        return bool(self.pool_views)
-
-
-def _choices(fitted: Projection | None, outliers: Indices | None, table: Table) -> dict[str, Any]:
-    if fitted is None:
-        return {}
-    rows = None if outliers is None else move(outliers, table.input_backend)
-    truncation, shrinkage = fitted.choice.truncation, fitted.choice.shrinkage
-    return {"truncation_": truncation, "shrinkage_": shrinkage, "outliers_": rows}
+    def _choices(self, choice: Choice, outliers: Indices | None, table: Table) -> dict[str, Any]:
+        rows = None if outliers is None else move(outliers, table.input_backend)
+        return {"truncation_": choice.truncation, "shrinkage_": choice.shrinkage, "outliers_": rows}

@@ -1,41 +1,53 @@
-"""What PCA++ and PCA+ share: reading pairs, and applying the fitted projection."""
+"""What PCA++ and PCA+ share: fitting to pairs, and applying the fitted projection."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
-from .._base.estimators import MatrixTransformerMixin, as_result, read_for
+from .._base.estimators import (
+    MatrixTransformerMixin,
+    as_result,
+    columns_of,
+    keeps_resume_state,
+    read_for,
+    read_like_fitted,
+    require_resumable,
+    swap_in,
+    swap_in_batch,
+)
 from .._base.result_table import ResultTable
 from .._base.storage import StoredEstimator
-from .._blocks.dask_rows import DaskRows
 from .._blocks.products import centred_products, project
 from .._blocks.records import move_record
-from .._blocks.rows import Rows, Table, result_dtype
-from .._input.arguments import check_count, check_option
+from .._blocks.rows import Rows, Table
+from .._input.arguments import check_count, check_flag, check_option
 from .._input.labels import read_weights
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends import HOST, Array, Backend, HostArray, backend_of, move
-from .components import ALIGNMENT_ONLY, Projection, ratio_or_zero
-from .diagnostics import PairSample
-from .solvers import SOLVERS
-from .sources import Augment, read_pairs, require_pairs, two_views
-from .state import Origin, PairState
+from ..backends import HOST, Array, Backend, HostArray, Indices, backend_of, move
+from . import sources
+from .components import ALIGNMENT_ONLY, Choice, Projection, ratio_or_zero
+from .diagnostics import PairSample, warn_of_faults
+from .outliers import without_outliers
+from .selection import Settings
+from .solvers import SOLVERS, fit_moments, pick_solver, solve
+from .sources import Augment, require_pairs, two_views, with_fold_ids
+from .state import Origin, PairState, state_after_fit
 from .views import Pairs, paired_codes, partner_means
 
 _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
 
 
 class PairProjector(MatrixTransformerMixin, StoredEstimator):
-    """The methods of a fitted projection. Each subclass has its own ``fit``."""
+    """A projection that is learnt from pairs. A subclass says, in ``_settings``, what to solve."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = _PAIR_REQUESTS | {"fold_ids": True}
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = _PAIR_REQUESTS
@@ -46,8 +58,102 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     pair_source_: str
     augment: Augment | None
     solver: str
+    resumable: bool | str
     backend: str | Backend
     random_state: Seed
+    # None if the fit kept nothing for partial_fit.
+    _state: PairState | None
+    # PCA+ has no such parameters.
+    pool_views: bool = True
+    n_neighbors: int | None = None
+    robust: bool = False
+
+    @entry_point
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        X_pos: Any = None,
+        pair_ids: Any = None,
+        fold_ids: Any = None,
+    ) -> Self:
+        """Learn what the views of one thing share.
+
+        Pairs come from the first of ``X_pos``, ``pair_ids``, the parameters ``augment`` or (in
+        `PCAPlusPlus`) ``n_neighbors``, and ``y``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), optional
+            Rows of one class are views of one thing.
+        X_pos : array-like of the shape of X, optional
+            Row i is another view of row i of X.
+        pair_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
+            Rows with one id are views of one thing; in several columns, all must match. A row that
+            has no partner is left out.
+        fold_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
+            The trial, batch or subject of each row. "auto" holds out the rows of one id together.
+
+        Returns
+        -------
+        self
+        """
+        table = read_matrix(X, self.backend)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self.pool_views)
+        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs.source)
+        require_pairs(pairs, to_fit=True)
+        solver = pick_solver(pairs, settings, self.solver)
+        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
+        sample = PairSample.of(pairs)
+        if sample.autocorrelation:
+            pairs = pairs.in_runs(sample.autocorrelation)
+        fitted, folded = solve(pairs, settings, solver, read_seed(self.random_state))
+        warn_of_faults(pairs, sample, settings, fitted, is_batch=False)
+        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable)
+        attributes = projection_attributes(fitted, table, pairs.source, solver)
+        attributes |= self._choices(fitted.choice, outliers, table)
+        attributes["_state"] = move_record(state, table.input_backend)
+        return swap_in(self, attributes, columns_of(X, table))
+
+    @entry_point
+    def partial_fit(
+        self, X: Any, y: Any = None, *, X_pos: Any = None, pair_ids: Any = None
+    ) -> Self:
+        """Add a batch of pairs, and solve again.
+
+        With ``X_pos`` or ``y`` and independent rows, batches give the result of one `fit`, the
+        "auto" choices included. So do ``pair_ids`` if no group spans two batches: an id counts
+        within its batch only. Neighbours and outliers are also found within each batch. The
+        estimator is not fitted until two different things each have two views.
+
+        Parameters
+        ----------
+        X, y, X_pos, pair_ids
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
+        seen = 0 if earlier is None else earlier.n_groups
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self.pool_views, seen=seen)
+        settings = self._settings(pairs.source)
+        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
+        if hasattr(self, "_state"):
+            require_resumable(self.resumable, earlier is not None)
+        state = earlier or PairState(pairs.source, pairs.pooled, settings.n_folds, 0.0)
+        state = state.with_batch(pairs, settings.n_folds)
+        kept = state if keeps_resume_state(self.resumable) else None
+        attributes = {"_state": move_record(kept, table.input_backend)}
+        fitted = fit_moments(table.backend, state.folded(), settings, state.rounding)
+        if fitted is not None:
+            warn_of_faults(pairs, PairSample.of(pairs), settings, fitted, is_batch=True)
+            attributes |= projection_attributes(fitted, table, pairs.source, "features")
+            attributes |= self._choices(fitted.choice, outliers, table)
+        return swap_in_batch(self, attributes, X, table)
 
     @entry_point
     def transform(self, X: Any) -> Array:
@@ -61,9 +167,8 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         -------
         array of shape (n_samples, n_components)
         """
-        return project(
-            read_for(self, "transform", X, "components_"), self._origin.point, self.components_.T
-        )
+        table = read_for(self, "transform", X, "components_")
+        return project(table, self._origin.point, self.components_.T)
 
     @entry_point
     def inverse_transform(self, Z: Any) -> Array:
@@ -82,7 +187,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         if table.shape[1] != self.n_components_:
             raise ValueError(f"Z has {table.shape[1]} columns for {self.n_components_} components.")
         restore = partial(_restore, self.patterns_, self.mean_)
-        return table.apply(restore, self.n_features_in_, result_dtype(table, table.input_backend))
+        return table.apply(restore, self.n_features_in_)
 
     @entry_point
     def score(
@@ -173,20 +278,20 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
+    def _settings(self, source: str) -> Settings:
+        raise NotImplementedError
+
+    def _choices(self, choice: Choice, outliers: Indices | None, table: Table) -> dict[str, Any]:
+        """Return the fitted attributes that only a subclass has."""
+        return {}
+
     def _read_pairs(
-        self,
-        X: Any,
-        table: Rows | DaskRows,
-        y: Any,
-        X_pos: Any,
-        pair_ids: Any,
-        *,
-        pooled: bool,
-        seen: int = 0,
+        self, X: Any, table: Table, y: Any, X_pos: Any, pair_ids: Any, pooled: bool, seen: int = 0
     ) -> Pairs:
+        """Return the pairs from the first source that is given. ``seen`` groups came earlier."""
+        check_flag("pool_views", pooled)
         check_count("n_components", self.n_components, also=["auto"])
-        n_neighbors = getattr(self, "n_neighbors", None)
-        check_count("n_neighbors", n_neighbors, also=[None])
+        check_count("n_neighbors", self.n_neighbors, also=[None])
         check_option("solver", self.solver, SOLVERS)
         if self.augment is not None and not callable(self.augment):
             raise ValueError(f"augment must be a function (X, rng) or None; got {self.augment!r}.")
@@ -194,31 +299,29 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             raise ValueError(
                 f"n_components={self.n_components} exceeds the {table.shape[1]} feature(s) of X."
             )
-        return read_pairs(
-            X,
-            table,
-            y,
-            X_pos,
-            pair_ids,
-            augment=self.augment,
-            n_neighbors=n_neighbors,
-            rng=read_seed(self.random_state, seen),
-            backend=self.backend,
-            pooled=pooled,
-        )
+        if X_pos is not None and pair_ids is not None:
+            raise ValueError("X_pos and pair_ids were both given. Pass one of them.")
+        if self.augment is not None and self.n_neighbors is not None:
+            raise ValueError("augment and n_neighbors are both set. Set one of them to None.")
+        rng = read_seed(self.random_state, seen)
+        if X_pos is not None:
+            return sources.from_second_view(X, table, X_pos, self.backend, bool(pooled))
+        if pair_ids is not None:
+            return sources.from_ids(table, pair_ids)
+        if self.augment is not None:
+            return sources.from_augment(table, self.augment, rng, self.backend, bool(pooled))
+        if self.n_neighbors is not None:
+            return sources.from_neighbors(table, self.n_neighbors, self.backend)
+        return sources.from_labels(table, y)
 
 
 def projection_attributes(
-    fitted: Projection | None, state: PairState | None, table: Table, source: str, solver: str
+    fitted: Projection, table: Table, source: str, solver: str
 ) -> dict[str, Any]:
-    """Return the fitted attributes, where the input lives. Without a solution, only the state."""
-    backend = table.input_backend
-    attributes = {"_state": move_record(state, backend)}
-    if fitted is None:
-        return attributes
-    fitted, report = fitted.with_fixed_signs(), fitted.choice.report
+    """Return the fitted attributes, where the input lives."""
+    backend, report = table.input_backend, fitted.choice.report
+    fitted = fitted.with_fixed_signs()
     return {
-        **attributes,
         "_origin": Origin(move(fitted.mean, backend, backend.float64)),
         "_variance_ratios": as_result(fitted.explained_variance_ratio, table),
         "mean_": as_result(fitted.mean, table),

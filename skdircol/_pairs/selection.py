@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -22,14 +22,15 @@ SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 SIGNAL_SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 # A component is "clearly shared" if its held-out alignment is this many standard errors above 0.
 CLEARLY = 3.0
-# Whitening weighs all components alike, so those far weaker than the best would drown it.
+# Drop components below this share of the best one's alignment. Whitening gives all components the
+# same weight, so many weak ones would drown the strong.
 SHARE_OF_BEST = 0.4
 # A fall of the spectrum by this factor is a candidate truncation.
 GAP = 2.0
-# Candidates are tied if they differ by less than one pair's worth of alignment a component.
+# Two candidates are tied if their alignments differ by less than about 1 / n_pairs a component.
 # With few pairs that would be a real loss, so it has a cap.
 TIE, _WIDEST_TIE = 1.0, 0.005
-# Labels vouch for C - 1 directions, so a test that would miss this much alignment drops none.
+# With class labels, keep all C - 1 components unless the test can detect this alignment.
 WEAKEST_USEFUL_ALIGNMENT = 0.2
 
 MIN_PAIRS_TO_SEARCH = 10
@@ -37,6 +38,7 @@ MAX_SEARCHED_AXES = 1024
 # With this many pairs for each of many axes, the folds agree and a ridge hardly matters.
 _PLENTY_OF_PAIRS_PER_AXIS, _MANY_AXES = 20, 128
 
+# A truncation and a shrinkage.
 Candidate = tuple[int, float]
 
 
@@ -85,22 +87,68 @@ class Overview:
         """With fewer rows than features, the variance lies in fewer axes, and each has more."""
         return max(1.0, self.n_features / self.n_rows)
 
+    @property
+    def has_plenty_of_pairs(self) -> bool:
+        n_axes, n_pairs = len(self.variances), self.n_rows - self.n_groups
+        is_independent = self.autocorrelation is None
+        return is_independent and _MANY_AXES < n_axes <= n_pairs / _PLENTY_OF_PAIRS_PER_AXIS
+
+
+@dataclass(frozen=True)
+class Search:
+    """What "auto" tries, and how it scores a candidate on held-out pairs.
+
+    The ``goal`` is ``"count"`` if the number of components is to be found, ``"alignment"`` if all k
+    are kept, and ``"separation"`` for ``scaling="signal"``. ``n_vouched`` components count as
+    shared without a test, as they do when there are too few labels for one.
+    """
+
+    goal: Literal["count", "alignment", "separation"]
+    k: int
+    truncations: list[int]
+    shrinkages: list[float]
+    share_of_best: float = 0.0
+    n_vouched: int | None = None
+
+    @classmethod
+    def of(cls, overview: Overview, settings: Settings, k: int, standard_error: float) -> Self:
+        def shrinkages(ladder: Iterable[float]) -> list[float]:
+            if isinstance(settings.shrinkage, str):
+                return [rung * overview.ridge_scale for rung in ladder]
+            return [settings.shrinkage]
+
+        truncations, n_vouched = [len(overview.variances)], None
+        if settings.source == "y" and CLEARLY * standard_error > WEAKEST_USEFUL_ALIGNMENT:
+            n_vouched = min(k, overview.n_groups - 1)
+        if settings.scaling == "signal":
+            return cls("separation", k, truncations, shrinkages(SIGNAL_SHRINKAGES), 0.0, n_vouched)
+        if n_vouched is not None:  # so few rows need a ridge, so skip the two least
+            return cls("alignment", k, truncations, shrinkages(SHRINKAGES[2:]), 0.0, n_vouched)
+        if settings.truncation == "auto":
+            least = 1 if settings.n_components == "auto" else k
+            truncations = candidate_truncations(overview.variances, least)
+        if settings.n_components != "auto":
+            return cls("alignment", k, truncations, shrinkages(SHRINKAGES))
+        share_of_best = 0.0 if settings.source == "y" else SHARE_OF_BEST
+        return cls("count", k, truncations, shrinkages(SHRINKAGES), share_of_best)
+
 
 def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> Choice:
     """Settle every parameter that is "auto". ``splits`` is read only as far as it is needed."""
     n_axes, n_pairs = len(overview.variances), overview.n_rows - overview.n_groups
     k = overview.n_groups - 1 if isinstance(settings.n_components, str) else settings.n_components
     k, folds = min(k, n_axes), None
-    is_plenty = overview.autocorrelation is None and (
-        _MANY_AXES < n_axes <= n_pairs / _PLENTY_OF_PAIRS_PER_AXIS
-    )
     if settings.searches and n_pairs >= MIN_PAIRS_TO_SEARCH:
         unit = overview.trace / overview.n_features
-        scored = islice(splits, 2 if is_plenty else None)
+        scored = islice(splits, 2 if overview.has_plenty_of_pairs else None)
         folds = HeldOutFolds.of(overview.backend, scored, n_axes, unit, overview.rounding)
     if folds is None:
-        return _without_search(overview, settings, k)
-    return _search(folds, overview, settings, k, is_plenty)
+        choice = _without_search(overview, settings, k)
+    else:
+        choice = _run(Search.of(overview, settings, k, folds.standard_error), folds, overview)
+    if settings.n_components == "auto" and settings.scaling == "signal":
+        return replace(choice, least_alignment=0.0)
+    return choice
 
 
 def candidate_truncations(variances: HostArray, least: int) -> list[int]:
@@ -119,109 +167,85 @@ def variance_inflation(autocorrelation: float) -> float:
 
 
 def _without_search(overview: Overview, settings: Settings, k: int) -> Choice:
-    is_signal = settings.scaling == "signal"
     shrinkage = settings.shrinkage
     if isinstance(shrinkage, str):
-        shrinkage = 0.3 if settings.source == "neighbors" else 0.1 if is_signal else 1.0
-        shrinkage *= overview.ridge_scale
-    least_alignment = None
-    if settings.n_components == "auto" and (is_signal or settings.source != "y"):
-        least_alignment = 0.0 if is_signal else 0.5
-    return Choice(len(overview.variances), shrinkage, k, least_alignment)
+        shrinkage = 0.1 if settings.scaling == "signal" else 1.0
+        shrinkage = (0.3 if settings.source == "neighbors" else shrinkage) * overview.ridge_scale
+    is_counted = settings.n_components == "auto" and settings.source != "y"
+    return Choice(len(overview.variances), shrinkage, k, 0.5 if is_counted else None)
 
 
-def _search(
-    folds: HeldOutFolds, overview: Overview, settings: Settings, k: int, is_plenty: bool
-) -> Choice:
-    is_signal, from_labels = settings.scaling == "signal", settings.source == "y"
-    has_few_labels = from_labels and CLEARLY * folds.standard_error > WEAKEST_USEFUL_ALIGNMENT
-    counts = settings.n_components == "auto" and not is_signal and not has_few_labels
-    truncations = [len(overview.variances)]
-    if settings.truncation == "auto" and not is_signal and not has_few_labels:
-        truncations = candidate_truncations(overview.variances, 1 if counts else k)
-    ladder = SIGNAL_SHRINKAGES if is_signal else SHRINKAGES[2 * has_few_labels :]
-    shrinkages = [rung * overview.ridge_scale for rung in ladder]
-    if not isinstance(settings.shrinkage, str):
-        shrinkages = [settings.shrinkage]
+def _run(search: Search, folds: HeldOutFolds, overview: Overview) -> Choice:
+    trials: dict[Candidate, Trial] = {}
 
     def candidates_at(s: int) -> list[Candidate]:
         # With no ridge and more axes than pairs, the views match exactly and rounding decides.
-        return [(s, ridge) for ridge in shrinkages if ridge > 0 or s <= folds.n_training_pairs]
+        is_safe = s <= folds.n_training_pairs
+        return [(s, ridge) for ridge in search.shrinkages if ridge > 0 or is_safe]
+
+    def try_out(candidates: list[Candidate]) -> None:
+        new = sorted(set(candidates) - set(trials))
+        results = folds.trials(new, search.k, search.goal == "separation")
+        trials.update(zip(new, results, strict=True))
 
     # First each truncation with its least ridge, and each ridge with all the axes.
-    path = [candidate for s in truncations for candidate in candidates_at(s)[:1]]
-    path = path or [(truncations[0], 0.0)]
-    first = sorted({*path, *([] if is_plenty else candidates_at(truncations[-1]))})
-    trials = dict(zip(first, folds.trials(first, k, is_signal), strict=True))
-    judge = _Judge.of(list(trials.values()), folds, overview.autocorrelation, counts, settings)
+    path = [candidate for s in search.truncations for candidate in candidates_at(s)[:1]]
+    path = path or [(search.truncations[0], 0.0)]
+    try_out(path if overview.has_plenty_of_pairs else path + candidates_at(search.truncations[-1]))
+    judge = _Judge.of(search, list(trials.values()), folds, overview.autocorrelation)
     # Then each ridge at the best truncation.
-    second = [c for c in candidates_at(judge.pick(path, trials)[0]) if c not in trials]
-    trials |= zip(second, folds.trials(second, k, is_signal), strict=True)
+    try_out(candidates_at(judge.pick(path, trials)[0]))
     chosen = judge.pick(sorted(trials), trials)
 
     held_out = trials[chosen].held_out
-    choice = Choice(*chosen, k, report=judge.report(chosen, trials))
-    choice = replace(choice, n_shared=_count_above(held_out, judge.threshold))
-    if counts:
-        return replace(choice, n_components=max(1, _count_above(held_out, judge.cutoff)))
-    if has_few_labels:
-        choice = replace(choice, n_shared=min(k, overview.n_groups - 1))
-    keeps_all = is_signal and settings.n_components == "auto"
-    return replace(choice, least_alignment=0.0) if keeps_all else choice
+    k = max(1, _count_above(held_out, judge.cutoff)) if search.goal == "count" else search.k
+    n_shared = search.n_vouched or _count_above(held_out, judge.threshold)
+    return Choice(*chosen, k, n_shared=n_shared, report=judge.report(chosen, trials))
 
 
 @dataclass(frozen=True)
 class _Judge:
     """Scores candidates. ``threshold`` is "clearly above zero"; the count stops at ``cutoff``."""
 
+    search: Search
     error: float
     threshold: float
     cutoff: float
     autocorrelation: float
-    counts: bool
-    is_signal: bool
 
     @classmethod
     def of(
-        cls,
-        trials: list[Trial],
-        folds: HeldOutFolds,
-        autocorrelation: float | None,
-        counts: bool,
-        settings: Settings,
-    ) -> _Judge:
+        cls, search: Search, trials: list[Trial], folds: HeldOutFolds, autocorrelation: float | None
+    ) -> Self:
         error = folds.standard_error
         if autocorrelation is not None:
-            # No formula knows what the rows of a trial or a subject share, but the folds show it.
-            # Each fold also trains the others, which about doubles the variance of their mean.
+            # The formula for the error takes pairs to be independent, so measure it between folds
+            # too. Each fold also trains the others, which about doubles the variance of their mean.
             spread = 2 * np.median([_variance_between_folds(trial.held_out) for trial in trials])
             error = math.sqrt(max(error**2 * variance_inflation(autocorrelation), spread))
         # Fisher's transform keeps the threshold below 1 when pairs are few.
-        cutoff = threshold = math.tanh(CLEARLY * error)
-        if counts and settings.source != "y":
-            best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
-            cutoff = max(threshold, SHARE_OF_BEST * best)
-        is_signal = settings.scaling == "signal"
-        return cls(
-            folds.standard_error, threshold, cutoff, autocorrelation or 0.0, counts, is_signal
-        )
+        threshold = math.tanh(CLEARLY * error)
+        best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
+        cutoff = max(threshold, search.share_of_best * best)
+        return cls(search, folds.standard_error, threshold, cutoff, autocorrelation or 0.0)
 
     def scores(self, trial: Trial) -> HostArray:
         """Return the score on each fold."""
-        if self.is_signal:
+        if self.search.goal == "separation":
             return trial.separation
-        if not self.counts:
+        if self.search.goal == "alignment":
             return np.asarray(trial.held_out.mean(axis=1))
-        # Summing the kept components only leaves the noise of all the others out of the score.
+        # Sum over the kept components only, so that the noise of the others stays out of the score.
         return np.asarray((trial.held_out[:, : self._n_summed(trial)] - self.cutoff).sum(axis=1))
 
     def pick(self, candidates: list[Candidate], trials: dict[Candidate, Trial]) -> Candidate:
         """Among those tied with the best, take the least truncation, and then its best ridge."""
         means = {c: round(float(self.scores(trials[c]).mean()), 9) for c in candidates}
         best = max(candidates, key=means.__getitem__)
-        if self.is_signal:
+        if self.search.goal == "separation":
             # With few pairs the separation overrates large ridges, so a tie goes to the least.
-            return min(c for c in candidates if means[c] >= means[best] - self._slack(means[best]))
+            slack = TIE * self.error * abs(means[best])
+            return min(c for c in candidates if means[c] >= means[best] - slack)
         slack = min(TIE * self.error**2, _WIDEST_TIE) * self._n_summed(trials[best])
         s = min(c[0] for c in candidates if means[c] >= means[best] - slack)
         return max((c for c in candidates if c[0] == s), key=means.__getitem__)
@@ -244,10 +268,8 @@ class _Judge:
         }
 
     def _n_summed(self, trial: Trial) -> int:
-        return max(1, _count_above(trial.held_out, self.cutoff)) if self.counts else 1
-
-    def _slack(self, separation: float) -> float:
-        return TIE * self.error * abs(separation)
+        is_counted = self.search.goal == "count"
+        return max(1, _count_above(trial.held_out, self.cutoff)) if is_counted else 1
 
 
 def _count_above(held_out: HostArray, level: float) -> int:

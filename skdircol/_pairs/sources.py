@@ -12,11 +12,11 @@ import numpy as np
 from .._blocks.dask_rows import DaskRows
 from .._blocks.memory import require_memory
 from .._blocks.neighbors import neighbor_means
-from .._blocks.rows import Rows, result_dtype
+from .._blocks.rows import Rows, Table, count_bytes, result_dtype
 from .._input.containers import column_names
-from .._input.labels import by_first_appearance, read_labels
+from .._input.labels import by_first_appearance, read_ids, read_labels
 from .._input.matrix import read_matrix
-from ..backends import HOST, Array, Backend, Indices
+from ..backends import HOST, Array, Backend
 from .moments import N_FOLDS
 from .views import Pairs, paired_codes
 
@@ -34,52 +34,47 @@ sklearn.set_config(enable_metadata_routing=True)."""
 _AUGMENTED = "augment(X, rng)"
 
 
-def read_pairs(
-    X: Any,
-    table: Rows | DaskRows,
-    y: Any,
-    X_pos: Any,
-    pair_ids: Any,
-    *,
-    augment: Augment | None,
-    n_neighbors: int | None,
-    rng: np.random.Generator,
-    backend: str | Backend,
-    pooled: bool,
+def from_second_view(
+    X: Any, table: Table, X_pos: Any, backend: str | Backend, pooled: bool
 ) -> Pairs:
-    """Return the pairs from the first source that is given."""
-    n_rows = table.shape[0]
-    if X_pos is not None and pair_ids is not None:
-        raise ValueError("X_pos and pair_ids were both given. Pass one of them.")
-    if augment is not None and n_neighbors is not None:
-        raise ValueError("augment and n_neighbors are both set. Set one of them to None.")
-    if X_pos is not None:
-        _check_same_columns(X, X_pos)
-        views = two_views(table, read_matrix(X_pos, backend, name="X_pos"))
-        return Pairs("X_pos", views, np.arange(n_rows), pooled)
-    if pair_ids is not None:
-        return Pairs("pair_ids", (table,), paired_codes(read_ids(pair_ids, n_rows, "pair_ids")))
-    if augment is not None:
-        first, second = (
-            table if view is None else read_matrix(view, backend, name=_AUGMENTED)
-            for view in _augmented(table, augment, rng)
+    first, second = column_names(X), column_names(X_pos)
+    if first is not None and second is not None and first != second:
+        raise ValueError("X_pos must have the columns of X, with the same names in the same order.")
+    views = two_views(table, read_matrix(X_pos, backend, name="X_pos"))
+    return Pairs("X_pos", views, np.arange(table.shape[0]), pooled)
+
+
+def from_ids(table: Table, pair_ids: Any) -> Pairs:
+    return Pairs("pair_ids", (table,), paired_codes(read_ids(pair_ids, table.shape[0], "pair_ids")))
+
+
+def from_augment(
+    table: Table, augment: Augment, rng: np.random.Generator, backend: str | Backend, pooled: bool
+) -> Pairs:
+    first, second = (
+        table if view is None else read_matrix(view, backend, name=_AUGMENTED)
+        for view in _augmented(table, augment, rng)
+    )
+    _, first = two_views(table, first)  # a view that replaces X must have its shape
+    return Pairs("augment", two_views(first, second), np.arange(table.shape[0]), pooled)
+
+
+def from_neighbors(table: Table, n_neighbors: int, backend: str | Backend) -> Pairs:
+    if not isinstance(table, Rows):
+        raise ValueError(
+            "n_neighbors does not take a Dask array, as it compares all pairs of rows. Pass a "
+            "sample, such as X[:50_000].compute(), or a memory map."
         )
-        return Pairs(
-            "augment", two_views(two_views(table, first)[1], second), np.arange(n_rows), pooled
-        )
-    if n_neighbors is not None:
-        if not isinstance(table, Rows):
-            raise ValueError(
-                "n_neighbors does not take a Dask array, as it compares all pairs of rows. Pass a "
-                "sample, such as X[:50_000].compute(), or a memory map."
-            )
-        second = read_matrix(neighbor_means(table, n_neighbors), backend)
-        # A mean of neighbours varies less than a row does, so S is taken over X alone.
-        return Pairs("neighbors", two_views(table, second), np.arange(n_rows), pooled=False)
-    if y is not None:
-        labels, codes = by_first_appearance(read_labels(y, n_rows))
-        return Pairs("y", (table,), codes, labels=labels)
-    raise ValueError(_NO_SOURCE)
+    second = read_matrix(neighbor_means(table, n_neighbors), backend)
+    # A mean of neighbours varies less than a row does, so S is taken over X alone.
+    return Pairs("neighbors", two_views(table, second), np.arange(table.shape[0]), pooled=False)
+
+
+def from_labels(table: Table, y: Any) -> Pairs:
+    if y is None:
+        raise ValueError(_NO_SOURCE)
+    labels, codes = by_first_appearance(read_labels(y, table.shape[0]))
+    return Pairs("y", (table,), codes, labels=labels)
 
 
 def with_fold_ids(pairs: Pairs, fold_ids: Any) -> Pairs:
@@ -90,15 +85,6 @@ def with_fold_ids(pairs: Pairs, fold_ids: Any) -> Pairs:
     if codes.max() == 0:
         raise ValueError("fold_ids has only 1 id, and at least 2 are needed to hold one out.")
     return replace(pairs, folds=codes % N_FOLDS, autocorrelation=0.0)
-
-
-def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
-    """Number ids by first appearance. In several columns, each distinct row is one id."""
-    codes = np.zeros(n_rows, np.intp)
-    for column in _columns_of(ids):
-        _, own = by_first_appearance(read_labels(column, n_rows, name=name, ids=True))
-        codes = by_first_appearance(codes * n_rows + own)[1] if codes.any() else own
-    return codes
 
 
 def require_pairs(pairs: Pairs, *, to_fit: bool) -> None:
@@ -117,9 +103,7 @@ def require_pairs(pairs: Pairs, *, to_fit: bool) -> None:
         )
 
 
-def two_views(
-    first: Rows | DaskRows, second: Rows | DaskRows
-) -> tuple[Rows | DaskRows, Rows | DaskRows]:
+def two_views(first: Table, second: Table) -> tuple[Table, Table]:
     """Pair two tables row by row, computed in one place and cut into the same blocks."""
     if first.shape != second.shape:
         raise ValueError(
@@ -129,36 +113,13 @@ def two_views(
         return first, first.like(second)
     if isinstance(second, DaskRows):
         return second.like(first), second
+    assert isinstance(second, Rows)
     return first, replace(second, backend=first.backend)
 
 
-def _columns_of(ids: Any) -> list[Any]:
-    """Split a frame, a matrix, a MultiIndex or a list of tuples into columns of their own types."""
-    if getattr(ids, "nlevels", 1) > 1:
-        return [ids.get_level_values(level) for level in range(ids.nlevels)]
-    if (names := column_names(ids)) is not None and len(names) > 1:
-        if hasattr(ids, "iloc"):
-            return [ids.iloc[:, position] for position in range(len(names))]
-        return [ids[name] for name in names]
-    if getattr(ids, "ndim", 1) == 2 and ids.shape[1] > 1:
-        return [ids[:, position] for position in range(ids.shape[1])]
-    is_list = isinstance(ids, list | tuple) and all(isinstance(row, list | tuple) for row in ids)
-    if is_list and len({len(row) for row in ids}) == 1 and len(ids[0]) > 1:
-        return [list(column) for column in zip(*ids, strict=True)]
-    return [ids]
-
-
-def _check_same_columns(X: Any, X_pos: Any) -> None:
-    first, second = column_names(X), column_names(X_pos)
-    if first is not None and second is not None and list(first) != list(second):
-        raise ValueError("X_pos must have the columns of X, with the same names in the same order.")
-
-
-def _augmented(
-    table: Rows | DaskRows, augment: Augment, rng: np.random.Generator
-) -> tuple[Any, Any]:
+def _augmented(table: Table, augment: Augment, rng: np.random.Generator) -> tuple[Any, Any]:
     """Return both views. The first is None if it is X itself."""
-    if isinstance(table, DaskRows):
+    if not isinstance(table, Rows):
         # A seed for each block, so that a block that is computed again comes out the same.
         on_block = partial(_augment_block, augment, int(rng.integers(2**63)))
         meta = table.data._meta.astype(result_dtype(table, HOST))
@@ -168,13 +129,12 @@ def _augmented(
     else:
         require_memory(
             table.input_backend,
-            2 * (4.0 if table.is_float32 else 8.0) * table.shape[0] * table.shape[1],
+            2 * count_bytes(table, table.shape[0] * table.shape[1]),
             "Making a second view of all of X with augment",
             "Call partial_fit on batches, or pass X as a Dask array.",
         )
         # A copy, as the function may work in place.
-        blocks = table.blocks(table.slices(table.rows_per_block()))
-        copy = table.gather_results(blocks, table.shape[1])
+        copy = table.gather_results(table.blocks(), table.shape[1])
     views = augment(copy, rng)
     if not isinstance(views, tuple):
         return None, views

@@ -29,7 +29,8 @@ class StackedViews:
     def of(cls, pairs: Pairs) -> StackedViews:
         """Stack pairs in which every row has a partner."""
         parts = tuple(table for table in pairs.tables if isinstance(table, Rows))
-        codes, parts = np.tile(pairs.groups, len(parts)), parts if pairs.pooled else parts[:1]
+        codes = np.tile(pairs.groups, len(parts))
+        parts = parts if pairs.pooled else parts[:1]
         means = [group_means(part, np.zeros(part.shape[0], np.intp), 1) for part in parts]
         summary = means[0] if len(means) == 1 else GroupMeans.merge(*means)
         return cls(parts, codes, summary.centre())
@@ -79,9 +80,8 @@ class StackedViews:
         for here, band in self._bands(height, 0):
             gram[here, here] = backend.asarray(backend.gram(band.T), backend.float64)
             for there, other in self._bands(height, here.stop):
-                inner = backend.asarray(
-                    band @ backend.asarray(other, band.dtype).T, backend.float64
-                )
+                inner = band @ backend.asarray(other, band.dtype).T
+                inner = backend.asarray(inner, backend.float64)
                 gram[here, there], gram[there, here] = inner, inner.T
         self.parts[0].require_finite(gram)
         # Centring again, now exactly, removes the rounding of the mean.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._base.estimators import keeps_resume_state, require_resumable
+from .._base.estimators import keeps_resume_state
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import rounding_unit
 from .._blocks.sketch import GroupSketch
@@ -48,8 +48,9 @@ class PairState:
     def n_groups(self) -> int:
         return 0 if self.folds is None else self.folds.n_groups
 
-    def without_resume_state(self) -> None:
-        """All of this state is for ``partial_fit``."""
+    def for_saving(self, resumable: bool) -> Self | None:
+        """All of this state is for ``partial_fit``, so it is saved whole or not at all."""
+        return self if resumable else None
 
     def folded(self) -> Folded:
         if self.folds is not None:
@@ -57,31 +58,37 @@ class PairState:
         assert self.sketch is not None
         return cell_folds(self.sketch.residuals(), self.sketch.summary, self.n_folds)
 
-    def updated(self, pairs: Pairs) -> PairState:
+    def with_batch(self, pairs: Pairs, folds_needed: int) -> Self:
         """Return the state after one more batch, on that batch's backend."""
         source = pairs.source
+        if self.n_folds < folds_needed:
+            raise ValueError(
+                "partial_fit cannot choose a parameter that is 'auto' now, as the earlier pairs "
+                "were fitted with fixed ones and so kept no folds. Fix the parameters again, or "
+                "refit."
+            )
+        require_feature_memory(pairs, self.n_folds)
         if (source, pairs.pooled) != (self.source, self.pooled):
             raise ValueError(
                 f"Earlier pairs came from {self.source} with pool_views={self.pooled}, and these "
                 f"from {source} with pool_views={pairs.pooled}. All batches must agree."
             )
         table, n_folds = pairs.tables[0], self.n_folds
-        old = move_record(self, table.backend)
-        same = source, self.pooled, n_folds, max(self.rounding, rounding_unit(*pairs.tables))
+        rounding = max(self.rounding, rounding_unit(*pairs.tables))
+        old = replace(move_record(self, table.backend), rounding=rounding)
         if pairs.labels is None:
             folds = pairs.folded(n_folds, start=self.n_groups)
             assert isinstance(folds, GroupFolds)
-            return PairState(*same, folds=folds if old.folds is None else old.folds.merge(folds))
-        labels = with_new_labels(
-            pairs.labels[:0] if old.labels is None else old.labels, pairs.labels
-        )
+            return replace(old, folds=folds if old.folds is None else old.folds.merge(folds))
+        known = pairs.labels[:0] if old.labels is None else old.labels
+        labels = with_new_labels(known, pairs.labels)
         sketch = old.sketch or GroupSketch.empty(table.backend, 0, table.shape[1])
         cells = np.arange(len(labels) * n_folds)
         sketch = sketch.select(np.where(cells < len(sketch.factors), cells, -1))
         earlier_counts = sketch.summary.counts.reshape(-1, n_folds).sum(axis=1)
         classes = positions_in(labels, pairs.labels)[pairs.groups]
         codes = classes * n_folds + class_folds(classes, earlier_counts, n_folds)
-        return PairState(*same, labels=labels, sketch=sketch.updated(table, codes))
+        return replace(old, labels=labels, sketch=sketch.updated(table, codes))
 
 
 def state_after_fit(
@@ -95,26 +102,5 @@ def state_after_fit(
     if isinstance(folded, GroupFolds):
         return PairState(pairs.source, pairs.pooled, n_folds, rounding, folded)
     # Later batches are dealt to the folds by position, so these pairs are too.
-    pairs = replace(pairs, folds=None)
-    require_feature_memory(pairs, n_folds)
-    return PairState(pairs.source, pairs.pooled, n_folds, rounding).updated(pairs)
-
-
-def state_after_batch(estimator: Any, pairs: Pairs, n_folds: int) -> PairState:
-    """Return an estimator's state after one more batch."""
-    empty = PairState(pairs.source, pairs.pooled, n_folds, 0.0)
-    state: PairState = getattr(estimator, "_state", empty)
-    if hasattr(estimator, "_state"):
-        require_resumable(estimator.resumable, state is not None)
-    if state.n_folds < n_folds:
-        raise ValueError(
-            "partial_fit cannot choose a parameter that is 'auto' now, as the earlier pairs were "
-            "fitted with fixed ones and so kept no folds. Fix the parameters again, or refit."
-        )
-    require_feature_memory(pairs, state.n_folds)
-    return state.updated(pairs)
-
-
-def n_groups_seen(estimator: Any) -> int:
-    state = getattr(estimator, "_state", None)
-    return 0 if state is None else int(state.n_groups)
+    empty = PairState(pairs.source, pairs.pooled, n_folds, rounding)
+    return empty.with_batch(replace(pairs, folds=None), n_folds)

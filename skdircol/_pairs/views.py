@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._blocks.groups import Residuals, group_means
+from .._blocks.groups import Residuals, evenly_spread, group_means, group_sizes, ranks_in_groups
 from .._blocks.rows import Rows, Table
 from ..backends import Array, HostArray, Indices, Mask, backend_of
 from .moments import N_FOLDS, Folded
-from .passes import cell_folds, grouped_folds, paired_folds, subset_of
+from .passes import cell_folds, grouped_folds, paired_folds
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Pairs:
             groups = np.arange(len(rows)) if len(self.tables) == 2 else paired_codes(groups)
         return replace(
             self,
-            tables=tuple(subset_of(table, rows) for table in self.tables),
+            tables=tuple(table.select(rows) for table in self.tables),
             groups=groups,
             folds=None if self.folds is None else self.folds[rows],
         )
@@ -87,7 +87,7 @@ class Pairs:
         is_paired = paired_codes(self.groups) >= 0
         if len(self.tables) == 2 or is_paired.all():
             return self
-        single = subset_of(self.tables[0], np.flatnonzero(~is_paired))
+        single = self.tables[0].select(np.flatnonzero(~is_paired))
         single.reduce(Rows.check_values, lambda *_: None)
         return self.select(is_paired)
 
@@ -116,30 +116,21 @@ class Pairs:
 
 
 def fold_of(positions: Indices, n_folds: int) -> Indices:
-    """Deal groups to folds evenly, by the golden ratio, which no period in the data can match."""
-    folds: Indices = (positions * 0.6180339887498949 % 1 * n_folds).astype(np.intp)
-    return folds
+    """Deal groups to folds evenly, in an order that no period in the data can match."""
+    return (evenly_spread(positions) * n_folds).astype(np.intp)
 
 
 def class_folds(codes: Indices, earlier_counts: Indices, n_folds: int) -> Indices:
     """Deal each class's rows to the folds in twos, going on from those of earlier batches."""
-    folds: Indices = (codes + (ranks_in_groups(codes) + earlier_counts[codes]) // 2) % n_folds
-    return folds
-
-
-def ranks_in_groups(codes: Indices) -> Indices:
-    """Return how many earlier rows have each row's code."""
-    order = np.argsort(codes, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return ranks
+    ranks = ranks_in_groups(codes) + earlier_counts[codes]
+    return np.asarray((codes + ranks // 2) % n_folds)
 
 
 def paired_codes(codes: Indices) -> Indices:
     """Renumber the groups that have two rows or more, and give -1 to the other rows."""
-    is_paired = np.bincount(codes + 1)[1:] > 1
-    renumbered: Indices = np.append(np.where(is_paired, np.cumsum(is_paired) - 1, -1), -1)[codes]
-    return renumbered
+    is_paired = group_sizes(codes) > 1
+    renumbered = np.where(is_paired, np.cumsum(is_paired) - 1, -1)
+    return np.append(renumbered, -1)[codes]
 
 
 def partner_means(Z: Array, codes: Indices) -> Array:

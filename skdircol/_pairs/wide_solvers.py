@@ -26,7 +26,7 @@ from .selection import MAX_SEARCHED_AXES, Overview, Settings, choose
 from .stacked_views import StackedViews
 from .views import Pairs
 
-# How many axes "auto" searches: with "samples" if there are too many rows to search all of them.
+# How many axes "auto" searches with each solver. With few rows, "samples" searches all of them.
 _SAMPLES_SEARCHED_AXES, _ITERATIVE_SEARCHED_AXES = 256, 128
 _MAX_RESTARTS = 40
 
@@ -45,7 +45,7 @@ def fit_in_subspace(
     overview = Overview(
         backend, solver.variances, solver.trace, *sizes, rounding, pairs.autocorrelation
     )
-    choice = choose(overview, solver.splits(), settings)
+    choice = choose(overview, filter(None, solver.splits()), settings)
     basis = solver.basis(choice.truncation)
     whole = _on_axes(pairs, views.mean, basis).folded(1).whole()
     assert whole is not None
@@ -100,10 +100,10 @@ class _SampleSolver:
     def basis(self, n_axes: int) -> Array:
         backend = self.views.backend
         basis = self.views.transposed_times(self.vectors[:, :n_axes] * self.values[:n_axes] ** -0.5)
-        # Rounding bends the weak axes.
+        # Rounding leaves the weak axes not quite orthogonal.
         return orthonormalised(backend, basis, backend.gram(basis))
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[Split | None]:
         pairs, backend, xp = self.pairs, self.views.backend, self.views.backend.xp
         gram, n = self.gram, len(pairs.groups)
         if not pairs.pooled:  # The second views need coordinates too.
@@ -119,14 +119,14 @@ class _SampleSolver:
             padding = backend.zeros((gram.shape[0], int(width) - values.shape[0]))
             Z = xp.concat([inner @ (vectors * values**-0.5), padding], axis=1)
             tables = tuple(Rows.of(Z[at : at + n, :], backend) for at in range(0, Z.shape[0], n))
-            if split := replace(pairs, tables=tables).folded(N_FOLDS).split(fold):
-                yield split
+            yield replace(pairs, tables=tables).folded(N_FOLDS).split(fold)
 
     def _top(self, gram: Array, k: int) -> tuple[Array, Array]:
         """Return at most k eigenpairs of inner products, all of them above rounding."""
         backend, dtype, k = self.views.backend, self.views.parts[0].dtype, min(k, gram.shape[0])
         # Solve in float32 if the products were, unless that cannot resolve the weakest axis.
-        if is_coarse := dtype != backend.float64 and 4 * k < gram.shape[0]:
+        is_coarse = dtype != backend.float64 and 4 * k < gram.shape[0]
+        if is_coarse:
             values, vectors = backend.top_eigenpairs(backend.asarray(gram, dtype), k)
         if not is_coarse or not bool(values[-1] > 1e-3 * values[0]):
             values, vectors = backend.top_eigenpairs(gram, k)
@@ -160,18 +160,15 @@ class _IterativeSolver:
     def basis(self, n_axes: int) -> Array:
         return self.axes[:, :n_axes]
 
-    def splits(self) -> Iterator[Split]:
+    def splits(self) -> Iterator[Split | None]:
         pairs = self.pairs
-        # Each fold reads the rows again, so where that is dear, independent pairs get two.
-        is_dear = (
-            pairs.autocorrelation is None
-            and min(pairs.n_rows, pairs.tables[0].shape[1]) > MAX_SEARCHED_AXES
-        )
-        for fold in islice(_useful_folds(pairs), 2 if is_dear else None):
+        # Each fold reads the rows again. So score only two, if the pairs are many and independent.
+        is_large = min(pairs.n_rows, pairs.tables[0].shape[1]) > MAX_SEARCHED_AXES
+        n_scored = 2 if is_large and pairs.autocorrelation is None else None
+        for fold in islice(_useful_folds(pairs), n_scored):
             views = StackedViews.of(pairs.select(pairs.dealt(N_FOLDS) != fold))
             reduced = _on_axes(pairs, views.mean, self._top(views, None)[1])
-            if split := reduced.folded(N_FOLDS).split(fold):
-                yield split
+            yield reduced.folded(N_FOLDS).split(fold)
 
     def _top(self, views: StackedViews, max_restarts: int | None) -> tuple[Array, Array, bool]:
         return krylov_eigenpairs(
@@ -187,8 +184,8 @@ class _IterativeSolver:
 
 def _sample_width(pairs: Pairs, settings: Settings) -> int:
     side = min(pairs.n_rows, pairs.tables[0].shape[1])
-    is_dear = settings.searches and pairs.n_rows > MAX_SEARCHED_AXES
-    searched = _SAMPLES_SEARCHED_AXES if is_dear else MAX_SEARCHED_AXES
+    is_large = settings.searches and pairs.n_rows > MAX_SEARCHED_AXES
+    searched = _SAMPLES_SEARCHED_AXES if is_large else MAX_SEARCHED_AXES
     return min(settings.most_axes(_with_room_for_classes(pairs, searched)) or side, side)
 
 

@@ -71,15 +71,14 @@ class ClassDistribution:
         along_axes = np.sum(pulls**2, axis=2)
         shares = pulls / np.sqrt(np.where(along_axes > 0, along_axes, 1.0))[:, :, None]
         excess = factor.kurtosis - 3
+        fourth = variances**2 + 2 * np.diag(traces) + excess * np.sum(energies**2, axis=1)
         return ClassMoments(
             squared_distances=np.sum(gaps**2, axis=2),
             axis_variances=along_axes,
             variances=variances,
             cross_traces=traces,
             third_moments=factor.skewness * np.sum(pulls * energies[:, None, :], axis=2),
-            fourth_moments=variances**2
-            + 2 * np.diag(traces)
-            + excess * np.sum(energies**2, axis=1),
+            fourth_moments=fourth,
             axis_skewness=factor.skewness * np.sum(shares**3, axis=2),
             axis_kurtosis=3 + excess * np.sum(shares**4, axis=2),
         )
@@ -146,9 +145,8 @@ def make_anisotropic_classes(
     rng = read_seed(random_state)
     axes = orthonormal_rows(rng, n_features, n_features)
     nuisance = 1 / np.arange(1, n_features - n_classes + 1)
-    nuisance = rng.permuted(
-        np.tile(nuisance * nuisance_variance / nuisance.sum(), (n_classes, 1)), axis=1
-    )
+    nuisance = nuisance * nuisance_variance / nuisance.sum()
+    nuisance = rng.permuted(np.tile(nuisance, (n_classes, 1)), axis=1)
     variances = np.hstack([np.full((n_classes, n_classes), directional_cdnv), nuisance])
     loadings = axes.T * np.sqrt(variances)[:, None, :]
     return _drawn(ClassDistribution(axes[:n_classes] / 2**0.5, loadings, noise), n_per_class, rng)

@@ -75,7 +75,8 @@ def make_multitask_factors(
     axes = orthonormal_rows(rng, n_tasks, n_features)
     # Whole factorials first; the rows that are left get independent signs.
     Y = rng.integers(2, size=(n_samples, n_tasks))
-    if n_whole := n_samples - n_samples % 2 ** int(n_tasks):
+    n_whole = n_samples - n_samples % 2 ** int(n_tasks)
+    if n_whole:
         Y[:n_whole] = np.arange(n_whole)[:, None] >> np.arange(n_tasks) & 1
     Y = rng.permutation(Y)
     shape = (n_samples, n_features)

@@ -33,7 +33,8 @@ def law(name: str, noise: str, rare_probability: float = 0.05) -> Law:
     check_option(name, noise, NOISES)
     if noise != "two_point":
         return _LAWS[noise]
-    check_fraction("rare_probability", p := rare_probability)
+    check_fraction("rare_probability", rare_probability)
+    p = rare_probability
     variance = p * (1 - p)
     return Law(
         lambda rng, shape: ((rng.random(shape) < p) - p) / variance**0.5,
@@ -50,10 +51,7 @@ def orthonormal_rows(rng: np.random.Generator, n_rows: int, n_features: int) -> 
 
 def read_sizes(name: str, values: ArrayLike) -> HostArray:
     sizes = np.atleast_1d(values)
-    if (
-        sizes.ndim != 1
-        or sizes.dtype.kind not in "iuf"
-        or not np.all((sizes >= 0) & np.isfinite(sizes))
-    ):
+    are_numbers = sizes.ndim == 1 and sizes.dtype.kind in "iuf"
+    if not are_numbers or not np.all((sizes >= 0) & np.isfinite(sizes)):
         raise ValueError(f"{name} must be a list of finite numbers, none negative; got {values!r}.")
     return sizes.astype(float)

@@ -11,11 +11,12 @@ from scipy import stats
 
 from .._base.entry_point import entry_point
 from .._base.progress import with_progress
+from .._blocks.groups import ranks_in_groups
 from .._confidence.betting import betting_upper, trials_needed
 from .._confidence.certificate import USEFUL_WIDTH, Certificate
 from .._confidence.quantiles import fewest_classifiers, quantile_upper, useful_classifiers
 from .._episodes.learner import Learner
-from .._episodes.pool import Episodes, Pool, occurrences, read_pool
+from .._episodes.pool import Episodes, Pool, read_pool
 from .._input.arguments import check_count, check_fraction, check_n_ways
 from .._input.seeds import Seed, read_seed
 
@@ -140,7 +141,7 @@ def disjoint_blocks(
     on with the other classes would change the task whose error is bounded.
     """
     codes = pool.draw_classes(most, n_ways, rng)
-    turns = occurrences(codes)
+    turns = ranks_in_groups(codes)
     is_last = np.any(turns + 1 == (pool.sizes // (n_shots + 1))[codes], axis=1)
     n_blocks = int(np.argmax(is_last)) + 1 if is_last.any() else most
     codes, turns = codes[:n_blocks, :, None], turns[:n_blocks, :, None]
@@ -166,7 +167,7 @@ def _certify_quantile(
     n_sets, n_turns = _plan_quantile(pool, n_shots, n_ways, quantile, confidence)
     n_queries = min(int(pool.sizes.min()) - n_turns * n_shots, -(-_QUANTILE_QUERIES // n_ways))
     codes = pool.draw_classes(n_sets, n_ways, rng)
-    turns = occurrences(codes)
+    turns = ranks_in_groups(codes)
     has_rows = np.all(turns < n_turns, axis=1)
     rows, starts = pool.shuffled(rng), pool.starts[codes[has_rows]][:, :, None]
     support = rows[starts + n_queries + n_shots * turns[has_rows][:, :, None] + np.arange(n_shots)]
@@ -207,6 +208,7 @@ def _plan_quantile(
 
 def _describe(learner: Learner, n_shots: int, n_ways: int) -> str:
     error = f"class-balanced {n_shots}-shot error of {learner.name}"
-    if n_ways == (n_classes := len(learner.pool.classes)):
+    n_classes = len(learner.pool.classes)
+    if n_ways == n_classes:
         return error
     return f"{error} on {n_ways} random classes of these {n_classes:,}"

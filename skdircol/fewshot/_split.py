@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from .._base.entry_point import entry_point
-from .._episodes.pool import Pool, occurrences
+from .._blocks.groups import ranks_in_groups
+from .._episodes.pool import Pool
 from .._input.labels import by_first_appearance, format_labels, read_classes, read_labels
 from .._input.seeds import Seed, read_seed
 from ..backends import Indices
@@ -101,7 +102,7 @@ def _split_by_group(
         if not lacks_queries.any():
             return np.sort(shots), rows[is_query]
         free = rng.permutation(np.flatnonzero(~_hold_out(ways, groups[rows], n_shots, rng)))
-        shots = rows[free[occurrences(ways[free]) < n_shots]]
+        shots = rows[free[ranks_in_groups(ways[free]) < n_shots]]
     raise ValueError(
         f"Found no split of groups that gives {format_labels(pool.classes[codes[lacks_queries]])} "
         f"both {n_shots} shots and a query. Each class needs rows in two groups or more, and "

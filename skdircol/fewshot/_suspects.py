@@ -13,9 +13,9 @@ from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._blocks.groups import rows_by_group
 from .._blocks.rows import Table
-from .._classes.sample import fingerprints, first_copies, take_rows
 from .._classify.calibration import fit_temperature
-from .._classify.few_shot import MOST_EXACT, RIDGES, FewShotClassifier, best_path, count_landmarks
+from .._classify.few_shot import FewShotClassifier
+from .._classify.tuning import MOST_EXACT, draw_landmarks, tune_kernel_ridge
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
@@ -60,10 +60,11 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     """
     table = read_matrix(X) if estimator is None else None
     classes, codes = read_classes(y, count_rows(X) if table is None else table.shape[0])
-    if len(alone := classes[np.bincount(codes) == 1]):
+    alone = classes[np.bincount(codes) == 1]
+    if len(alone):
         warn(f"Classes {format_labels(alone)} have one row, which no other row can support.")
     if table is not None and len(codes) <= MOST_EXACT:
-        scores = _left_out_probabilities(table, codes, len(classes))
+        scores = _left_out_probabilities(table, codes)
     else:
         estimator = FewShotClassifier() if estimator is None else estimator
         scores = _held_out_scores(estimator, X, classes, codes)
@@ -86,14 +87,13 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     )
 
 
-def _left_out_probabilities(table: Table, codes: Indices, n_classes: int) -> HostArray:
-    count_landmarks("auto", table, n_classes)
-    # A row is left out with its copies, which would otherwise support its label.
-    distinct, copies = np.unique(first_copies(fingerprints(table), codes), return_inverse=True)
-    path, ridge, _ = best_path(take_rows(table, distinct), codes[distinct], RIDGES, (False, True))
-    left_out = path.left_out(ridge)
-    logits = left_out.scores.astype(float) / fit_temperature(left_out)[0]
-    return np.asarray(special.softmax(logits, axis=1)[copies])
+def _left_out_probabilities(table: Table, codes: Indices) -> HostArray:
+    """Return what the classifier gives each row when fitted without that row and its copies."""
+    landmarks = draw_landmarks(table, codes)
+    left_out = tune_kernel_ridge(table, codes, landmarks).left_out
+    temperature, _ = fit_temperature(left_out)
+    probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
+    return np.asarray(probabilities[np.searchsorted(landmarks.rows, landmarks.originals)])
 
 
 def _held_out_scores(estimator: Any, X: Any, classes: HostArray, codes: Indices) -> HostArray:

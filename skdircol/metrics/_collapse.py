@@ -85,10 +85,3 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     1.64
     """
     return mean_cdnv(*read_spreads(X, y, debias, backend), directional=False)
-
-
-@entry_point
-def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
-    """Return the CDNV and the directional CDNV, from one reading of the rows."""
-    classes = read_spreads(X, y, debias, "auto")
-    return mean_cdnv(*classes, directional=False), mean_cdnv(*classes, directional=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,17 @@ from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
 from .._episodes.pool import Pool
 from .._input.arguments import Shots, check_count, check_flag
-from .._input.containers import column_names
+from .._input.containers import column_names, named_columns
 from .._input.labels import read_classes, shown_names
 from .._input.matrix import read_local_matrix
+from .._input.representations import Representations, read_representations
 from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
 from ..backends import HOST, backend_of, move
 
 
 def compare_representations(
-    representations: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
+    representations: Representations,
     y: Any,
     *,
     n_shots: int = 5,
@@ -87,10 +88,8 @@ def compare_representations(
     ['whole', 'top half']
     """
     check_flag("debias", debias)
-    if hasattr(representations, "shape"):
-        raise ValueError("representations must be a dict of matrices by name, such as {'mine': X}.")
-    labelings = {name: y[name] for name in column_names(y) or y} if _has_several(y) else {"y": y}
-    items = representations.items() if isinstance(representations, Mapping) else representations
+    items = read_representations(representations, "pass a dict such as {'mine': X}")
+    labelings = _labelings(y)
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
     table = []
@@ -100,9 +99,9 @@ def compare_representations(
             check_index(**{rows.name: X, str(labeling): labels})
             pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
             with rows.backend.active():
-                n_queries, learner = (
-                    affordable_queries(pool, n_ways),
+                learner, n_queries = (
                     Learner(rows, pool, estimator),
+                    affordable_queries(pool, n_ways),
                 )
                 measured = measure_error(learner, n_shots, n_ways, n_episodes, n_queries, seed)
                 fitted = fit_for_bounds(rows, pool, [method], debias)
@@ -185,5 +184,7 @@ def most_confusable_pairs(
     )
 
 
-def _has_several(y: Any) -> bool:
-    return isinstance(y, Mapping) or column_names(y) is not None
+def _labelings(y: Any) -> Mapping[Any, Any]:
+    if isinstance(y, Mapping):
+        return y
+    return {"y": y} if column_names(y) is None else dict(named_columns(y))

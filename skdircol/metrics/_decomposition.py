@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,8 @@ def variance_decomposition(
     classes, codes = read_classes(y, rows.shape[0])
     rows.check_values()
     pairs = _some_pairs(codes, n_pairs, read_seed(random_state))
-    if len(single := np.intersect1d(pairs, np.flatnonzero(np.bincount(codes) == 1))):
+    single = np.intersect1d(pairs, np.flatnonzero(np.bincount(codes) == 1))
+    if len(single):
         warn(
             f"Classes {format_labels(classes[single])} have one row, so their spread is unknown "
             "and counts as 0. It takes at least 2 rows a class."
@@ -108,9 +109,8 @@ def variance_decomposition(
     parts = np.mean([_split(rows, codes, pair, classes[pair], top_k) for pair in pairs], axis=0)
     total, along_axis, orthogonal, *tops = parts.tolist()
     labels = [(first, second) for first, second in classes[pairs].tolist()]
-    return VarianceDecomposition(
-        along_axis, dict(zip(top_k, tops, strict=True)), orthogonal, total, labels
-    )
+    top_orthogonal = dict(zip(top_k, tops, strict=True))
+    return VarianceDecomposition(along_axis, top_orthogonal, orthogonal, total, labels)
 
 
 def _some_pairs(codes: Indices, n_pairs: int, rng: np.random.Generator) -> Indices:
@@ -128,14 +128,10 @@ def _split(
 ) -> list[float]:
     """Return the total, the variance along the axis and off it, and that in the top directions."""
     members = np.flatnonzero(np.isin(codes, pair))
-    rows, sides = replace(rows, subset=members), (codes[members] == pair[1]).astype(np.intp)
+    rows, sides = rows.select(members), (codes[members] == pair[1]).astype(np.intp)
     backend, xp, (n, d) = rows.backend, rows.backend.xp, rows.shape
-    require_memory(
-        backend,
-        32.0 * d * min(n, d),
-        f"The covariance of {n:,} rows and {d:,} features",
-        "Pass fewer rows.",
-    )
+    job = f"The covariance of {n:,} rows and {d:,} features"
+    require_memory(backend, 32.0 * d * min(n, d), job, "Pass fewer rows.")
     summary = group_means(rows, sides, 2)
     axis = summary.means[1, :] - summary.means[0, :]
     axis = axis / (float(xp.linalg.vector_norm(axis)) or 1.0)
@@ -155,8 +151,7 @@ def _split(
             f"Classes {format_labels(labels)} of y have one mean, so they have no decision axis."
         )
     scatter = off_axis[0] if n > d else backend.gram(xp.concat(off_axis).T)
-    spectrum = np.maximum(
-        move(backend.top_eigenpairs(scatter, min(max(top_k, default=1), n, d))[0], HOST), 0
-    )
+    values, _ = backend.top_eigenpairs(scatter, min(max(top_k, default=1), n, d))
+    spectrum = np.maximum(move(values, HOST), 0)
     sums = [total, along, xp.linalg.trace(scatter), *(spectrum[:k].sum() for k in top_k)]
     return [float(value) / n for value in sums]

@@ -107,10 +107,8 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
         f"Comparing all axes of the {k1:,} classes in y1 with those of the {k2:,} in y2",
         "Keep the rows of fewer classes.",
     )
-    (means1, gaps1, variances1), (means2, gaps2, variances2) = (
-        _axes(table, codes1, k1),
-        _axes(table, codes2, k2),
-    )
+    means1, gaps1, variances1 = _axes(table, codes1, k1)
+    means2, gaps2, variances2 = _axes(table, codes2, k2)
     inner = move(means1 @ means2.T, HOST)
     (a, b), (c, d) = np.triu_indices(k1, 1), np.triu_indices(k2, 1)
     inner = inner[b] - inner[a]
@@ -138,11 +136,8 @@ def _axes(table: Table, codes: Indices, n_classes: int) -> tuple[Array, HostArra
     gaps = move(squared_distances(summary, variances, rounding_unit(table)), HOST)[i, j]
     covariances = move(scatters, HOST) * unit**2 / summary.counts[:, None, None]
     along = covariances[:, i, i] + covariances[:, j, j] - 2 * covariances[:, i, j]
-    return (
-        points * unit,
-        np.sqrt(gaps),
-        np.maximum(along.max(axis=0), 0) / np.where(gaps > 0, gaps, 1),
-    )
+    largest = np.maximum(along.max(axis=0), 0) / np.where(gaps > 0, gaps, 1)
+    return points * unit, np.sqrt(gaps), largest
 
 
 def _scatter_of_projections(points: Array, residuals: Residuals) -> tuple[Array, ...]:

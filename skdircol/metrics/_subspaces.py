@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .._base.entry_point import entry_point
 from .._blocks.memory import require_memory
 from .._blocks.rows import rounding_unit
@@ -60,7 +62,7 @@ def _basis(A: Any, name: str) -> Array:
     )
     with backend.active():  # A and B may be on two devices
         rows.check_values()
-        directions = backend.asarray(next(rows.blocks([slice(0, n_rows)])), backend.float64)
+        directions = backend.asarray(rows.take(np.arange(n_rows)), backend.float64)
         lengths = backend.xp.linalg.vector_norm(directions, axis=1, keepdims=True)
         unit_rows = directions / backend.xp.where(lengths > 0, lengths, 1.0)
         basis = column_basis(unit_rows.T, 64 * rounding_unit(rows))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from .._base.entry_point import entry_point
-from .._blocks.dask_rows import DaskRows
 from .._blocks.memory import require_memory
-from .._blocks.records import add_sums
-from .._blocks.rows import Rows
+from .._blocks.rows import Rows, Table
 from .._input.arguments import check_size
 from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
@@ -107,37 +106,32 @@ def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     """
     check_size("tau", tau)
     agreement = alignment(Z, Z_pos)
-    return (
-        tau * _distance_to_identity(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos"))
-        - agreement
-    )
+    views = read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos")
+    return tau * _distance_to_identity(*views) - agreement
 
 
 def _inner_products(first: Rows, second: Rows) -> float:
     backend, slices = first.backend, first.slices(first.rows_per_block())
     total = backend.zeros(())
     for a, b in zip(first.blocks(slices), second.blocks(slices), strict=True):
-        total += backend.xp.sum(
-            backend.asarray(a, backend.float64) * backend.asarray(b, backend.float64)
-        )
+        a, b = backend.asarray(a, backend.float64), backend.asarray(b, backend.float64)
+        total += backend.xp.sum(a * b)
     first.require_finite(total, partner=second)
     return float(total)
 
 
-def _distance_to_identity(*tables: Rows | DaskRows) -> float:
+def _distance_to_identity(*tables: Table) -> float:
     backend, (n_rows, d) = tables[0].backend, tables[0].shape
     require_memory(
         backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
     )
-    total = sum(move(table.reduce(_second_moments, add_sums)[0], backend) for table in tables)
+    total = sum(move(table.reduce(_second_moments, operator.add), backend) for table in tables)
     identity = backend.xp.eye(d, dtype=backend.float64, device=backend.device)
     return float(backend.xp.linalg.matrix_norm(total / (n_rows * len(tables)) - identity))
 
 
-def _second_moments(rows: Rows) -> tuple[Array, ...]:
-    blocks = rows.blocks(rows.slices(rows.rows_per_block()))
-    total = sum(
-        rows.backend.gram(rows.backend.asarray(block, rows.backend.float64)) for block in blocks
-    )
+def _second_moments(rows: Rows) -> Array:
+    backend = rows.backend
+    total = sum(backend.gram(backend.asarray(block, backend.float64)) for block in rows.blocks())
     rows.require_finite(total)
-    return (total,)
+    return total

@@ -64,7 +64,8 @@ def literal_names(
         for number, text in enumerate(group, 1)
     }
     labels = [_escaped(shown[text]) for text in texts]
-    return [_KEEP_IN_LEGEND * (in_legend and label.startswith("_")) + label for label in labels]
+    mark = _KEEP_IN_LEGEND if in_legend else ""
+    return [mark + label if label.startswith("_") else label for label in labels]
 
 
 def use_log_y(ax: Axes, lines: Sequence[Line2D]) -> list[Line2D]:
@@ -73,11 +74,11 @@ def use_log_y(ax: Axes, lines: Sequence[Line2D]) -> list[Line2D]:
     Left to itself, matplotlib would drop those points in silence.
     """
     values = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines])
-    is_log = bool(np.any((values > 0) & (values < np.inf)))
-    if is_log:
+    edges = [(np.inf, 1, "^", "infinite")]
+    if np.any((values > 0) & (values < np.inf)):
         ax.set_yscale("log", nonpositive="mask")
         label_log_axis(ax, "y")
-    edges = [(np.inf, 1, "^", "infinite"), (0.0, 0, "v", "zero")][: 1 + is_log]
+        edges.append((0.0, 0, "v", "zero"))
     markers = []
     for value, height, shape, label in edges:
         hits = [line for line in lines if value in np.asarray(line.get_ydata())]

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import pairwise
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._input.representations import Representations, read_representations
 from ..backends import HostArray
 from ._axes import literal, literal_names, pyplot, use_log_y, use_whole_x
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-Representations: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 Result = TypeVar("Result")
 
 # Names are slanted once they would take more characters than this, side by side.
@@ -30,16 +30,8 @@ def measure_each(
 ) -> tuple[list[Any], list[Result]]:
     """Return the names and the result for each, in rising order if the names are numbers."""
     pyplot()
-    wanted = "representations must be a dict of matrices by name, or (name, X) pairs."
-    if hasattr(representations, "shape") or not isinstance(representations, Iterable):
-        raise ValueError(f"{wanted} For one matrix, call from_data.")
     results = []
-    for entry in (
-        representations.items() if isinstance(representations, Mapping) else representations
-    ):
-        if not isinstance(entry, tuple) or len(entry) != 2:
-            raise ValueError(f"{wanted} Got an entry of type {type(entry).__name__}.")
-        name, X = entry
+    for name, X in read_representations(representations, "call from_data"):
         try:
             results.append((name, measure(X)))
         except ValueError as error:
@@ -69,10 +61,8 @@ def place_names(ax: Axes, names: Sequence[Any]) -> HostArray:
         return positions
     labels = literal_names("" if name is None else name for name in names)
     ax.set_xticks(range(len(names)), labels)
-    if (
-        len(names) * max(len(line) for label in labels for line in label.split("\n"))
-        > _LEVEL_CHARACTERS
-    ):
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    if len(names) * longest > _LEVEL_CHARACTERS:
         pyplot().setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
     ax.set_xlim(-0.5, len(names) - 0.5)
     return np.arange(len(names), dtype=float)
@@ -93,12 +83,12 @@ def draw_levels(
             if not is_sequence(names):  # a line would suggest a course between unrelated things
                 lines[-1].set_linestyle("none")
     else:
-        for place, (values, style) in zip(
-            place_names(ax, list(levels)), levels.values(), strict=True
-        ):
+        places = place_names(ax, list(levels))
+        for place, (values, style) in zip(places, levels.values(), strict=True):
             lines += ax.plot([place], values, **style)
             lines[-1].set_markersize(9)
-            if 0 < (value := np.asarray(values).item()) < np.inf:
+            value = np.asarray(values).item()
+            if 0 < value < np.inf:
                 text, point = f"{value:.3g}", (place, value)
                 ax.annotate(text, point, (9, 0), textcoords="offset points", va="center")
         if names[0] is not None:
@@ -113,9 +103,8 @@ def is_sequence(names: Sequence[Any]) -> bool:
         return True
     parts = [re.split(r"(\d+)", str(name)) for name in names]
     numbers = [[int(number) for number in part[1::2]] for part in parts]
-    return all(part[::2] == parts[0][::2] for part in parts) and all(
-        before < after for before, after in pairwise(numbers)
-    )
+    has_one_text = all(part[::2] == parts[0][::2] for part in parts)
+    return has_one_text and all(before < after for before, after in pairwise(numbers))
 
 
 def _are_numbers(names: Iterable[Any]) -> bool:

@@ -85,9 +85,8 @@ class ClassPairDisplay:
             raise ValueError("values contains NaN off its diagonal.")
         self.class_names = list(range(n_classes) if class_names is None else class_names)
         if len(self.class_names) != n_classes:
-            raise ValueError(
-                f"class_names has {len(self.class_names)} names for {n_classes} classes."
-            )
+            n_names = len(self.class_names)
+            raise ValueError(f"class_names has {n_names} names for {n_classes} classes.")
         self.value_name = value_name
 
     @classmethod
@@ -125,9 +124,8 @@ class ClassPairDisplay:
         if kind == "bound":
             values = estimator.pairwise_error_bound(n_shots, method=method)
             is_proxy = (method or getattr(estimator, "bound", None)) == "cdnv"
-            name = (
-                "CDNV proxy (not a bound)" if is_proxy else "Estimated bound on the two-way error"
-            )
+            name = "Estimated bound on the two-way error"
+            name = "CDNV proxy (not a bound)" if is_proxy else name
             if isinstance(n_shots, int | float | np.number):
                 name += f", {n_shots:g}-shot".replace("inf-", "infinite-")
         elif n_shots is not None or method is not None:
@@ -172,7 +170,8 @@ class ClassPairDisplay:
         longest = max(map(len, names))
         inches = float(np.clip(0.13 * n, 4.2, 14))
         side = inches + longest * (0.075 if n < 30 else 0.055)
-        is_own_figure, ax = ax is None, get_axes(ax, (side + 1.4, side + 0.5))
+        is_own_figure = ax is None
+        ax = get_axes(ax, (side + 1.4, side + 0.5))
 
         shown = np.ma.masked_array(self.values[np.ix_(order, order)], np.eye(n, dtype=bool))
         finite = shown.compressed()[np.isfinite(shown.compressed())]
@@ -202,16 +201,12 @@ class ClassPairDisplay:
 
     def _write_values(self, ax: Axes, shown: Any, row_points: float) -> list[Text]:
         texts, size = [], min(10, 0.3 * row_points)
-        brightness = np.asarray(self.im_.to_rgba(np.asarray(self.im_.get_array())))[..., :3] @ [
-            0.3,
-            0.6,
-            0.1,
-        ]
+        colors = np.asarray(self.im_.to_rgba(np.asarray(self.im_.get_array())))
+        brightness = colors[..., :3] @ [0.3, 0.6, 0.1]
         for i, j in zip(*np.nonzero(~shown.mask), strict=True):
             value, color = shown[i, j], "white" if brightness[i, j] < 0.5 else "black"
-            text = (
-                f"{value:.2f}" if self.im_.get_clim()[1] >= 0.1 and value < 10 else f"{value:.2g}"
-            )
+            fits_two_decimals = self.im_.get_clim()[1] >= 0.1 and value < 10
+            text = f"{value:.2f}" if fits_two_decimals else f"{value:.2g}"
             texts.append(ax.text(j, i, text, ha="center", va="center", color=color, fontsize=size))
         return texts
 
@@ -227,5 +222,4 @@ def _arranged(values: HostArray, max_classes: int | None, cluster: bool) -> Indi
     distances = stats.rankdata(-closeness[np.ix_(kept, kept)][np.triu_indices(len(kept), 1)])
     is_small = len(kept) <= _MOST_OPTIMALLY_ORDERED
     tree = hierarchy.linkage(distances, "average", optimal_ordering=is_small)
-    order: Indices = kept[hierarchy.leaves_list(tree)]
-    return order
+    return np.asarray(kept[hierarchy.leaves_list(tree)])

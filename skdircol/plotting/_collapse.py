@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.entry_point import check_index
-from ..metrics._collapse import both_cdnvs
+from .._classes.collapse import both_cdnvs
+from .._input.representations import Representations
 from ._axes import add_legend, get_axes
-from ._checkpoints import Representations, check_one_each, draw_levels, measure_each
+from ._checkpoints import check_one_each, draw_levels, measure_each
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,12 +86,7 @@ class CollapseDisplay:
         -------
         CollapseDisplay
         """
-
-        def measure(X: Any) -> tuple[float, float]:
-            check_index(X=X, y=y)
-            return both_cdnvs(X, y, debias=debias)
-
-        names, results = measure_each(representations, measure)
+        names, results = measure_each(representations, lambda X: both_cdnvs(X, y, debias=debias))
         total, directional = np.reshape(results, (-1, 2)).T
         return cls(names=names, cdnv=total, directional_cdnv=directional).plot(ax)
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._input.representations import Representations
 from .._input.seeds import Seed, fixed_seed
 from ..metrics import VarianceDecomposition, variance_decomposition
 from ._axes import WIDE, add_legend, get_axes, pyplot
-from ._checkpoints import Representations, check_one_each, draw_levels, measure_each
+from ._checkpoints import check_one_each, draw_levels, measure_each
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

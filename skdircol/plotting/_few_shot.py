@@ -76,7 +76,7 @@ class FewShotErrorDisplay:
     ([1, 5], [5, 50])
     """
 
-    # Displays that were pickled without a target.
+    # A display that was pickled by skdircol 0.1 lacks these two.
     target_error: float | None = None
     shots_needed: Forecast | None = None
 
@@ -91,8 +91,7 @@ class FewShotErrorDisplay:
         shots_needed: Forecast | None = None,
     ) -> None:
         check_count("n_ways", n_ways, 2)
-        if target_error is not None:
-            check_fraction("target_error", target_error)
+        check_fraction("target_error", target_error, optional=True)
         self.n_ways, self.target_error, self.shots_needed = n_ways, target_error, shots_needed
         self.measured = dict(sorted((measured or {}).items()))
         self.forecasts = dict(sorted((forecasts or {}).items()))
@@ -150,16 +149,14 @@ class FewShotErrorDisplay:
         pyplot()
         check_flag("forecast", forecast)
         shots = _read_shots(n_shots)
-        if target_error is not None:
-            check_fraction("target_error", target_error)
+        check_fraction("target_error", target_error, optional=True)
         rows, pool = read_pool(X, y, "FewShotErrorDisplay.from_data")
         ways, seed = check_n_ways(n_ways, len(pool.classes)), fixed_seed(random_state)
-        bounds = {}
-        if methods := [methods] if isinstance(methods, str) else list(methods):
+        bounds, methods = {}, [methods] if isinstance(methods, str) else list(methods)
+        if methods:
             bound = partial(fit_for_bounds(rows, pool, methods, debias).error_bound, n_ways=ways)
-            bounds = {
-                name: {m: bound(m, method=name) for m in [*shots, math.inf]} for name in methods
-            }
+            for name in methods:
+                bounds[name] = {m: bound(m, method=name) for m in [*shots, math.inf]}
         learner, n_queries = Learner(rows, pool), affordable_queries(pool, ways)
         within = [m for m in shots if m < pool.sizes.min()]
         measured = {m: measure_error(learner, m, ways, n_episodes, n_queries, seed) for m in within}
@@ -222,8 +219,8 @@ class FewShotErrorDisplay:
             if np.all(np.isnan(values)):
                 label += "\n(no better than chance)"
             (self.bound_lines_[method],) = ax.plot(shots, values, ".-", color=color, label=label)
-            if 0 < (limit := curve.get(math.inf, 0)) < chance:
-                ax.update_datalim([(1, limit)], updatex=False)
+            if 0 < curve.get(math.inf, 0) < chance:
+                ax.update_datalim([(1, curve[math.inf])], updatex=False)
 
     def _complete_bounds(self, ax: Axes, chance: float) -> None:
         """Add the bounds' limits, and their parts above chance, which must not stretch the axis."""

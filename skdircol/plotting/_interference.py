@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._input.representations import Representations
 from ..metrics import TaskInterference, task_interference
 from ._axes import add_legend, get_axes
-from ._checkpoints import Representations, check_one_each, is_sequence, measure_each, place_names
+from ._checkpoints import check_one_each, is_sequence, measure_each, place_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -129,11 +129,8 @@ class ProjectionDisplay:
                 raise ValueError(f"components has column {column}, and Z has only {width} columns.")
         points = self.Z[:, list(components)]
         points = points.toarray() if scipy.sparse.issparse(points) else points
-        defaults: dict[str, Any] = {
-            "s": np.clip(20_000 / n_rows, 2, 30),
-            "alpha": 0.8,
-            "edgecolors": "none",
-        }
+        size = np.clip(20_000 / n_rows, 2, 30)
+        defaults: dict[str, Any] = {"s": size, "alpha": 0.8, "edgecolors": "none"}
         names = []
         if self.y is not None:
             classes, codes = np.unique(self.y, return_inverse=True)
@@ -168,9 +165,8 @@ def _class_centres(points: HostArray, codes: HostArray) -> HostArray:
     """Return the median of each class, which stray points do not pull away from its cloud."""
     sizes = np.bincount(codes)
     middles = np.cumsum(sizes) - sizes + sizes // 2
-    return np.column_stack([axis[np.lexsort((axis, codes))[middles]] for axis in points.T]).astype(
-        float
-    )
+    medians = [axis[np.lexsort((axis, codes))[middles]] for axis in points.T]
+    return np.column_stack(medians).astype(float)
 
 
 def _colors_apart(centres: HostArray) -> Any:
@@ -195,24 +191,14 @@ def _write_names(ax: Axes, centres: HostArray, names: list[Any]) -> list[Text]:
     places = ax.transData.transform(centres) * 72 / ax.figure.dpi
     # A generous guess at each name's width and height, as the layout is not yet final.
     sizes = _NAME_SIZE * np.array([(0.75 * len(label) + 1, 2.0) for label in labels])
+    box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
+    style: dict[str, Any] = {"size": _NAME_SIZE, "ha": "center", "va": "center"}
     written: list[int] = []
     for i in np.argsort(-np.sum((places - np.median(places, axis=0)) ** 2, axis=1)):
         is_apart = np.abs(places[written] - places[i]) > (sizes[written] + sizes[i]) / 2
         if is_apart.any(axis=1).all() and np.isfinite(places[i]).all():
-            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.75}
             x, y = centres[i]
-            texts.append(
-                ax.text(
-                    x,
-                    y,
-                    labels[i],
-                    size=_NAME_SIZE,
-                    ha="center",
-                    va="center",
-                    bbox=box,
-                    in_layout=False,
-                )
-            )
+            texts.append(ax.text(x, y, labels[i], bbox=box, in_layout=False, **style))
             written.append(i)
         if len(written) == _MOST_NAMED:
             break

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.any_classifier import class_scores, wrong_answers
+from .._base.any_classifier import class_scores, judge_answers
 from .._base.entry_point import entry_point
 from .._input.arguments import check_count, check_fraction, check_option
 from ..backends import HOST, move
@@ -72,8 +72,7 @@ class ReliabilityDisplay:
         name: str | None = None,
     ) -> None:
         check_count("n_bins", n_bins)
-        if target_error is not None:
-            check_fraction("target_error", target_error)
+        check_fraction("target_error", target_error, optional=True)
         scores, hits = move(confidence, HOST, np.float64), move(is_correct, HOST, np.bool_)
         if scores.ndim != 1 or scores.shape != hits.shape or len(scores) == 0:
             raise ValueError(
@@ -130,13 +129,10 @@ class ReliabilityDisplay:
         pyplot()
         if not hasattr(estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba; {estimator!r} has none.")
-        display = cls(
-            class_scores(estimator, X).max(axis=1),
-            ~wrong_answers(estimator, X, y),
-            n_bins=n_bins,
-            target_error=target_error or getattr(estimator, "target_error", None),
-            name=name,
-        )
+        confidence = class_scores(estimator, X).max(axis=1)
+        _, is_wrong = judge_answers(estimator, X, y)
+        target_error = target_error or getattr(estimator, "target_error", None)
+        display = cls(confidence, ~is_wrong, n_bins=n_bins, target_error=target_error, name=name)
         return display.plot(ax, kind=kind)
 
     def plot(self, ax: Any = None, *, kind: str = "both") -> Self:
@@ -155,7 +151,8 @@ class ReliabilityDisplay:
         draw = {"reliability": self._draw_reliability, "risk_coverage": self._draw_risk}
         check_option("kind", kind, ["both", *draw])
         if kind != "both":
-            axes = {kind: (ax := get_axes(ax))}
+            ax = get_axes(ax)
+            axes = {kind: ax}
         else:
             if ax is None:
                 ax = pyplot().subplots(1, 2, figsize=(9, 4), layout="constrained")[1]

@@ -97,7 +97,8 @@ class SpectrumDisplay:
                 "estimator must be a PCAPlusPlus or a PCAPlus, or a Pipeline with one; got "
                 f"{estimator!r}."
             )
-        check_is_fitted(fitted := steps[-1])
+        fitted = steps[-1]
+        check_is_fitted(fitted)
         return cls(fitted.eigenvalues_, selection=fitted.selection_).plot(ax, panels=panels)
 
     def plot(
@@ -198,15 +199,16 @@ def _by_component(ax: Axes, values: Any, **style: Any) -> list[Line2D]:
 
 def _panel_axes(ax: Any, n_panels: int) -> list[Axes]:
     if ax is not None and not isinstance(ax, pyplot().Axes):
-        if len(given := np.ravel(ax)) != n_panels:
-            raise ValueError(
-                f"ax has {len(given)} Axes for {n_panels} panels. Pick some with panels."
-            )
+        given = np.ravel(ax)
+        if len(given) != n_panels:
+            advice = "Pick some with panels."
+            raise ValueError(f"ax has {len(given)} Axes for {n_panels} panels. {advice}")
         return [get_axes(axes) for axes in given]
     whole = get_axes(ax, (4.2 * n_panels, 3.8))
     if n_panels == 1:
         return [whole]
-    if (place := whole.get_subplotspec()) is None:
+    place = whole.get_subplotspec()
+    if place is None:
         raise ValueError(f"ax is not on a grid, so it cannot be split. Pass {n_panels} Axes.")
     grid = place.subgridspec(1, n_panels)
     axes = [whole.figure.add_subplot(grid[column]) for column in range(n_panels)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,15 +66,11 @@ def _simulate(
     misses = np.zeros((n_classes, n_classes))
     for start in range(0, n_trials, step):
         n = min(step, n_trials - start)
-        rows = distribution.sample(n * (max(shots) + 1), rng)[0].reshape(
-            n_classes, n, -1, n_features
-        )
-        centroids = np.stack(
-            [
-                rows[c, :, 1 : m + 1].mean(axis=1) if m else np.tile(means[c], (n, 1))
-                for c, m in enumerate(shots)
-            ]
-        )
+        rows, _ = distribution.sample(n * (max(shots) + 1), rng)
+        rows = rows.reshape(n_classes, n, -1, n_features)
+        centroids = np.repeat(means[:, None, :], n, axis=1)
+        for c in np.flatnonzero(shots):  # 0 stands for infinitely many, which give the true mean
+            centroids[c] = rows[c, :, 1 : shots[c] + 1].mean(axis=1)
         distances = np.sum((rows[:, None, :, 0] - centroids[None]) ** 2, axis=-1)
         misses += np.sum(distances <= np.einsum("iin->in", distances)[:, None], axis=-1)
         if keep_queries:
@@ -109,8 +106,7 @@ def exact_query_moments(distribution: ClassDistribution, queries: HostArray) -> 
 
 def _ratio(values: HostArray, sizes: HostArray) -> HostArray:
     """Divide values that are 0 wherever their sizes are."""
-    ratio: HostArray = values / np.where(sizes > 0, sizes, 1.0)
-    return ratio
+    return np.asarray(values / np.where(sizes > 0, sizes, 1.0))
 
 
 def check_bound(
@@ -169,12 +165,8 @@ def check_bound(
         # With the trials' own queries, the sampling of queries cannot raise a false alarm.
         exact = exact_query_moments(distribution, np.concatenate(queries))
         moments = replace(moments, queries=exact)
-    claimed = move(
-        bound(moments, n_shots)
-        if callable(bound)
-        else pairwise_error_bound(moments, n_shots, method=bound),
-        HOST,
-    )
+    function = bound if callable(bound) else partial(pairwise_error_bound, method=bound)
+    claimed = move(function(moments, n_shots), HOST)
     if claimed.shape != errors.shape:
         raise ValueError(
             f"bound must return an array of shape {errors.shape}; got {claimed.shape}."

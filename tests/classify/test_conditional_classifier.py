@@ -31,7 +31,7 @@ def sampled(monkeypatch):
     """Make the sample a part of the rows, and the queries a part of the sample."""
     monkeypatch.setattr(queries, "_ROWS", 100)
     monkeypatch.setattr(queries, "_QUERIES", 40)
-    monkeypatch.setattr("skdircol._classes.sample._CALIBRATION_ROWS", 30)
+    monkeypatch.setattr("skdircol._classify.centroid_state._CALIBRATION_ROWS", 30)
 
 
 @pytest.mark.parametrize("debias", [False, True])

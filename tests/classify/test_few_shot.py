@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from skdircol import FewShotClassifier
 from skdircol._blocks.rows import Rows
-from skdircol._classify.few_shot import RIDGES
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.ridge import RidgePath
+from skdircol._classify.tuning import RIDGES
 
 
 def plain_kernel(landmarks, whitening):

@@ -3,6 +3,7 @@ import importlib
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,30 +11,32 @@ import pytest
 import skdircol
 
 PACKAGE, ROOT = Path(skdircol.__file__).parent, Path(__file__).parents[2]
-LAYERS = [
-    ["backends"],
-    ["_data"],
-    ["_storage"],
-    ["_bounds"],
-    ["_classes", "_pairs"],
-    ["fewshot", "theory"],
-    ["metrics"],
-    ["datasets"],
-    ["plotting", "testing"],
-]
-LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+# The table of layers in the docs is the only one. Its first row is the top layer.
+LAYOUT = (ROOT / "doc/contributing.rst").read_text(encoding="utf-8").split("\nLayout\n")[1]
+LAYERS = [re.findall(r"``(\w+)(?:/|\.py)``", row) for row in re.findall(r"\* - (``.*)", LAYOUT)]
+LEVELS = {name: -depth for depth, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".backends", ".datasets", ".fewshot", ".metrics", ".plotting", ".testing", ".theory"]
 
 
-def imports():
-    """Yield each part of the package with a part, or a library, that it imports."""
+def imported_paths():
+    """Yield each part of the package with each thing it imports, as the pieces of its name."""
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         parts = path.relative_to(PACKAGE).with_suffix("").parts
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((parts[0], alias.name.split(".")[0]) for alias in node.names)
+                yield from ((parts[0], alias.name.split(".")) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level in (0, len(parts)):
-                yield parts[0], (node.module or node.names[0].name).split(".")[0]
+                module = node.module.split(".") if node.module else []
+                yield from ((parts[0], [*module, alias.name]) for alias in node.names)
+
+
+def imports():
+    return {(user, pieces[0]) for user, pieces in imported_paths()}
+
+
+def test_the_table_of_layers_lists_every_part():
+    parts = {path.relative_to(PACKAGE).with_suffix("").parts[0] for path in PACKAGE.rglob("*.py")}
+    assert parts - {"__init__"} == set(LEVELS)
 
 
 def test_imports_point_one_way():
@@ -42,10 +45,31 @@ def test_imports_point_one_way():
     assert [(user, used) for user, used in inner if LEVELS[used] >= LEVELS[user]] == []
 
 
+def test_the_private_modules_of_a_public_package_are_its_own():
+    reaches = {
+        (user, pieces[0])
+        for user, pieces in imported_paths()
+        if f".{pieces[0]}" in PUBLIC and any(piece.startswith("_") for piece in pieces)
+    }
+    # The exact moments of a simulation need the laws that the generators draw from.
+    assert reaches == {("testing", "datasets")}
+
+
+def test_no_folder_is_a_catch_all():
+    sizes = Counter(path.parent.name for path in PACKAGE.rglob("*.py"))
+    assert [folder for folder, size in sizes.items() if size > 12] == ["_pairs"]
+
+
+def test_the_tests_mirror_the_package():
+    folders = {path.parent.name.lstrip("_") for path in PACKAGE.glob("*/__init__.py")}
+    assert {path.parent.name for path in ROOT.glob("tests/*/test_*.py")} == {*folders, "package"}
+
+
 def test_libraries_stay_in_their_layer():
-    pairs = set(imports())
+    pairs = imports()
     assert {user for user, used in pairs if used in ("cupy", "cupyx", "torch")} == {"backends"}
-    assert {user for user, used in pairs if used == "sklearn"}.isdisjoint({"backends", "_bounds"})
+    formulas = {"backends", "_bounds", "_confidence"}
+    assert {user for user, used in pairs if used == "sklearn"}.isdisjoint(formulas)
     assert {user for user, used in pairs if used == "matplotlib"} == {"plotting"}
 
 

@@ -117,12 +117,13 @@ def test_bad_views_from_augment(views, augment, message):
     "columns",
     [
         lambda a, b: pd.DataFrame({"site": a.astype(str), "visit": b}),
+        lambda a, b: pd.DataFrame(np.column_stack([a, b]), columns=["id", "id"]),
         lambda a, b: pl.DataFrame({"site": a.astype(str), "visit": b}),
         lambda a, b: pd.MultiIndex.from_arrays([a.astype(str), b]),
         lambda a, b: np.column_stack([a, b]),
         lambda a, b: list(zip(a.astype(str).tolist(), b.tolist(), strict=True)),
     ],
-    ids=["pandas", "polars", "MultiIndex", "matrix", "tuples"],
+    ids=["pandas", "repeated name", "polars", "MultiIndex", "matrix", "tuples"],
 )
 def test_ids_in_several_columns(views, columns):
     X, ids = np.vstack([views.X, views.X_pos]), np.tile(np.arange(140), 2)

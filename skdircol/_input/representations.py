@@ -1,0 +1,18 @@
+"""Several matrices of the same rows, by name."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+Representations: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
+
+
+def read_representations(representations: Any, for_one: str) -> Iterator[tuple[Any, Any]]:
+    """Yield each name with its matrix. ``for_one`` tells a user with a single matrix what to do."""
+    wanted = "representations must be a dict of matrices by name, or (name, X) pairs."
+    if hasattr(representations, "shape") or not isinstance(representations, Iterable):
+        raise ValueError(f"{wanted} For one matrix, {for_one}.")
+    entries = representations.items() if isinstance(representations, Mapping) else representations
+    for entry in entries:
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise ValueError(f"{wanted} Got an entry of type {type(entry).__name__}.")
+        yield entry[0], entry[1]
