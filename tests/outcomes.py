@@ -3,11 +3,18 @@
 import numpy as np
 import pytest
 
-from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
+from skdircol import (
+    DirectionalCollapseScorer,
+    FewShotClassifier,
+    NearestCentroidCertified,
+    PCAPlus,
+    PCAPlusPlus,
+)
 from skdircol.backends import get_backend
 
 JOBS = {
     "classifier": (NearestCentroidCertified, {}, "y"),
+    "few-shot": (FewShotClassifier, {}, "y"),
     "scorer": (DirectionalCollapseScorer, {}, "y"),
     "pca++ y": (PCAPlusPlus, {}, "y"),
     "pca++ X_pos": (PCAPlusPlus, {}, "X_pos"),
@@ -15,6 +22,8 @@ JOBS = {
     "pca+ X_pos": (PCAPlus, {"n_components": 2}, "X_pos"),
 }
 every_job = pytest.mark.parametrize("job", JOBS)
+BATCH_JOBS = [job for job in JOBS if hasattr(JOBS[job][0], "partial_fit")]
+jobs_with_batches = pytest.mark.parametrize("job", BATCH_JOBS)
 jobs_with_labels = pytest.mark.parametrize("job", [job for job in JOBS if JOBS[job][2] == "y"])
 
 
@@ -37,16 +46,25 @@ def targets(job, X, y, convert=lambda X: X):
     return {source: convert(X[partner]) if source == "X_pos" else {"y": y, "pair_ids": ids}[source]}
 
 
-def readings(estimator, X, arguments):
-    result = {"transform": host(estimator.transform(X)), "score": estimator.score(X, **arguments)}
+def output(estimator, X):
+    """Return the matrix that an estimator makes of some rows, where it lives."""
+    return (getattr(estimator, "transform", None) or estimator.predict_proba)(X)
+
+
+def readings(estimator, X, arguments, probabilities=True):
+    result = {"score": estimator.score(X, **arguments)}
+    if hasattr(estimator, "transform"):
+        result["transform"] = host(estimator.transform(X))
     if hasattr(estimator, "error_bound"):
         result["bounds"] = host(estimator.pairwise_error_bound(5))
-    else:
+    if hasattr(estimator, "inverse_transform"):
         result["eigenvalues"] = host(estimator.eigenvalues_)
         result["restored"] = host(estimator.inverse_transform(estimator.transform(X)))
     if hasattr(estimator, "predict"):
         result["decision"] = host(estimator.decision_function(X))
         result["predict"] = np.searchsorted(host(estimator.classes_), host(estimator.predict(X)))
+    if hasattr(estimator, "predict_proba") and probabilities:
+        result["probabilities"] = host(estimator.predict_proba(X))
     return result
 
 

@@ -1,7 +1,5 @@
 """What every public function and method does around its own work."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator

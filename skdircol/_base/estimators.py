@@ -1,7 +1,5 @@
 """What estimators share: reading input against a fit, recording a fit, and looking in Pipelines."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An optional progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """A Dask array as a table: each pass runs per block, and its records merge in a tree."""
 
-from __future__ import annotations
-
 import math
 import operator
 import os

@@ -1,7 +1,5 @@
 """Refusing a job whose state cannot fit, before it allocates."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -1,7 +1,5 @@
 """The nearest neighbours of each row by cosine, and their mean."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

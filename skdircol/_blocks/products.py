@@ -1,7 +1,5 @@
 """Products of centred rows with thin matrices. Sparse rows are centred implicitly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

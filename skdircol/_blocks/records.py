@@ -1,7 +1,5 @@
 """What all records share: they move between backends, and sums add."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any, TypeVar, cast
 

@@ -1,7 +1,5 @@
 """Bases of subspaces, and the rule that fixes their signs."""
 
-from __future__ import annotations
-
 from ..backends import Array, Backend, backend_of
 
 

@@ -1,7 +1,5 @@
 """CDNV and directional CDNV from second moments."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 Arrays of shape (n_queries, C, C) hold at [k, i, j] what is about query k of class i and class j.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Moments from few rows, corrected for their optimism. The derivation is in doc/theory.rst."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How far the decision axes of two labelings can overlap."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,7 +1,5 @@
 """Our bounds, from the exact moments of the margin. The proofs are in doc/theory.rst."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._base.entry_point import entry_point

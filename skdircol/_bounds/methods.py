@@ -1,7 +1,5 @@
 """Bounds by name: for pairs, for whole tasks, and turned into a number of shots."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Callable

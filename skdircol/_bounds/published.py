@@ -1,7 +1,5 @@
 """The bounds of Luthra, Salunkhe and Galanti (arXiv:2603.03530), and those they compare with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from .._base.entry_point import entry_point

@@ -1,7 +1,5 @@
 """Tail inequalities: from the moments of a margin to the chance that it is not positive."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..backends import Array, backend_of

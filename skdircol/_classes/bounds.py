@@ -1,7 +1,5 @@
 """The bounds of a fitted classifier or scorer."""
 
-from __future__ import annotations
-
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 

@@ -1,7 +1,5 @@
 """From labelled rows to the moments that the CDNVs are made of."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Literal
 

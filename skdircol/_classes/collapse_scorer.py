@@ -1,7 +1,5 @@
 """The estimator that scores a representation by its directional collapse."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """``tr(Σ_i Σ_j)`` for all pairs of classes, exactly and in bounded memory."""
 
-from __future__ import annotations
-
 import math
 import mmap
 import shutil

@@ -1,7 +1,5 @@
 """The second pass over labelled rows: from residuals to the moments of the classes."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From a sample of each class's rows to what the conditional bound needs of its queries."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

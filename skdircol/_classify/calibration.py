@@ -1,7 +1,5 @@
 """From leave-one-out scores to a temperature, and to the thresholds of label sets."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Certificates for a fitted classifier, from held-out rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The answers of a fitted classifier, which all follow from its class scores."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

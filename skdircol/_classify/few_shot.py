@@ -1,7 +1,5 @@
 """The classifier that learns its own metric from a few labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self

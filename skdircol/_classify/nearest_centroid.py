@@ -1,7 +1,5 @@
 """The nearest-centroid classifier that knows its own few-shot error."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

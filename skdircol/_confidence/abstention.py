@@ -1,7 +1,5 @@
 """The lowest confidence score at which a target error is certified. See doc/theory.rst."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

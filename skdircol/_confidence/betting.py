@@ -5,8 +5,6 @@ A gambler who stakes the share λ of their wealth on each loss being below p mul
 Markov's inequality their wealth reaches 1/δ with probability at most δ.
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Upper confidence limits for a mean of terms in [0, 1]."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """An upper limit on an error that holds with a stated confidence."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

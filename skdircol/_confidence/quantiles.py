@@ -1,7 +1,5 @@
 """An upper confidence limit for a quantile of the errors of independently trained classifiers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Upper confidence limits for an error that is a weighted mean over classes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

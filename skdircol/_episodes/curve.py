@@ -1,7 +1,5 @@
 """A learning curve through measured errors: its value at any shots, and the shots for a value."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Callable

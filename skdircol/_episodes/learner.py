@@ -1,7 +1,5 @@
 """Training a classifier on each of many episodes, and counting its misses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self

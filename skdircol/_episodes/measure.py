@@ -1,7 +1,5 @@
 """Measuring few-shot error over random episodes."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,8 +4,6 @@ The work is cut into tiles, each one product of some rows with the centroids of 
 *slot* is one class of one episode, numbered ``episode * n_ways + way``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 

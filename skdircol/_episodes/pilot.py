@@ -1,7 +1,5 @@
 """Measuring a pilot's errors at several shot counts, and how far they may be from the truth."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Checks of scalar arguments, shared by the formulas and the estimators."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real

@@ -1,7 +1,5 @@
 """From any container of one value a row to a 1-D NumPy array that holds the same values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import date, datetime
 from numbers import Integral, Real

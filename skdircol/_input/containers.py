@@ -1,7 +1,5 @@
 """From the containers that rows arrive in to a matrix on the host, or to a Dask array."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn

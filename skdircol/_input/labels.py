@@ -1,7 +1,5 @@
 """Labels, ids and weights: one value a row, always handled on the host."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From any matrix that users pass to a table, without copying it whole."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import array_api_compat

@@ -1,7 +1,5 @@
 """From a ``random_state`` argument to a generator."""
 
-from __future__ import annotations
-
 from typing import TypeAlias
 
 import numpy as np

@@ -3,8 +3,6 @@
 SciPy's solvers take host arrays only, and ARPACK reads the data once for every vector.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -3,8 +3,6 @@
 Variances are in units of the noise. An error is the sine of the largest principal angle.
 """
 
-from __future__ import annotations
-
 import math
 
 from .._input.arguments import check_count, check_flag, check_size

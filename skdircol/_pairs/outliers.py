@@ -4,8 +4,6 @@ A row is judged by two distances from the bulk: within its leading axes, in unit
 and away from those axes. The second finds a faulty row that a strong background would hide.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The passes over the rows that give the moments of each fold."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """PCA+: the alignment-only baseline."""
 
-from __future__ import annotations
-
 from .._input.seeds import Seed
 from ..backends import Backend
 from .components import ALIGNMENT_ONLY

@@ -1,7 +1,5 @@
 """PCA++: alignment under a hard uniformity constraint."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._blocks.rows import Table

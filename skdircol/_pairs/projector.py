@@ -1,7 +1,5 @@
 """What PCA++ and PCA+ share: fitting to pairs, and applying the fitted projection."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self

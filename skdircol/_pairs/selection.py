@@ -3,8 +3,6 @@
 ``benchmarks/pca/auto.py --ablate`` takes each rule out in turn, and shows what it is worth.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Picking a solver by its cost, and the solver that works on the two d x d covariances."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .._blocks.memory import require_memory

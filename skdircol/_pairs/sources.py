@@ -1,7 +1,5 @@
 """From X_pos, pair_ids, neighbours, augment or y to pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What PCA++ and PCA+ keep beside their public attributes."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

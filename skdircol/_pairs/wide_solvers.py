@@ -4,8 +4,6 @@ Axes found from all the rows would lean towards the held-out ones, and make them
 each fold finds its own axes, from its training rows alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice

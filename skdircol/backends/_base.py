@@ -1,7 +1,5 @@
 """The backend protocol, with an implementation in the array API standard alone."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Iterable, Iterator

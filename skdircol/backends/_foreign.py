@@ -3,8 +3,6 @@
 They are read as NumPy arrays or SciPy matrices, and results go back to their library and device.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

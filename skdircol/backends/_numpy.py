@@ -1,7 +1,5 @@
 """The host backend."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache

@@ -1,7 +1,5 @@
 """Which backend serves a request or an array, and how arrays pass between backends."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -3,8 +3,6 @@
 scikit-learn 1.6 checks estimators against that edition.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -4,8 +4,6 @@ About half of a pass gathers, centres and sums rows, which NumPy does on one cor
 input we take over the threads that BLAS was allowed, and give each a block with a serial BLAS.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

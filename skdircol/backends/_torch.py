@@ -1,7 +1,5 @@
 """The torch backend."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from types import SimpleNamespace

@@ -1,7 +1,5 @@
 """Classes whose moments are known exactly."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

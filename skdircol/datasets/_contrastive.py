@@ -1,7 +1,5 @@
 """The contrastive factor model of PCA++."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch

@@ -1,7 +1,5 @@
 """Faint digits over crops of photographs."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits, load_sample_images

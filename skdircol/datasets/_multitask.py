@@ -1,7 +1,5 @@
 """One representation that carries several independent binary tasks."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch

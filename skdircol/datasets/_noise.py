@@ -1,7 +1,5 @@
 """Scalar laws of mean 0 and variance 1, with their exact higher moments, and random axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

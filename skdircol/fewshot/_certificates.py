@@ -1,7 +1,5 @@
 """Certificates for a few-shot procedure, whichever shots it is given."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """Forecasting few-shot error from a pilot."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

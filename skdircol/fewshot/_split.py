@@ -1,7 +1,5 @@
 """Few-shot episodes as a scikit-learn splitter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Finding wrong labels in a small set."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

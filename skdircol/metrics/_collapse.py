@@ -1,7 +1,5 @@
 """CDNV and directional CDNV of labelled rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._base.entry_point import entry_point

@@ -1,7 +1,5 @@
 """Tables that rank representations, and pairs of classes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where the within-class variance lies: along the decision axis, or off it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

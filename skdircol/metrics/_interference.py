@@ -1,7 +1,5 @@
 """The overlap between the decision axes of two labelings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations

@@ -1,7 +1,5 @@
 """The distance between two subspaces."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

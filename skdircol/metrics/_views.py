@@ -1,7 +1,5 @@
 """The terms of the spectral contrastive loss (Wu, Sun and Yang, arXiv:2511.12278, equation 1)."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

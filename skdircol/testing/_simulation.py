@@ -1,7 +1,5 @@
 """Simulating the error of a known distribution, and holding a bound to it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

@@ -14,7 +14,7 @@ from entry_points import (
     every_entry_point,
     make_data,
 )
-from outcomes import assert_same, every_job, make, outcome, readings, targets
+from outcomes import assert_same, every_job, make, outcome, output, readings, targets
 from sklearn.base import clone
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus
@@ -53,7 +53,7 @@ def test_results_stay_with_the_input_when_another_device_computes(job, second, l
     arguments = targets(job, X, y, first.asarray)
     fitted = clone(make(job, backend=second)).fit(first.asarray(X), **arguments)
     assert fitted.backend.device.id == 1
-    assert first.holds(fitted.transform(first.asarray(X)))
+    assert first.holds(output(fitted, first.asarray(X)))
     assert_same(readings(fitted, first.asarray(X), arguments), outcome(job, X, y))
 
 
@@ -67,12 +67,15 @@ def test_dask_threads_compute_on_the_right_device(job, second, labelled):
     def on_second(X):
         return on_host(X).map_blocks(second.asarray)
 
-    (X, y), arguments = labelled, targets(job, *labelled)
+    X, y = labelled
+    arguments = targets(job, X, y)
     fitted = make(job).fit(on_second(X), **targets(job, X, y, on_second))
     assert_same(readings(fitted, X, arguments), expected)
-    last = fitted.transform(on_second(X)).blocks[-1].to_delayed()[0, 0].compute()
+    last = output(fitted, on_second(X)).blocks[-1].to_delayed()[0, 0].compute()
     assert second.holds(last)
-    np.testing.assert_allclose(last.get(), expected["transform"][100:], atol=1e-9)
+    np.testing.assert_allclose(
+        last.get(), output(make(job).fit(X, **arguments), X)[100:], atol=1e-9
+    )
     with second.device:
         assert_same(outcome(job, *labelled, on_host, backend="cupy"), expected)
 

@@ -5,7 +5,7 @@ import array_api_strict
 import numpy as np
 import pytest
 import scipy.sparse
-from outcomes import assert_same, every_job, make, outcome, readings, targets
+from outcomes import assert_same, every_job, make, outcome, output, readings, targets
 from sklearn.base import clone
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus
@@ -22,8 +22,10 @@ def test_device_input_stays_on_the_device(job, backend, labelled, small_blocks):
         for name, value in vars(fitted).items()
         if hasattr(value, "shape") and name != "classes_"
     ]
+    if job == "few-shot":  # it has no public matrix
+        arrays.append(fitted._state.rule.coefficients)
     assert len(arrays) >= 2
-    assert all(map(backend.holds, [*arrays, fitted.transform(backend.asarray(X))]))
+    assert all(map(backend.holds, [*arrays, output(fitted, backend.asarray(X))]))
 
 
 @every_job
@@ -32,10 +34,10 @@ def test_host_input_is_streamed_and_gives_numpy(job, backend, labelled, small_bl
     X, y = labelled
     assert_same(outcome(job, X, y, convert, backend=backend), outcome(job, X, y))
     arguments = targets(job, X, y, convert)
-    fitted = (
-        make(job, backend=backend).fit(convert(X), **arguments).partial_fit(convert(X), **arguments)
-    )
-    assert isinstance(fitted.transform(X), np.ndarray)
+    fitted = make(job, backend=backend).fit(convert(X), **arguments)
+    if hasattr(fitted, "partial_fit"):
+        fitted.partial_fit(convert(X), **arguments)
+    assert isinstance(output(fitted, X), np.ndarray)
     stored = pickle.dumps(fitted.set_params(backend="auto"))
     assert not any(library in stored for library in (b"array_api_strict", b"torch", b"cupy"))
 
@@ -44,7 +46,7 @@ def test_host_input_is_streamed_and_gives_numpy(job, backend, labelled, small_bl
 def test_fitted_arrays_follow_the_input(job, backend, labelled):
     X, y = labelled
     fitted = make(job).fit(backend.asarray(X), **targets(job, X, y, backend.asarray))
-    assert isinstance(fitted.transform(X), np.ndarray)
+    assert isinstance(output(fitted, X), np.ndarray)
     assert_same(readings(fitted, X, targets(job, X, y)), outcome(job, X, y))
 
 
@@ -143,15 +145,10 @@ def test_torch_tensors(job, labelled, dtype):
         return torch.tensor(X, dtype=getattr(torch, dtype), requires_grad="float" in dtype)
 
     assert_same(outcome(job, X, y, convert), outcome(job, X, y), 1e-4)
-    Z = (
-        make(job, backend="torch")
-        .fit(convert(X), **targets(job, X, y, convert))
-        .transform(convert(X))
-    )
-    assert (Z.dtype, Z.requires_grad) == (
-        torch.float64 if dtype == "int32" else torch.float32,
-        False,
-    )
+    fitted = make(job, backend="torch").fit(convert(X), **targets(job, X, y, convert))
+    Z = output(fitted, convert(X))
+    assert Z.dtype == (torch.float64 if dtype == "int32" else torch.float32)
+    assert not Z.requires_grad
 
 
 def test_augment_gets_the_inputs_own_kind_of_array(backend, views):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from outcomes import assert_same, every_job, make, outcome, targets
+from outcomes import assert_same, every_job, make, outcome, output, targets
 
 from skdircol import NearestCentroidCertified
 from skdircol.backends import Backend
@@ -20,7 +20,11 @@ def test_results_are_jax_arrays_with_numpys_values(job, labelled, dtype):
         return jnp.asarray(X, dtype)
 
     assert_same(outcome(job, X, y, convert), outcome(job, X, y), 1e-4)
-    Z = make(job).fit_transform(convert(X), **targets(job, X, y, convert))
+    model, arguments = make(job), targets(job, X, y, convert)
+    if hasattr(model, "transform"):
+        Z = model.fit_transform(convert(X), **arguments)
+    else:
+        Z = output(model.fit(convert(X), **arguments), convert(X))
     assert isinstance(Z, jax.Array)
     assert Z.dtype == np.float32
 

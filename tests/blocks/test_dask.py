@@ -31,12 +31,15 @@ def sparse_blocks(X):
 @every_job
 @pytest.mark.parametrize("convert", [blocks, of_unknown_size, sparse_blocks])
 def test_equals_numpy_and_gathers_nothing(job, labelled, convert, monkeypatch):
-    expected, heights, read = outcome(job, *labelled), [], Rows.of
+    # The classifiers do gather a bounded sample. Make it smaller than this input.
+    monkeypatch.setattr("skdircol._classify.centroid_state._CALIBRATION_ROWS", 40)
+    parameters = {"n_landmarks": 40} if job == "few-shot" else {}
+    expected, heights, read = outcome(job, *labelled, **parameters), [], Rows.of
     monkeypatch.setattr(
         Rows, "of", lambda data, *a: heights.append(data.shape[0]) or read(data, *a)
     )
     monkeypatch.setattr(da.Array, "__array__", lambda *_, **__: pytest.fail("gathered whole"))
-    assert_same(outcome(job, *labelled, convert), expected)
+    assert_same(outcome(job, *labelled, convert, **parameters), expected)
     assert max(heights) < 70
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
-from outcomes import assert_same, every_job, jobs_with_labels, make, outcome, targets
+from outcomes import assert_same, every_job, jobs_with_labels, make, outcome, output, targets
 
 from skdircol import NearestCentroidCertified
 from skdircol.backends import Backend
@@ -64,7 +64,8 @@ def test_bool_data(job, labelled):
 def test_float16_and_float32_give_float32(job, labelled, convert):
     X, y = labelled[0].astype(np.float16), labelled[1]
     result = outcome(job, X, y, convert)
-    assert result["transform"].dtype == np.float32
+    matrices = {"transform", "probabilities"} & set(result)
+    assert {result[name].dtype for name in matrices} == {np.dtype(np.float32)}
     assert_same(result, outcome(job, X.astype(float), y), 1e-4)
 
 
@@ -95,8 +96,10 @@ def test_the_input_is_never_copied_whole(job, storage, tmp_path, monkeypatch):
         }[storage](X)
 
     data, arguments = convert(X), targets(job, X, y, convert)
+    # The kernel of the landmarks is larger than this input, whatever the number of rows.
+    model = make(job, n_landmarks=100) if job == "few-shot" else make(job)
     tracemalloc.start()
-    make(job).fit(data, **arguments).transform(data)
+    output(model.fit(data, **arguments), data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.size * np.dtype(np.float32).itemsize

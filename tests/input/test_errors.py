@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from outcomes import every_job, jobs_with_labels, make, targets
+from outcomes import JOBS, every_job, jobs_with_labels, make, targets
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
 
@@ -60,7 +60,6 @@ def test_nan_in_the_second_view_or_in_a_row_without_a_partner(views, solver, con
         (lambda X: pd.DataFrame(X).astype({0: str}).replace({0: {str(X[0, 0]): "a"}}), "X is not"),
         (lambda X: np.ma.masked_greater(X, 2), "X has masked values"),
         (lambda X: X * 1e100, "X varies on a scale"),
-        (lambda X: spoilt(X, 1e30).astype(np.float32), "X contains values too large"),
         (lambda X: None, "X must be a 2-D array"),
     ],
 )
@@ -69,6 +68,15 @@ def test_bad_matrices(job, labelled, convert, message):
     X, y = labelled
     with pytest.raises(ValueError, match=message):
         make(job).fit(convert(X), **targets(job, X, y, np.float32))
+
+
+# FewShotClassifier takes no fourth powers, and reads such rows in float64.
+@pytest.mark.parametrize("job", [job for job in JOBS if job != "few-shot"])
+@pytest.mark.filterwarnings("ignore:X and X_pos differ")
+def test_a_value_too_large_for_float32(job, labelled):
+    X, y = labelled
+    with pytest.raises(ValueError, match="X contains values too large"):
+        make(job).fit(spoilt(X, 1e30).astype(np.float32), **targets(job, X, y, np.float32))
 
 
 @jobs_with_labels

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from outcomes import JOBS, assert_same, every_job, host, make, readings, targets
+from outcomes import BATCH_JOBS, assert_same, host, jobs_with_batches, make, readings, targets
 from sklearn.exceptions import NotFittedError
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
 from skdircol._base import estimators
 
-exact_jobs = pytest.mark.parametrize("job", [job for job in JOBS if "pair_ids" not in job])
+exact_jobs = pytest.mark.parametrize("job", [job for job in BATCH_JOBS if "pair_ids" not in job])
 
 
 def in_batches(estimator, X, arguments, cuts, convert=lambda X: X):
@@ -76,7 +76,7 @@ def test_pair_ids_equal_fit_when_no_group_spans_two_batches(labelled):
     )
 
 
-@every_job
+@jobs_with_batches
 @pytest.mark.parametrize("fault", ["nan", "columns", "length"])
 def test_a_failed_batch_leaves_the_state(job, labelled, fault):
     X, y = labelled
@@ -138,7 +138,7 @@ def test_too_little_so_far(labelled):
         NearestCentroidCertified().partial_fit(X[y == 0], y[y == 0]).error_bound()
 
 
-@every_job
+@jobs_with_batches
 def test_only_resumable_true_goes_on_from_a_large_fit(job, labelled, monkeypatch):
     X, arguments = labelled[0], targets(job, *labelled)
     expected = readings(make(job).fit(X, **arguments).partial_fit(X, **arguments), X, arguments)
@@ -161,7 +161,7 @@ def test_resumable_true_goes_on_from_every_solver(job, solver, labelled):
     assert_same(actual, expected)
 
 
-@every_job
+@jobs_with_batches
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize("switched_later", [False, True])
 def test_resumable_false_keeps_the_answers_and_no_state(job, labelled, method, switched_later):

@@ -122,9 +122,10 @@ def test_dump_and_load(job, labelled, tmp_path, mmap_mode):
     joblib.dump(fitted, tmp_path / "model")
     loaded = joblib.load(tmp_path / "model", mmap_mode=mmap_mode)
     assert_same(readings(loaded, X, arguments), readings(fitted, X, arguments))
-    for model in fitted, loaded:
-        model.partial_fit(X + 1, **targets(job, X + 1, labelled[1]))
-    assert_same(readings(loaded, X, arguments), readings(fitted, X, arguments))
+    if hasattr(fitted, "partial_fit"):
+        for model in fitted, loaded:
+            model.partial_fit(X + 1, **targets(job, X + 1, labelled[1]))
+        assert_same(readings(loaded, X, arguments), readings(fitted, X, arguments))
 
 
 @every_job

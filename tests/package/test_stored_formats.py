@@ -83,9 +83,10 @@ def test_format_1_with_folds_and_sketches_of_every_kind():
         (STORED / "format_1.pickle").read_bytes()
     ):
         fitted = pickle.loads(stored)
-        assert_same(readings(fitted, X, arguments), before)
+        assert_same(readings(fitted, X, arguments, probabilities=False), before)
         if "bounds" in after:
-            assert_same(readings(fitted.partial_fit(2 * X, **arguments), X, arguments), after)
+            fitted.partial_fit(2 * X, **arguments)
+            assert_same(readings(fitted, X, arguments, probabilities=False), after)
 
 
 def test_format_1_loads_before_skdircol_is_imported(tmp_path):

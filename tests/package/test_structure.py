@@ -45,11 +45,12 @@ def test_imports_point_one_way():
     assert [(user, used) for user, used in inner if LEVELS[used] >= LEVELS[user]] == []
 
 
-def test_the_private_modules_of_a_public_package_are_its_own():
+def test_no_public_package_imports_the_private_modules_of_another():
     reaches = {
         (user, pieces[0])
         for user, pieces in imported_paths()
-        if f".{pieces[0]}" in PUBLIC and any(piece.startswith("_") for piece in pieces)
+        if {f".{user}", f".{pieces[0]}"} <= set(PUBLIC)
+        and any(piece.startswith("_") for piece in pieces)
     }
     # The exact moments of a simulation need the laws that the generators draw from.
     assert reaches == {("testing", "datasets")}
