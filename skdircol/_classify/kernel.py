@@ -1,14 +1,13 @@
 """A Gaussian kernel on centred, partly whitened rows of unit length."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 from .._blocks.products import centred_products
 from .._blocks.records import stored
 from .._blocks.rows import Rows, needs_float64_range
-from ..backends import Array, backend_of, move
+from ..backends import Array, Backend, move
 
 # The ridge of the whitening, in units of the mean variance.
 _WHITENING_RIDGE = 3.0
@@ -33,14 +32,14 @@ class Kernel:
     landmark_lifts: Array
 
     @classmethod
-    def of(cls, landmarks: Array, whitening: bool) -> Kernel:
-        backend, d = backend_of(landmarks), landmarks.shape[1]
-        xp, A = backend.xp, backend.asarray(landmarks, backend.float64)
+    def of(cls, landmarks: Rows, whitening: bool) -> Self:
+        backend, d = landmarks.backend, landmarks.shape[1]
+        xp, A = backend.xp, backend.asarray(landmarks.data, backend.float64)
         origin = xp.mean(A, axis=0)
         A = A - origin
         scale = float(xp.mean(xp.vecdot(A, A))) ** 0.5 or 1.0
         A = backend.asarray(A / scale, landmarks.dtype)
-        Q = _whitening_factor(A) if whitening else backend.zeros((d, 0), A.dtype)
+        Q = _whitening_factor(A, backend) if whitening else backend.zeros((d, 0), A.dtype)
         whitened = A - (A @ Q) @ Q.T if whitening else A
         lengths = xp.vecdot(A, whitened)
         lift = (float(xp.mean(lengths)) / d) ** 0.5 or 1.0
@@ -62,9 +61,9 @@ class Kernel:
             yield xp.exp(cosines)
 
 
-def _whitening_factor(A: Array) -> Array:
+def _whitening_factor(A: Array, backend: Backend) -> Array:
     """Return Q with ``I - QQᵀ = r (S + r)⁻¹``, for centred rows whose covariance S has trace 1."""
-    backend, (n, d) = backend_of(A), A.shape
+    n, d = A.shape
     xp, ridge = backend.xp, _WHITENING_RIDGE / min(n, d)
     values, vectors = backend.top_eigenpairs(backend.gram(A if d <= n else A.T) / n, min(n, d))
     values = xp.abs(values)

@@ -57,10 +57,10 @@ class RidgePath:
     right: HostArray
 
     @classmethod
-    def on_landmarks(cls, kernel: Kernel, landmarks: Array, codes: Indices) -> RidgePath:
+    def on_landmarks(cls, kernel: Kernel, landmarks: Rows, codes: Indices) -> RidgePath:
         """Solve exactly, with the landmarks as the only training rows."""
-        backend, counts = backend_of(landmarks), np.bincount(codes)
-        gram = backend.xp.concat(list(kernel.blocks(Rows.of(landmarks))))
+        backend, counts = landmarks.backend, np.bincount(codes)
+        gram = backend.xp.concat(list(kernel.blocks(landmarks)))
         roots = _roots_of_weights(counts)[codes, None]
         scaling = backend.asarray(roots, gram.dtype)
         values, vectors = backend.top_eigenpairs(gram * scaling * scaling.T, len(codes))

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._blocks.copies import fingerprints, first_copies
 from .._blocks.memory import require_memory
-from .._blocks.rows import Table
+from .._blocks.rows import Rows, Table
 from .._classes.sample import choose_rows
 from .._input.arguments import check_count
 from .._input.seeds import Seed, read_seed
@@ -75,7 +75,7 @@ def tune_kernel_ridge(
     whitenings: Iterable[bool] = WHITENINGS,
 ) -> TunedRidge:
     """Fit with the ridge and the whitening that give the least leave-one-out log loss."""
-    points, trials = table.take(landmarks.rows), []
+    points, trials = Rows.of(table.take(landmarks.rows), table.backend), []
     for whitening in whitenings:
         path = RidgePath.on_landmarks(Kernel.of(points, whitening), points, codes[landmarks.rows])
         loss, ridge = _best_ridge(path, ridges)

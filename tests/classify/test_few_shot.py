@@ -67,7 +67,7 @@ def test_left_out_scores_and_landmarks_equal_refitting(
     backend, labelled, small_blocks, n_landmarks
 ):
     X, y = labelled
-    landmarks, rows = backend.asarray(X[:n_landmarks]), Rows.of(backend.asarray(X))
+    landmarks, rows = Rows.of(backend.asarray(X[:n_landmarks])), Rows.of(backend.asarray(X))
     path = RidgePath.on_landmarks(Kernel.of(landmarks, True), landmarks, y[:n_landmarks])
     path = path.on_all_rows(rows, y) if n_landmarks < len(y) else path
     K = plain_kernel(X[:n_landmarks], True)(X)
