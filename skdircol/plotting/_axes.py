@@ -1,15 +1,19 @@
 """Getting matplotlib's axes, scaling them, and putting users' names on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+# matplotlib is an extra, so its classes are imported for type checkers only.
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.collections import PolyCollection as PolyCollection
+    from matplotlib.colors import Colormap as Colormap
+    from matplotlib.lines import Line2D as Line2D
+    from matplotlib.text import Text as Text
+else:
+    Axes = Colormap = Line2D = PolyCollection = Text = Any
 
 # The size of a figure with its legend beside it.
 WIDE = (8.0, 4.5)

@@ -1,23 +1,17 @@
 """Named representations: measuring each in turn, and laying them along the x axis."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from itertools import pairwise
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._input.representations import Representations, read_representations
 from ..backends import HostArray
-from ._axes import literal, literal_names, pyplot, use_log_y, use_whole_x
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
+from ._axes import Axes, Line2D, literal, literal_names, pyplot, use_log_y, use_whole_x
 
 Result = TypeVar("Result")
 

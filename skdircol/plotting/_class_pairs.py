@@ -1,9 +1,7 @@
 """A heat map of the pairs of classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import stats
@@ -14,12 +12,7 @@ from .._base.estimators import bounding_step
 from .._input.arguments import Shots, check_count, check_flag, check_option
 from .._input.labels import shown_names
 from ..backends import HOST, HostArray, Indices, move
-from ._axes import get_axes, literal, literal_names, pyplot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.colors import Colormap
-    from matplotlib.text import Text
+from ._axes import Axes, Colormap, Text, get_axes, literal, literal_names, pyplot
 
 _SPREADS = {
     "directional_cdnv": (theory.pairwise_directional_cdnv, "Directional CDNV"),

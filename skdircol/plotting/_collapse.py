@@ -1,20 +1,15 @@
 """CDNV and directional CDNV over checkpoints."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._classes.collapse import both_cdnvs
 from .._input.representations import Representations
-from ._axes import add_legend, get_axes
+from ._axes import Axes, add_legend, get_axes
 from ._checkpoints import check_one_each, draw_levels, measure_each
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class CollapseDisplay:

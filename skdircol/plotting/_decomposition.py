@@ -1,21 +1,16 @@
 """The within-class variance along the decision axis and off it, over checkpoints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._input.representations import Representations
 from .._input.seeds import Seed, fixed_seed
 from ..metrics import VarianceDecomposition, variance_decomposition
-from ._axes import WIDE, add_legend, get_axes, pyplot
+from ._axes import WIDE, Axes, add_legend, get_axes, pyplot
 from ._checkpoints import check_one_each, draw_levels, measure_each
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class VarianceDecompositionDisplay:

@@ -1,11 +1,9 @@
 """Few-shot error against shots."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,12 +15,18 @@ from .._episodes.pool import read_pool
 from .._input.arguments import check_count, check_flag, check_fraction, check_n_ways
 from .._input.seeds import Seed, fixed_seed
 from ..fewshot import FewShotError, Forecast
-from ._axes import WIDE, add_legend, get_axes, label_log_axis, literal, pyplot, use_log_y
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.collections import PolyCollection
-    from matplotlib.lines import Line2D
+from ._axes import (
+    WIDE,
+    Axes,
+    Line2D,
+    PolyCollection,
+    add_legend,
+    get_axes,
+    label_log_axis,
+    literal,
+    pyplot,
+    use_log_y,
+)
 
 
 class FewShotErrorDisplay:

@@ -1,19 +1,14 @@
 """The overlap between two labelings' decision axes, over checkpoints."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._input.representations import Representations
 from ..metrics import TaskInterference, task_interference
-from ._axes import add_legend, get_axes
+from ._axes import Axes, add_legend, get_axes
 from ._checkpoints import check_one_each, is_sequence, measure_each, place_names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class TaskInterferenceDisplay:

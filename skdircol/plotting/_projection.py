@@ -1,9 +1,7 @@
 """A scatter plot of two components."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -11,11 +9,7 @@ import scipy.sparse
 from .._input.arguments import check_count
 from .._input.labels import read_labels, shown_names
 from ..backends import HOST, HostArray, move
-from ._axes import get_axes, literal_names, pyplot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.text import Text
+from ._axes import Axes, Text, get_axes, literal_names, pyplot
 
 # More colours than this cannot be told apart, so a legend would not help.
 _MOST_IN_LEGEND = 20

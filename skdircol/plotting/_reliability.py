@@ -1,8 +1,6 @@
 """Whether a classifier's confidence can be trusted."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +9,7 @@ from .._base.any_classifier import class_scores, judge_answers
 from .._base.entry_point import entry_point
 from .._input.arguments import check_count, check_fraction, check_option
 from ..backends import HOST, move
-from ._axes import add_legend, get_axes, literal, pyplot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._axes import Axes, add_legend, get_axes, literal, pyplot
 
 
 class ReliabilityDisplay:

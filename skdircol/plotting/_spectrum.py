@@ -1,9 +1,7 @@
 """The spectrum of PCA++, and its held-out choices."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -12,11 +10,7 @@ from .._base.estimators import steps_of
 from .._input.arguments import check_option
 from .._pairs.projector import PairProjector
 from ..backends import HOST, move
-from ._axes import add_legend, get_axes, label_log_axis, pyplot, use_whole_x
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
+from ._axes import Axes, Line2D, add_legend, get_axes, label_log_axis, pyplot, use_whole_x
 
 _PANELS = ("spectrum", "alignment", "truncation")
 
