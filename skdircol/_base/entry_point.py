@@ -51,14 +51,12 @@ def entry_point(function: F) -> F:
 
 def _backends(given: dict[str, Any]) -> list[Backend]:
     """Return the backends of a call: the one asked for, then the input's, then the model's."""
-    fitted = getattr(given.get("self"), "__dict__", {})
-    request: Any = given.get("backend", fitted.get("backend"))
+    attributes = getattr(given.get("self"), "__dict__", {})
+    request: Any = given.get("backend", attributes.get("backend"))
+    # CuPy by name means its current device, which is active already.
     is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
     found = [get_backend(request, given.get("X"))] if is_asked_for else []
-    # Only CuPy and torch have a current device or an autocast state, so skip the search without.
-    if "cupy" not in sys.modules and "torch" not in sys.modules:
-        return found
-    for matrix in _matrices([*given.values(), *fitted.values()]):
+    for matrix in _matrices([*given.values(), *attributes.values()]):
         backend = backend_of(matrix)
         if backend is not HOST and backend not in found:
             found.append(backend)

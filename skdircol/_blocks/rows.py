@@ -261,6 +261,19 @@ class Rows:
         return np.float32 if self.is_float32 else np.float64
 
 
+def in_batches(items: Iterable[R], size_of: Callable[[R], int], least: int) -> Iterator[list[R]]:
+    """Gather consecutive items until their sizes reach ``least``. The last batch may fall short."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size >= least:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def holds_float32(data: Any, input_backend: Backend) -> bool:
     """Tell whether results for ``data`` are float32: it holds floats of at most 32 bits."""
     if is_frame(data):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from .._base.entry_point import entry_point
-from .._input.arguments import Shots, check_size, inverse_shots
+from .._input.arguments import Shots, check_number, inverse_shots
 from ..backends import Array, backend_of
 from .collapse import axis_ratio, on_resolved_pairs, safe_distances, total_ratio
 from .moments import SPREAD_FIELDS, ClassMoments, read_moments
@@ -66,7 +66,7 @@ def weighted_bound(
     if not hasattr(weights, "__len__") or len(weights) != 3:
         raise ValueError(f"weights must be three positive numbers; got {weights!r}.")
     for weight in weights:
-        check_size("Each of weights", weight, positive=True)
+        check_number("Each of weights", weight, positive=True)
     factors = [float(sum(weights) / weight) for weight in weights]
     return _chebyshev_bound(
         moments, n_shots, lambda terms: sum(f * e for f, e in zip(factors, terms, strict=True))

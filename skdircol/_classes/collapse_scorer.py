@@ -33,12 +33,7 @@ from .._input.matrix import read_matrix
 from ..backends import HOST, Array, Backend, backend_of, move
 from .bounds import BoundsMixin
 from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
-from .moments import (
-    AxisSums,
-    decision_points,
-    require_class_memory,
-    squared_distances,
-)
+from .moments import AxisSums, decision_points, require_class_memory, squared_distances
 from .state import ClassState, LabelledRows
 
 

@@ -39,7 +39,7 @@ class RowSample:
     ) -> RowSample:
         """Sample at most ``size`` of these rows and the earlier ones. Code -1 leaves a row out."""
         n_earlier = np.zeros(n_classes, np.intp) if earlier is None else earlier.n_seen
-        chosen, priorities = choose_rows(codes, n_earlier, size)
+        chosen, priorities = choose_rows(codes, size, n_earlier)
         n_seen = n_earlier + group_sizes(codes, n_classes)
         weights = np.ones(len(chosen)) if weights is None else weights[chosen]
         new = cls(table.take(chosen), codes[chosen], priorities, weights, n_seen)
@@ -71,7 +71,7 @@ class RowSample:
         return RowSample(rows, codes[kept], self.priorities[kept], self.weights[kept], n_seen)
 
 
-def choose_rows(codes: Indices, n_earlier: Indices, size: int) -> tuple[Indices, HostArray]:
+def choose_rows(codes: Indices, size: int, n_earlier: Indices) -> tuple[Indices, HostArray]:
     """Return at most ``size`` rows, shared among the classes evenly, and their priorities.
 
     ``n_earlier`` counts each class's rows in earlier batches. Code -1 is never chosen.

@@ -52,7 +52,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class LeftOutScores:
-    """The class scores of some training rows, each from a model that has not seen that row.
+    """The class scores of some training rows, each from a fit that left that row out.
 
     ``codes`` are the rows' classes. A row has weight 0 if it is the only one of its class: no model
     without it knows that class, so its scores say nothing.
@@ -73,7 +73,8 @@ class LeftOutScores:
 def calibrate(left_out: LeftOutScores, priors: HostArray | None, hashes: HostArray) -> Calibration:
     """Fit the temperature, and rank the left-out rows by the probability of their own label.
 
-    ``hashes`` are the fingerprints of those rows and of their copies.
+    ``hashes``, of those rows and their copies, play no part in that. Some are kept, so that
+    `certify` can warn of training rows.
     """
     temperature, _ = fit_temperature(left_out)
     if not left_out.weights.any():
@@ -107,37 +108,38 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     # As in Platt's scaling, a little of each label goes to its rival. Without that, rows that are
     # all right would ask for a temperature of zero.
     doubt = 1 / (np.count_nonzero(weights) + 2)
-    target = float(weights @ ((1 - doubt) * own + doubt * rival)) / scale
+    label_gap = float(weights @ ((1 - doubt) * own + doubt * rival)) / scale
     gaps /= scale
-    inverse, loss = _minimise_log_loss(gaps, weights, target, tolerance)
-    return scale / inverse, loss
+    inverse_temperature, loss = _minimise_log_loss(gaps, weights, label_gap, tolerance)
+    return scale / inverse_temperature, loss
 
 
 def _minimise_log_loss(
-    gaps: HostArray, weights: HostArray, target: float, tolerance: float
+    gaps: HostArray, weights: HostArray, label_gap: float, tolerance: float
 ) -> tuple[float, float]:
-    """Return the b that minimises ``weights @ logsumexp(b · gaps) - b · target``, and that loss.
+    """Return the b that minimises ``weights @ logsumexp(b · gaps) - b · label_gap``, and that loss.
 
-    The loss is convex in b, so take Newton's steps, and bisect if one leaves the bracket.
+    b is one over the temperature. The loss is convex in b, so take Newton's steps, and bisect if
+    one leaves the bracket.
     """
     # b stays above 0, so that probabilities keep the order of the scores even if those are noise.
-    inverse, low, high = 2.0, 0.01, 1e6
+    b, low, high = 2.0, 0.01, 1e6
     for _ in range(60):
-        odds = np.exp(np.maximum(inverse * gaps, -80))
+        odds = np.exp(np.maximum(b * gaps, -80))
         totals = odds.sum(axis=1)
-        loss = float(weights @ np.log(totals)) - inverse * target
+        loss = float(weights @ np.log(totals)) - b * label_gap
         # The two derivatives are the mean and the variance of the gaps, under the softmax.
-        odds *= gaps
-        means = odds.sum(axis=1) / totals
-        slope = float(weights @ means) - target
-        curvature = float(weights @ (np.vecdot(odds, gaps) / totals - means**2))
-        low, high = (low, inverse) if slope > 0 else (inverse, high)
-        newton = inverse - slope / curvature if curvature > 0 else math.nan
-        previous = inverse
-        inverse = newton if low <= newton <= high else math.sqrt(low * high)
-        if abs(inverse - previous) <= tolerance * previous:
+        weighted_gaps = np.multiply(odds, gaps, out=odds)
+        means = weighted_gaps.sum(axis=1) / totals
+        slope = float(weights @ means) - label_gap
+        curvature = float(weights @ (np.vecdot(weighted_gaps, gaps) / totals - means**2))
+        low, high = (low, b) if slope > 0 else (b, high)
+        newton = b - slope / curvature if curvature > 0 else math.nan
+        previous = b
+        b = newton if low <= newton <= high else math.sqrt(low * high)
+        if abs(b - previous) <= tolerance * previous:
             break
-    return inverse, loss
+    return b, loss
 
 
 def _telling_fingerprints(hashes: HostArray) -> HostArray:

@@ -1,9 +1,8 @@
 """Scoring rows against centroids."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class CentroidRule:
     needs_float64: bool
 
     @classmethod
-    def of(cls, summary: GroupMeans) -> CentroidRule:
+    def of(cls, summary: GroupMeans) -> Self:
         """Return the rule for the groups that have rows."""
         backend = backend_of(summary.means)
         with backend.active():

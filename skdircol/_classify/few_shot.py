@@ -1,6 +1,6 @@
 """The classifier that learns its own metric from a few labels."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
 from .._blocks.records import ON_HOST, move_record, stored
-from .._input.arguments import check_flag, check_option, check_size
+from .._input.arguments import check_flag, check_number, check_option
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed
@@ -42,7 +42,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
 
     Rows are centred, perhaps whitened in part, and scaled to unit length. Kernel ridge regression
     onto the classes then scores them, with all classes weighted equally. A repeated row counts
-    once.
+    once, except in ``class_counts_`` and in empirical priors.
 
     **The model stores its training rows**, or ``n_landmarks`` of them. **The bounds of nearest
     centroid do not apply to it**, as its space is fitted on the same rows: use `certify`, or
@@ -58,8 +58,8 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         How often each class is expected in use. Priors shift the predictions and probabilities.
     n_landmarks : int or "auto", default="auto"
         With more rows than this, the solution is sought in the span of so many, drawn evenly from
-        the classes. Time is then linear in the rows. ``"auto"`` is exact up to 3,000 rows, and
-        takes 2,000 beyond, or 2 a class if that is more.
+        the classes. Time is then linear in the rows. ``"auto"`` is exact up to 3,000 distinct
+        rows, and takes 2,000 beyond, or 2 a class if that is more.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
@@ -155,9 +155,9 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         }
         return swap_in(self, attributes, columns_of(X, table))
 
-    def _candidates(self) -> tuple[Iterable[float], Iterable[bool]]:
+    def _candidates(self) -> tuple[Sequence[float], Sequence[bool]]:
         """Return the values of ``ridge`` and of ``whitening`` to choose from."""
-        check_size("ridge", self.ridge, positive=True, also=["auto"])
+        check_number("ridge", self.ridge, positive=True, also=["auto"])
         ridges = RIDGES if isinstance(self.ridge, str) else [float(self.ridge)]
         if isinstance(self.whitening, str):
             check_option("whitening", self.whitening, [True, False, "auto"])

@@ -19,7 +19,8 @@ class Kernel:
     """``exp(-|z - z'|²)`` between rows and landmarks, with no whitened row ever formed.
 
     For ``x = (row - origin) / scale``, the whitened inner product is ``xᵀx' - xᵀQQᵀx'``.
-    The first columns of ``weights`` give it with each landmark of unit length, and the rest are Q.
+    ``weights`` has a row for each feature. Its first columns, one for each landmark, give that
+    product with the landmark scaled to unit length. The other columns are Q.
 
     Each whitened row gets one more coordinate, ``lift``, before it is scaled to unit length. That
     changes little in many dimensions. In few, it keeps apart the classes that lie along one ray.
@@ -41,9 +42,9 @@ class Kernel:
         A = backend.asarray(A / scale, landmarks.dtype)
         Q = _whitening_factor(A, backend) if whitening else backend.zeros((d, 0), A.dtype)
         whitened = A - (A @ Q) @ Q.T if whitening else A
-        lengths = xp.vecdot(A, whitened)
-        lift = (float(xp.mean(lengths)) / d) ** 0.5 or 1.0
-        lengths = xp.sqrt(lengths + lift**2)
+        squared_lengths = xp.vecdot(A, whitened)
+        lift = (float(xp.mean(squared_lengths)) / d) ** 0.5 or 1.0
+        lengths = xp.sqrt(squared_lengths + lift**2)
         weights = xp.concat([(whitened / lengths[:, None]).T, Q], axis=1)
         return cls(origin, scale, weights, lift, lift / lengths)
 
@@ -51,14 +52,18 @@ class Kernel:
         """Yield the kernel between blocks of rows and the landmarks."""
         rows = replace(rows, in_float64=needs_float64_range(self.scale))
         backend, xp, n = rows.backend, rows.backend.xp, self.landmark_lifts.shape[0]
-        lifts = move(self.landmark_lifts, backend, rows.dtype) * (self.lift * self.scale)
-        for products, norms in centred_products(rows, self.origin, self.weights, with_norms=True):
+        # The rows are not divided by the scale, so their lift is multiplied by it.
+        lift = self.lift * self.scale
+        lift_products = lift * move(self.landmark_lifts, backend, rows.dtype)
+        blocks = centred_products(rows, self.origin, self.weights, with_norms=True)
+        for products, squared_lengths in blocks:
             if products.shape[1] > n:
-                norms = norms - xp.vecdot(products[:, n:], products[:, n:])
-            cosines = products[:, :n] + lifts
-            cosines *= (2 / xp.sqrt(norms + (self.lift * self.scale) ** 2))[:, None]
-            cosines -= 2
-            yield xp.exp(cosines)
+                squared_lengths = squared_lengths - xp.vecdot(products[:, n:], products[:, n:])
+            # For z and z' of unit length, -|z - z'|² = 2 z·z' - 2.
+            exponents = products[:, :n] + lift_products
+            exponents *= (2 / xp.sqrt(squared_lengths + lift**2))[:, None]
+            exponents -= 2
+            yield xp.exp(exponents)
 
 
 def _whitening_factor(A: Array, backend: Backend) -> Array:

@@ -1,22 +1,21 @@
-"""Kernel ridge regression onto the classes, with exact leave-one-out scores for every ridge.
+"""Kernel ridge regression onto the classes, with leave-one-out scores for every ridge.
 
 The targets are one-hot labels less 1 / C, and each class has the same total weight. A row of weight
 w is scaled by √w in the features and the targets, which turns the problem into an unweighted one.
+The scores are exact for a fixed kernel and weights: a left-out row still has its part in those.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._blocks.groups import group_sizes
 from .._blocks.records import add_sums, stored
-from .._blocks.rows import Rows, Table
-from ..backends import HOST, Array, HostArray, Indices, backend_of, move
+from .._blocks.rows import Rows, Table, in_batches
+from ..backends import HOST, Array, HostArray, Indices, move
 from .calibration import LeftOutScores
 from .kernel import Kernel
 
@@ -43,21 +42,22 @@ class KernelRule:
 class RidgePath:
     """The solutions for all ridges, from one eigendecomposition. It lives on the host.
 
-    With D = 1 / (eigenvalues + ridge), the coefficients are ``basis D targets``. On the landmarks,
-    the fitted values are ``left D targets`` and the hat matrix is ``left D rightᵀ``.
+    With D = 1 / (eigenvalues + ridge), and T the targets projected on the eigenvectors, the
+    coefficients are ``basis D T``. On the landmarks, ``left D T`` is the fitted values times √w,
+    and ``left D rightᵀ`` is the hat matrix.
     """
 
     kernel: Kernel
-    codes: Indices
-    counts: Indices
+    landmark_codes: Indices
+    training_counts: Indices
     eigenvalues: HostArray
     basis: HostArray
-    targets: HostArray
+    projected_targets: HostArray
     left: HostArray
     right: HostArray
 
     @classmethod
-    def on_landmarks(cls, kernel: Kernel, landmarks: Rows, codes: Indices) -> RidgePath:
+    def on_landmarks(cls, kernel: Kernel, landmarks: Rows, codes: Indices) -> Self:
         """Solve exactly, with the landmarks as the only training rows."""
         backend, counts = landmarks.backend, np.bincount(codes)
         gram = backend.xp.concat(list(kernel.blocks(landmarks)))
@@ -66,12 +66,11 @@ class RidgePath:
         values, vectors = backend.top_eigenpairs(gram * scaling * scaling.T, len(codes))
         values, vectors = np.maximum(move(values, HOST), 0), move(vectors, HOST)
         roots = roots.astype(vectors.dtype)
-        targets = vectors.T @ (roots * _centred_labels(codes, len(counts), vectors.dtype))
-        return cls(
-            kernel, codes, counts, values, roots * vectors, targets, vectors * values, vectors
-        )
+        targets = roots * _centred_labels(codes, len(counts), vectors.dtype)
+        basis, left = roots * vectors, vectors * values
+        return cls(kernel, codes, counts, values, basis, vectors.T @ targets, left, right=vectors)
 
-    def on_all_rows(self, table: Table, codes: Indices) -> RidgePath:
+    def on_all_rows(self, table: Table, codes: Indices) -> Self:
         """Solve on all rows whose code is not -1, in the landmarks' span (Nyström's method)."""
         backend, counts = table.backend, group_sizes(codes)
         # Directions of the landmarks' kernel that are this weak are mostly rounding.
@@ -82,34 +81,37 @@ class RidgePath:
         gram, by_class = table.reduce(fill, add_sums, codes)
         eigenvalues, rotation = (move(A, HOST) for A in backend.top_eigenpairs(gram, rank))
         by_class = rotation.T @ move(by_class, HOST)
-        reweighting = (roots / _roots_of_weights(self.counts))[self.codes, None]
+        # The landmarks' own features, rescaled from their class weights to those of all rows.
+        reweighting = (roots / _roots_of_weights(self.training_counts))[self.landmark_codes, None]
         features = reweighting * (self.right[:, :rank] * np.sqrt(values)) @ rotation
-        return RidgePath(
-            self.kernel,
-            self.codes,
-            counts,
-            np.maximum(eigenvalues, 0),
-            to_features @ rotation,
-            by_class - by_class.mean(axis=1, keepdims=True),
-            features,
-            features,
+        return replace(
+            self,
+            training_counts=counts,
+            eigenvalues=np.maximum(eigenvalues, 0),
+            basis=to_features @ rotation,
+            # Taking off the mean over classes turns one-hot targets into centred ones.
+            projected_targets=by_class - by_class.mean(axis=1, keepdims=True),
+            left=features,
+            right=features,
         )
 
     def rule(self, ridge: float) -> KernelRule:
-        coefficients = self.basis @ (self.targets / (self.eigenvalues + ridge)[:, None])
+        coefficients = self.basis @ (self.projected_targets / (self.eigenvalues + ridge)[:, None])
         return KernelRule(self.kernel, coefficients.astype(self.basis.dtype))
 
     def left_out(self, ridge: float) -> LeftOutScores:
         """Score each landmark by the solution that the other rows give, at the same weights."""
-        damped, dtype = self.left / (self.eigenvalues + ridge), self.left.dtype
-        roots = _roots_of_weights(self.counts)[self.codes, None].astype(dtype)
-        scores = damped @ self.targets / roots
-        can_leave = self.counts[self.codes] > 1
+        codes, counts, dtype = self.landmark_codes, self.training_counts, self.left.dtype
+        damped = self.left / (self.eigenvalues + ridge)
+        roots = _roots_of_weights(counts)[codes, None].astype(dtype)
+        scores = damped @ self.projected_targets / roots
+        can_leave = counts[codes] > 1
         if can_leave.any():
-            labels = _centred_labels(self.codes, len(self.counts), dtype)
+            # Leaving a row out divides its residual by one less its leverage.
+            labels = _centred_labels(codes, len(counts), dtype)
             leverages = np.minimum(np.vecdot(damped, self.right), 1 - np.finfo(dtype).eps)
             scores = labels - (labels - scores) / (1 - leverages)[:, None]
-        return LeftOutScores(scores, self.codes, 1.0 * can_leave)
+        return LeftOutScores(scores, codes, weights=can_leave.astype(float))
 
 
 def _feature_moments(
@@ -122,7 +124,8 @@ def _feature_moments(
     row_roots, on_device = backend.asarray(np.append(roots, 0)[codes]), backend.asarray(codes)
     all_codes, start = backend.asarray(np.arange(len(roots))), 0
     # Tall blocks keep the additions of square matrices cheap next to the products.
-    for block in _taller(kernel.blocks(rows), 2 * n_landmarks):
+    for blocks in in_batches(kernel.blocks(rows), lambda block: block.shape[0], 2 * n_landmarks):
+        block = xp.concat(blocks)
         where = slice(start, start + block.shape[0])
         start = where.stop
         scaling = backend.asarray(row_roots[where], block.dtype)[:, None]
@@ -132,17 +135,6 @@ def _feature_moments(
         gram += backend.asarray(backend.gram(features), backend.float64)
         by_class += backend.asarray(features.T @ (scaling * is_member), backend.float64)
     return gram, by_class
-
-
-def _taller(blocks: Iterator[Array], height: int) -> Iterator[Array]:
-    held: list[Array] = []
-    for block in blocks:
-        held.append(block)
-        if sum(part.shape[0] for part in held) >= height:
-            yield backend_of(block).xp.concat(held)
-            held = []
-    if held:
-        yield backend_of(held[0]).xp.concat(held)
 
 
 def _roots_of_weights(counts: Indices) -> HostArray:

@@ -4,7 +4,7 @@ A *landmark* is a training row that the model keeps, and compares new rows with.
 every distinct row is one. The ridge and the whitening are chosen by leave-one-out log loss.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ from .ridge import KernelRule, RidgePath
 
 RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 WHITENINGS = (False, True)
-# With n_landmarks="auto", every row is a landmark up to this many rows.
+# With n_landmarks="auto", every distinct row is a landmark, if there are at most this many.
 MOST_EXACT = 3000
 _LANDMARKS_BEYOND = 2000
 
@@ -54,15 +54,15 @@ def draw_landmarks(
     table: Table, codes: Indices, n_landmarks: int | str = "auto", random_state: Seed = 0
 ) -> Landmarks:
     """Take all distinct rows or, if they are too many, a random share of each class."""
-    n_classes = int(codes.max()) + 1
-    size, rng = _count_landmarks(n_landmarks, table, n_classes), read_seed(random_state)
+    n_classes, rng = int(codes.max()) + 1, read_seed(random_state)
     hashes = fingerprints(table)
     originals = first_copies(hashes, codes)
     rows = np.unique(originals)
+    size = _count_landmarks(n_landmarks, table, len(rows), n_classes)
     if len(rows) > size:
         shuffled = rng.permutation(len(codes))
-        candidates = _without_copies(codes, originals)[shuffled]
-        chosen, _ = choose_rows(candidates, np.zeros(n_classes, np.intp), size)
+        shuffled_codes = _without_copies(codes, originals)[shuffled]
+        chosen, _ = choose_rows(shuffled_codes, size, n_earlier=np.zeros(n_classes, np.intp))
         rows = np.sort(shuffled[chosen])
     return Landmarks(rows, originals, hashes[np.isin(hashes, hashes[rows])])
 
@@ -71,8 +71,8 @@ def tune_kernel_ridge(
     table: Table,
     codes: Indices,
     landmarks: Landmarks,
-    ridges: Iterable[float] = RIDGES,
-    whitenings: Iterable[bool] = WHITENINGS,
+    ridges: Sequence[float] = RIDGES,
+    whitenings: Sequence[bool] = WHITENINGS,
 ) -> TunedRidge:
     """Fit with the ridge and the whitening that give the least leave-one-out log loss."""
     points, trials = Rows.of(table.take(landmarks.rows), table.backend), []
@@ -83,9 +83,9 @@ def tune_kernel_ridge(
     _, ridge, whitening, path = min(trials, key=lambda trial: trial[0])
 
     # If only some rows are landmarks, now learn from the others too. More rows want another ridge.
-    distinct = _without_copies(codes, landmarks.originals)
-    if len(landmarks.rows) < np.count_nonzero(distinct >= 0):
-        path = path.on_all_rows(table, distinct)
+    distinct_codes = _without_copies(codes, landmarks.originals)
+    if len(landmarks.rows) < np.count_nonzero(distinct_codes >= 0):
+        path = path.on_all_rows(table, distinct_codes)
         _, ridge = _best_ridge(path, ridges)
     return TunedRidge(ridge, whitening, path.rule(ridge), path.left_out(ridge))
 
@@ -95,24 +95,25 @@ def _without_copies(codes: Indices, originals: Indices) -> Indices:
     return np.where(originals == np.arange(len(codes)), codes, -1)
 
 
-def _best_ridge(path: RidgePath, ridges: Iterable[float]) -> tuple[float, float]:
+def _best_ridge(path: RidgePath, ridges: Sequence[float]) -> tuple[float, float]:
     """Return the least loss, and its ridge. Among equal losses, take the ridge nearest to 1."""
     nearest_first = sorted(ridges, key=lambda ridge: abs(np.log(ridge)))
     losses = []
     for ridge in nearest_first:
-        # A rough temperature is enough to rank the ridges, and rounding must not break a tie.
+        # A rough temperature is enough to rank ridges. Round, so that float noise breaks no tie.
         _, loss = fit_temperature(path.left_out(ridge), tolerance=1e-2)
         losses.append(round(loss, 4))
     return min(losses), nearest_first[int(np.argmin(losses))]
 
 
-def _count_landmarks(n_landmarks: int | str, table: Table, n_classes: int) -> int:
+def _count_landmarks(n_landmarks: int | str, table: Table, n_distinct: int, n_classes: int) -> int:
     """Return how many landmarks to take, and refuse so many if they would not fit in memory."""
     check_count("n_landmarks", n_landmarks, 2, also=["auto"])
     n_rows, n_features = table.shape
     if isinstance(n_landmarks, str):
-        n_landmarks = n_rows if n_rows <= MOST_EXACT else max(_LANDMARKS_BEYOND, 2 * n_classes)
-    size = min(int(n_landmarks), n_rows)
+        is_exact = n_distinct <= MOST_EXACT
+        n_landmarks = n_distinct if is_exact else max(_LANDMARKS_BEYOND, 2 * n_classes)
+    size = min(int(n_landmarks), n_distinct)
     if size < n_classes:
         raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
     require_memory(

@@ -40,11 +40,7 @@ def starting_thresholds(
 
 
 def certified_threshold(
-    scores: HostArray,
-    is_wrong: Mask,
-    starts: HostArray,
-    target_error: float,
-    confidence: float,
+    scores: HostArray, is_wrong: Mask, starts: HostArray, target_error: float, confidence: float
 ) -> float:
     """Return the lowest t for which "answer if score >= t" is certified; infinity if none is.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import optimize, special, stats
 
-from .._input.arguments import check_count, check_fraction, check_size
+from .._input.arguments import check_count, check_fraction, check_number
 
 
 def clopper_pearson_upper(n_errors: int, n_trials: int, confidence: float = 0.95) -> float:
@@ -103,7 +103,7 @@ def convex_order_upper(mean: float, n_terms: int, confidence: float = 0.95) -> f
 
 def _invert(tail: Callable[[float], float], mean: float, n_terms: int, confidence: float) -> float:
     """Find the p above ``mean`` at which so low a mean has probability ``1 - confidence``."""
-    check_size("mean", mean)
+    check_number("mean", mean)
     if mean > 1:
         raise ValueError(f"mean must be at most 1; got {mean!r}.")
     check_count("n_terms", n_terms)

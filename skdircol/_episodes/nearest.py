@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._blocks.groups import group_means
-from .._blocks.rows import Rows
+from .._blocks.rows import Rows, in_batches
 from .._classify.centroids import CentroidRule, centroid_scores, stacked_scores
 from ..backends import HOST, Array, Indices, Mask, move
 from .pool import Episodes, Pool
@@ -136,21 +136,9 @@ class NearestCentroidRunner:
     def _to_host(self, scored: Iterator[tuple[Tile, Array]]) -> Iterator[tuple[Tile, Indices]]:
         """Copy the winners of many tiles at a time, since each copy waits for the device."""
         backend = self.rows.backend
-        for batch in _batched(scored, backend.block_size):
+        for batch in in_batches(scored, lambda pair: pair[0].is_query.size, backend.block_size):
             tiles, parts = zip(*batch, strict=True)
             ends = np.cumsum([tile.is_query.size for tile in tiles])
             winners = np.split(move(backend.xp.concat(parts), HOST), ends[:-1])
             for tile, part in zip(tiles, winners, strict=True):
                 yield tile, part.reshape(tile.is_query.shape)
-
-
-def _batched(scored: Iterator[tuple[Tile, Array]], size: int) -> Iterator[list[tuple[Tile, Array]]]:
-    batch, n_values = [], 0
-    for tile, winners in scored:
-        batch.append((tile, winners))
-        n_values += tile.is_query.size
-        if n_values >= size:
-            yield batch
-            batch, n_values = [], 0
-    if batch:
-        yield batch

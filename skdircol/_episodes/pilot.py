@@ -73,7 +73,7 @@ class Pilot:
             warn(
                 f"Classes {format_labels(self.pool.classes[self.is_small])} have too few rows to "
                 f"be measured at {shots[-1]} shots. The forecast takes them to be as hard as the "
-                "other classes, and its interval is wider for that.",
+                "other classes, and its interval is wider for that."
             )
         measured = self._measure_from_the_top(shots, progress)
         influences = np.stack([each.influences for each in measured])

@@ -19,7 +19,7 @@ def check_count(name: str, value: Any, minimum: int = 1, also: Collection[Any] =
         _refuse(name, value, f"an integer of at least {minimum}", also)
 
 
-def check_size(
+def check_number(
     name: str, value: Any, *, positive: bool = False, also: Collection[Any] = ()
 ) -> None:
     """Accept a finite number that is not negative, or one of ``also``."""

@@ -16,7 +16,7 @@ from .containers import as_host_matrix, column_names, frame_as_array, is_dask_fr
 def read_matrix(
     X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
 ) -> Table:
-    """Check the shape and dtype of ``X``. The passes find NaN and infinity, at no extra cost."""
+    """Check the shape and dtype of ``X``. NaN and infinity are refused when the rows are read."""
     if is_dask_frame(X):
         X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):

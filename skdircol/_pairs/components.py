@@ -1,10 +1,8 @@
 """From the two covariances to the components of PCA++ and PCA+."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from .._blocks.subspaces import fixed_signs, orthonormalised
 from ..backends import Array, Backend, backend_of
@@ -48,7 +46,7 @@ class Projection:
     def explained_variance_ratio(self) -> Array:
         return self.relative_variances * backend_of(self.patterns).xp.sum(self.patterns**2, axis=0)
 
-    def in_basis(self, origin: Array, basis: Array) -> Projection:
+    def in_basis(self, origin: Array, basis: Array) -> Self:
         """Return the projection of rows whose coordinates were ``(x - origin) @ basis``."""
         backend = backend_of(basis)
         mean, filters, patterns = (
@@ -57,7 +55,7 @@ class Projection:
         )
         return replace(self, mean=origin + mean, filters=filters, patterns=patterns)
 
-    def with_fixed_signs(self) -> Projection:
+    def with_fixed_signs(self) -> Self:
         signs = fixed_signs(self.filters)
         return replace(self, filters=self.filters * signs, patterns=self.patterns * signs)
 
@@ -72,7 +70,7 @@ class Spectrum:
     axes: Array
 
     @classmethod
-    def of(cls, backend: Backend, moments: ViewMoments, most: int, rounding: float) -> Spectrum:
+    def of(cls, backend: Backend, moments: ViewMoments, most: int, rounding: float) -> Self:
         variances, axes = backend.top_eigenpairs(moments.total, min(most, moments.total.shape[0]))
         variances = variances / moments.n_rows
         rank = numerical_rank(variances, moments.mean, rounding)

@@ -1,8 +1,7 @@
 """What a sample of the pairs shows: serial dependence, copies, and unlike scales."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy.stats
@@ -33,7 +32,7 @@ class PairSample:
     autocorrelation: float
 
     @classmethod
-    def of(cls, pairs: Pairs) -> PairSample:
+    def of(cls, pairs: Pairs) -> Self:
         left, right = _listed_pairs(pairs)
         size = sample_size(pairs.tables[0].shape[1])
         if len(left) > size:

@@ -1,10 +1,9 @@
 """How components solved on four folds do on the fifth. All folds are solved as one stack."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class HeldOutFolds:
     @classmethod
     def of(
         cls, backend: Backend, splits: Iterable[Split], n_axes: int, unit: float, rounding: float
-    ) -> HeldOutFolds | None:
+    ) -> Self | None:
         """Return None if fewer than two folds have pairs on both sides."""
         arrays, sizes = [], []
         for training, held_out in splits:

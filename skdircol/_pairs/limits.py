@@ -5,7 +5,7 @@ Variances are in units of the noise. An error is the sine of the largest princip
 
 import math
 
-from .._input.arguments import check_count, check_flag, check_size
+from .._input.arguments import check_count, check_flag, check_number
 
 
 def fixed_aspect_error(
@@ -98,9 +98,9 @@ def pca_plus_alignment_trend(
     ----------
     Wu, Sun and Yang, arXiv:2511.12278.
     """
-    check_size("signal_variance", signal_variance)
-    check_size("background_variance", background_variance, positive=True)
-    check_size("aspect_ratio", aspect_ratio, positive=True)
+    check_number("signal_variance", signal_variance)
+    check_number("background_variance", background_variance, positive=True)
+    check_number("aspect_ratio", aspect_ratio, positive=True)
     return signal_variance / math.sqrt(background_variance * aspect_ratio)
 
 
@@ -135,9 +135,9 @@ def pca_plus_error_rate(
     ----------
     Wu, Sun and Yang, arXiv:2511.12278.
     """
-    check_size("strongest_signal", strongest_signal, positive=True)
-    check_size("weakest_signal", weakest_signal, positive=True)
-    check_size("strongest_background", strongest_background)
+    check_number("strongest_signal", strongest_signal, positive=True)
+    check_number("weakest_signal", weakest_signal, positive=True)
+    check_number("strongest_background", strongest_background)
     check_count("n_background", n_background, 0)
     check_count("n_pairs", n_pairs)
     return (
@@ -146,7 +146,7 @@ def pca_plus_error_rate(
 
 
 def _strength(signal_variance: float, aspect_ratio: float, pool_views: bool) -> float:
-    check_size("signal_variance", signal_variance, positive=True)
-    check_size("aspect_ratio", aspect_ratio)
+    check_number("signal_variance", signal_variance, positive=True)
+    check_number("aspect_ratio", aspect_ratio)
     check_flag("pool_views", pool_views)
     return 2 * signal_variance if pool_views else signal_variance

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._blocks.rows import Table
-from .._input.arguments import check_count, check_flag, check_option, check_size
+from .._input.arguments import check_count, check_flag, check_number, check_option
 from .._input.seeds import Seed
 from ..backends import Array, Backend, Indices, move
 from .components import Choice
@@ -145,7 +145,7 @@ class PCAPlusPlus(PairProjector):
     def _settings(self, source: str) -> Settings:
         k, truncation, shrinkage = self.n_components, self.truncation, self.shrinkage
         check_count("truncation", truncation, also=[None, "auto"])
-        check_size("shrinkage", shrinkage, also=["auto"])
+        check_number("shrinkage", shrinkage, also=["auto"])
         check_option("scaling", self.scaling, ["auto", "whiten", "within", "signal", "orthonormal"])
         check_flag("robust", self.robust)
         if not isinstance(k, str) and not isinstance(truncation, str | None) and truncation < k:

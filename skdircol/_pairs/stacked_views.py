@@ -1,10 +1,9 @@
 """All views as one centred matrix that is never formed: what the wide solvers multiply by."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
@@ -26,7 +25,7 @@ class StackedViews:
     mean: Array
 
     @classmethod
-    def of(cls, pairs: Pairs) -> StackedViews:
+    def of(cls, pairs: Pairs) -> Self:
         """Stack pairs in which every row has a partner."""
         parts = tuple(table for table in pairs.tables if isinstance(table, Rows))
         codes = np.tile(pairs.groups, len(parts))

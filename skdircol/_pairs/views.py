@@ -1,8 +1,7 @@
 """Pairs of views, and the folds in which they are held out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -67,7 +66,7 @@ class Pairs:
         summary = group_means(table, cells, n_cells)
         return cell_folds(Residuals(table, cells, n_cells, summary.means), summary, n_folds)
 
-    def select(self, is_kept: Mask) -> Pairs:
+    def select(self, is_kept: Mask) -> Self:
         """Return the pairs among some rows."""
         if is_kept.all():
             return self
@@ -82,7 +81,7 @@ class Pairs:
             folds=None if self.folds is None else self.folds[rows],
         )
 
-    def without_single_rows(self) -> Pairs:
+    def without_single_rows(self) -> Self:
         """Return the rows that have a partner. NaN in any other is refused all the same."""
         is_paired = paired_codes(self.groups) >= 0
         if len(self.tables) == 2 or is_paired.all():
@@ -104,7 +103,7 @@ class Pairs:
         spans = rows[np.cumsum(sizes) - 1] - rows[np.cumsum(sizes) - sizes]
         return bool(np.median(sizes) >= 2 * N_FOLDS and np.median(spans) > len(self.groups) / 2)
 
-    def in_runs(self, autocorrelation: float) -> Pairs:
+    def in_runs(self, autocorrelation: float) -> Self:
         """Hold out runs of consecutive rows, unless the user has set the folds."""
         folds = self.folds
         if folds is None and self.is_cut_in_runs():

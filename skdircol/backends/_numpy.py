@@ -34,17 +34,10 @@ class NumpyBackend(Backend):
         return np.asarray(A, dtype=dtype)
 
     def take(self, A: Array, rows: Indices) -> Array:
-        # np.take is faster, but would first copy all of an array that is not in C order.
-        if A.flags.c_contiguous and A.flags.aligned:
-            return A.take(rows, axis=0)
         return np.ascontiguousarray(A[rows])
 
     def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
-        if len(rows) == 1 or values[0].size > 4096:
-            for row, value in zip(rows, values, strict=True):  # in place, with no temporary
-                total[row] += value
-        else:
-            total[rows] += values
+        total[rows] += values
 
     def set_products(self, total: Array, rows: Indices, A: Array, B: Array) -> None:
         if A.shape[2] * B.shape[2] <= 4096:

@@ -7,7 +7,7 @@ from sklearn.utils import Bunch
 
 from .._blocks.memory import require_memory
 from .._bounds.moments import ClassMoments
-from .._input.arguments import check_count, check_size
+from .._input.arguments import check_count, check_number
 from .._input.seeds import Seed, read_seed
 from ..backends import HOST, HostArray
 from ._noise import law, orthonormal_rows
@@ -132,8 +132,8 @@ def make_anisotropic_classes(
     """
     check_count("n_classes", n_classes, 2)
     check_count("n_features", n_features, n_classes + 1)
-    check_size("directional_cdnv", directional_cdnv)
-    check_size("nuisance_variance", nuisance_variance)
+    check_number("directional_cdnv", directional_cdnv)
+    check_number("nuisance_variance", nuisance_variance)
     require_memory(
         HOST,
         32.0 * n_classes * n_features * n_features,
@@ -174,7 +174,7 @@ def make_two_point_classes(
     --------
     skdircol.theory.cantelli_bound : The bound that these classes attain.
     """
-    check_size("directional_cdnv", directional_cdnv, positive=True)
+    check_number("directional_cdnv", directional_cdnv, positive=True)
     spread = directional_cdnv**0.5 * (1 + 1e-9)
     distribution = ClassDistribution(
         np.array([[-0.5], [0.5]]),

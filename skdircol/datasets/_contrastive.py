@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_size
+from .._input.arguments import check_count, check_number
 from .._input.seeds import Seed, read_seed
 from ._noise import law, orthonormal_rows, read_sizes
 
@@ -61,8 +61,8 @@ def make_contrastive_factors(
     """
     check_count("n_samples", n_samples)
     check_count("n_features", n_features)
-    check_size("noise_variance", noise_variance)
-    check_size("overlap", overlap)
+    check_number("noise_variance", noise_variance)
+    check_number("overlap", overlap)
     if overlap > 1:
         raise ValueError(f"overlap is a cosine, so at most 1; got {overlap!r}.")
     shared = np.sqrt(read_sizes("signal_variances", signal_variances))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_size
+from .._input.arguments import check_count, check_number
 from .._input.seeds import Seed, read_seed
 from ._noise import orthonormal_rows, read_sizes
 
@@ -64,8 +64,8 @@ def make_multitask_factors(
     check_count("n_samples", n_samples)
     check_count("n_tasks", n_tasks)
     check_count("n_features", n_features, n_tasks + 1)
-    check_size("noise_variance", noise_variance)
-    check_size("nuisance_variance", nuisance_variance)
+    check_number("noise_variance", noise_variance)
+    check_number("nuisance_variance", nuisance_variance)
     sizes = read_sizes("gaps", gaps)
     if len(sizes) not in (1, n_tasks) or not sizes.all():
         raise ValueError(f"gaps must be one positive number, or one for each task; got {gaps!r}.")

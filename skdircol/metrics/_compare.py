@@ -96,11 +96,8 @@ def compare_representations(
         for labeling, labels in labelings.items():
             check_index(**{rows.name: X, str(labeling): labels})
             pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
+            learner, n_queries = Learner(rows, pool, estimator), affordable_queries(pool, n_ways)
             with rows.backend.active():
-                learner, n_queries = (
-                    Learner(rows, pool, estimator),
-                    affordable_queries(pool, n_ways),
-                )
                 measured = measure_error(learner, n_shots, n_ways, n_episodes, n_queries, seed)
                 fitted = fit_for_bounds(rows, pool, [method], debias)
             table.append(

@@ -6,7 +6,7 @@ from typing import Any
 from .._base.entry_point import entry_point
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
-from .._input.arguments import check_size
+from .._input.arguments import check_number
 from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
 from ..backends import Array, move
@@ -102,7 +102,7 @@ def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     >>> spectral_contrastive_loss([[1, 1], [1, -1]], [[1, 1], [1, -1]])
     -2.0
     """
-    check_size("tau", tau)
+    check_number("tau", tau)
     agreement = alignment(Z, Z_pos)
     views = read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos")
     return tau * _distance_to_identity(*views) - agreement

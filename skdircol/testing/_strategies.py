@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_option, check_size
+from .._input.arguments import check_count, check_number, check_option
 from ..datasets._classes import ClassDistribution
 from ..datasets._contrastive import make_contrastive_factors
 from ..datasets._noise import NOISES
@@ -88,7 +88,7 @@ def paired_view_models(
     """
     check_count("n_samples", n_samples)
     check_count("max_features", max_features, 6)
-    check_size("max_background", max_background)
+    check_number("max_background", max_background)
     st = _strategies()
     return _built(
         make_contrastive_factors,

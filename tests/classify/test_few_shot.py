@@ -110,6 +110,14 @@ def test_repeated_rows_count_once(labelled, n_landmarks):
     np.testing.assert_allclose(thrice.predict_proba(X), once.predict_proba(X), atol=1e-9)
 
 
+def test_repeats_do_not_end_the_exact_fit(labelled, monkeypatch):
+    monkeypatch.setattr("skdircol._classify.tuning.MOST_EXACT", 150)
+    monkeypatch.setattr("skdircol._classify.tuning._LANDMARKS_BEYOND", 100)
+    X, y = np.tile(labelled[0], (2, 1)), np.tile(labelled[1], 2)
+    assert FewShotClassifier().fit(X, y).n_landmarks_ == 140
+    assert FewShotClassifier().fit(X + np.arange(280)[:, None] / 280, y).n_landmarks_ == 100
+
+
 @pytest.mark.parametrize("n_landmarks", ["auto", 30])
 @pytest.mark.parametrize("kind", ["sparse", "dask", "streamed", "far", "tiny", "huge", "float32"])
 def test_every_kind_of_input_gives_one_answer(backend, labelled, kind, n_landmarks):

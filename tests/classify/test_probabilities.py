@@ -179,7 +179,7 @@ def test_the_sample_holds_each_classs_lowest_priorities(size):
         members = np.flatnonzero(codes == code)
         order = np.argsort((earlier[code] + np.arange(len(members))) * (5**0.5 - 1) / 2 % 1)
         turns += [(turn, code, row) for turn, row in enumerate(members[order])]
-    assert set(choose_rows(codes, earlier, size)[0]) == {row for *_, row in sorted(turns)[:size]}
+    assert set(choose_rows(codes, size, earlier)[0]) == {row for *_, row in sorted(turns)[:size]}
 
 
 def test_a_small_batch_does_not_replace_the_calibration_of_a_fit():

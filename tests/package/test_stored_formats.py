@@ -1,6 +1,7 @@
 """What each released format stored must load whole. Never regenerate a file in stored/.
 
-tests/stored_cases.py writes the file of a new format.
+tests/stored_cases.py writes the file of a new format. extended_2.pickle.xz, from skdircol 0.2, has
+models that a batch extended after their rows were gone; tests/classify/test_sequences.py reads it.
 """
 
 import io
@@ -109,6 +110,18 @@ def test_a_pickle_names_only_public_classes():
         others = {name.split(".")[0] for name in modules - public}
         assert others <= {"numpy", "_codecs", "__builtin__", "stored_cases"}, value
     assert named_modules(pickle.dumps(models[0], protocol=2)) & public == {"skdircol"}
+
+
+class Mine(NearestCentroidCertified):
+    pass
+
+
+def test_a_users_subclass_comes_back_as_itself(labelled):
+    X, y = labelled
+    fitted = Mine().fit(X, y)
+    loaded = pickle.loads(pickle.dumps(fitted))
+    assert type(loaded) is Mine
+    np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
 
 
 def test_a_parameter_added_later_gets_its_default():

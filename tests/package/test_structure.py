@@ -1,8 +1,10 @@
 import ast
 import importlib
+import inspect
 import re
 import subprocess
 import sys
+import typing
 from collections import Counter
 from pathlib import Path
 
@@ -94,6 +96,18 @@ def test_each_export_is_documented(suffix):
     for name in set(module.__all__) - {other[1:] for other in PUBLIC}:
         assert name in listed
         assert getattr(module, name).__doc__
+
+
+@pytest.mark.parametrize("suffix", PUBLIC)
+def test_each_public_class_shows_its_source_and_its_type_hints(suffix):
+    module = importlib.import_module(f"skdircol{suffix}")
+    classes = [getattr(module, name) for name in module.__all__]
+    for public in filter(inspect.isclass, classes):
+        assert f"class {public.__name__}" in inspect.getsource(public)
+        assert set(typing.get_type_hints(public)) >= set(inspect.get_annotations(public))
+        for _, method in inspect.getmembers(public, inspect.isroutine):
+            if (getattr(method, "__module__", None) or "").startswith("skdircol"):
+                assert set(typing.get_type_hints(method)) == set(inspect.get_annotations(method))
 
 
 def test_the_demo(tmp_path):
