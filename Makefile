@@ -5,53 +5,62 @@ WITH ?=
 CUDA ?= cuda12
 TEST_EXTRAS := plot,dask,testing,progress
 PYTEST = SCIPY_ARRAY_API=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(<D)/bin/python -m pytest -q
+# Compiling every module of every package takes longer than installing it, and few are imported.
+INSTALL = $(@D)/bin/python -m pip install -q --no-compile
 
-.PHONY: demo test test-long test-oldest test-gpu lint doc bench clean
+.PHONY: demo test test-long test-oldest test-wheel test-gpu lint doc bench clean
+.PHONY: .venv-test/with .venv-bench/with
 .DELETE_ON_ERROR:
 
 demo: .venv-demo/ready
 	$(<D)/bin/python doc/demo.py
 
-test: .venv-test/ready
-	$(if $(WITH),$(<D)/bin/python -m pip install -q $(WITH))
+test: .venv-test/with
 	$(PYTEST) -n auto --maxprocesses 4
 
-test-long: .venv-test/ready
-	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m hypothesis
+test-long: .venv-test/with
+	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m "hypothesis or simulation"
 
 # The simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready
 	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/classify tests/episodes tests/pairs tests/fewshot tests/package \
 		-k "not misses and not as_often"
 
+# The wheel, with no extra, runs the README's examples. -I keeps the source folder off the path.
+test-wheel:
+	$(PYTHON) -m venv --clear .venv-wheel
+	.venv-wheel/bin/python -m pip install -q --no-compile .
+	.venv-wheel/bin/python -I -m doctest -o ELLIPSIS -o NORMALIZE_WHITESPACE README.rst
+
 test-gpu: .venv-gpu/ready
 	$(PYTEST) --gpu
 
-lint: .venv-test/ready
+lint: .venv-test/with
 	$(<D)/bin/ruff check .
 	$(<D)/bin/ruff format --check .
 	$(<D)/bin/mypy
 
-doc: .venv-doc/ready
+doc: .venv-test/with
 	$(<D)/bin/sphinx-build -q -W --keep-going -b html doc doc/_build/html
 
-bench: .venv-bench/ready
-	$(if $(WITH),$(<D)/bin/python -m pip install -q $(WITH))
+bench: .venv-bench/with
 	$(<D)/bin/python benchmarks/speed.py
 
 clean:
 	rm -rf .venv-* build doc/_build doc/auto_examples doc/generated
 
 install_demo := -e ".[plot]"
-install_test := -e ".[$(TEST_EXTRAS)]" --group test --group peers --group lint
+install_test := -e ".[$(TEST_EXTRAS)]" --group test --group peers --group lint --group doc
 install_oldest := -e ".[plot,testing,progress]" --group test --group oldest
 install_gpu := -e ".[$(TEST_EXTRAS),$(CUDA)]" --group test
-install_doc := -e ".[plot,testing]" --group doc
 install_bench := -e ".[progress]" --group bench
 
 .venv-%/ready: pyproject.toml
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'skdircol needs Python 3.11 or later: make PYTHON=python3.12 ...')"
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install -q "pip>=25.1"
-	$(@D)/bin/python -m pip install -q $(install_$*)
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) $(install_$*)
 	touch $@
+
+.venv-test/with .venv-bench/with: %/with: %/ready
+	$(if $(WITH),$(INSTALL) $(WITH))

@@ -11,7 +11,8 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, derandomize=True, **common)
 settings.register_profile("long", max_examples=1000, **common)
-settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+PROFILE = os.environ.get("HYPOTHESIS_PROFILE", "quick")
+settings.load_profile(PROFILE)
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,12 @@ def pytest_configure(config):
             cupy.zeros(1).get()
         except Exception as error:
             raise pytest.UsageError(f"--gpu needs CuPy and a working GPU: {error}") from error
+
+
+@pytest.fixture
+def n_runs():
+    """Pick how often a test that is marked ``simulation`` repeats its experiment."""
+    return lambda *, quick, long: long if PROFILE == "long" else quick
 
 
 @pytest.fixture(autouse=True)

@@ -42,16 +42,17 @@ LAWS = {
 
 
 @pytest.mark.filterwarnings("ignore:No threshold certifies")
+@pytest.mark.simulation
 @pytest.mark.parametrize("law", LAWS)
-def test_misses_are_as_rare_as_promised(law):
+def test_misses_are_as_rare_as_promised(law, n_runs):
     (scores, risks), rng, missed = LAWS[law], np.random.default_rng(0), []
     model = AbstainingClassifier(FROZEN, target_error=0.1, confidence=0.8, random_state=rng)
-    for _ in range(600):
+    for _ in range(n_runs(quick=300, long=600)):
         rows = rng.integers(10_000, size=400)
         model.fit(scores[rows, None], 1 * (rng.random(400) > risks[rows]))
         answered = risks[scores >= model.threshold_]
         missed.append(len(answered) > 0 and answered.mean() > 0.1)
-    assert stats.binomtest(sum(missed), 600, 0.2, alternative="greater").pvalue > 0.001
+    assert stats.binomtest(sum(missed), len(missed), 0.2, alternative="greater").pvalue > 0.001
     # These two are near the worst case, so a level that is twice too high would show.
     if law in ("all tied", "rising"):
         assert np.mean(missed) > 0.06

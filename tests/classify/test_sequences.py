@@ -148,9 +148,7 @@ class Calls(RuleBasedStateMachine):
 
 
 TestCalls = Calls.TestCase
-TestCalls.settings = settings(
-    max_examples=min(4 * settings().max_examples, 1000), stateful_step_count=10
-)
+TestCalls.settings = settings(max_examples=max(settings().max_examples, 50), stateful_step_count=10)
 
 
 def mean_coverage(build, shares=None):

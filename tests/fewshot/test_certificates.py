@@ -88,14 +88,15 @@ def test_misses_of_any_of_the_classes():
     assert_misses_rarely([np.any(table["upper"] < risks) for table in tables], 0.8)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(2, 6), (3, 4)])
-def test_misses_of_the_expected_few_shot_error(n_classes, n_rows):
+def test_misses_of_the_expected_few_shot_error(n_classes, n_rows, n_runs):
     # Tasks of two classes: 3 blocks from two classes, and 2 or 3 from three.
     y, risk = np.arange(n_classes * n_rows) % n_classes, 0.31 if n_classes == 2 else 0.42
     options = {"confidence": 0.8, "n_ways": 2, "estimator": Poisonable(), "n_splits": 1}
     certificates = [
         certify_few_shot(*pool, 1, random_state=seed, **options)
-        for seed, pool in enumerate(poisoned_pools(y, 2, risk, 400))
+        for seed, pool in enumerate(poisoned_pools(y, 2, risk, n_runs(quick=150, long=400)))
     ]
     assert_misses_rarely([certificate.upper < risk for certificate in certificates], 0.8)
 
