@@ -188,8 +188,6 @@ def _plan_quantile(
 
     def turns_for(n_sets: int) -> int:
         """With random classes, some class is drawn more often than this at most 1% of the time."""
-        if n_ways == n_classes:
-            return n_sets
         return max(1, int(stats.binom.isf(0.01 / n_classes, n_sets, n_ways / n_classes)))
 
     pool.require(

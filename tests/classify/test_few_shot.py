@@ -14,7 +14,7 @@ from skdircol import FewShotClassifier
 from skdircol._blocks.rows import Rows
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.ridge import RidgePath
-from skdircol._classify.tuning import RIDGES
+from skdircol._classify.tuning import RIDGES, draw_landmarks
 
 
 def plain_kernel(landmarks, whitening):
@@ -77,6 +77,15 @@ def test_left_out_scores_and_landmarks_equal_refitting(
     np.testing.assert_allclose(
         scores, K @ plain_coefficients(K, K[:n_landmarks], y, 0.1), atol=1e-8
     )
+
+
+def test_a_fit_with_few_landmarks_learns_from_all_rows(labelled):
+    X, y = labelled
+    fitted = FewShotClassifier(ridge=0.1, whitening=True, n_landmarks=20).fit(X, y)
+    chosen = draw_landmarks(Rows.of(X), y, 20).rows
+    K = plain_kernel(X[chosen], True)(X)
+    expected = K @ plain_coefficients(K, K[chosen], y, 0.1)
+    np.testing.assert_allclose(fitted.decision_function(X), expected, atol=1e-8)
 
 
 def test_auto_takes_the_least_left_out_loss(labelled):
