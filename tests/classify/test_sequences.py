@@ -79,8 +79,11 @@ class Calls(RuleBasedStateMachine):
         self.model = clone(self.model)
         self.first_rows(method, classes, n_each)
 
-    @rule(classes=CLASSES | st.sampled_from([[0], [2]]), n_each=SIZES)
-    def partial_fit(self, classes, n_each):
+    # A saved model may have lost its rows, which is the hard case, so that comes up often.
+    @rule(classes=CLASSES | st.sampled_from([[0], [2]]), n_each=SIZES, saves_first=st.booleans())
+    def partial_fit(self, classes, n_each, saves_first):
+        if saves_first:
+            self.round_trip()
         model, (X, y) = self.model, draw(classes, n_each, self.rng)
         if model.resumable is False or (model.bound is not None and not self.holds_sketch):
             with pytest.raises(ValueError, match="partial_fit cannot"):
