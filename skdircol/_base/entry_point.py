@@ -56,6 +56,9 @@ def _backends(given: dict[str, Any]) -> list[Backend]:
     # CuPy by name means its current device, which is active already.
     is_asked_for = isinstance(request, Backend) or (isinstance(request, str) and request == "torch")
     found = [get_backend(request, given.get("X"))] if is_asked_for else []
+    # Only CuPy and torch have a current device or an autocast state, so skip the search without.
+    if "cupy" not in sys.modules and "torch" not in sys.modules:
+        return found
     for matrix in _matrices([*given.values(), *attributes.values()]):
         backend = backend_of(matrix)
         if backend is not HOST and backend not in found:

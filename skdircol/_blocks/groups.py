@@ -77,6 +77,9 @@ def plan_stacks(
     Groups share a stack if the smaller has at least ``least_fill`` of the larger one's rows.
     """
     order, starts, sizes = rows_by_group(codes)
+    # A few small groups of one size make one stack. This saves a few-shot fit the loop below.
+    if 0 < len(sizes) <= max_groups and 0 < sizes.min() == sizes.max() <= max_rows / len(sizes):
+        return [(np.arange(len(sizes)), order[starts[0] :].reshape(len(sizes), -1))]
     by_size = np.argsort(sizes, kind="stable")
     rising, plan = sizes[by_size], []
     first = int(np.count_nonzero(sizes == 0))

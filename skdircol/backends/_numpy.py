@@ -34,6 +34,9 @@ class NumpyBackend(Backend):
         return np.asarray(A, dtype=dtype)
 
     def take(self, A: Array, rows: Indices) -> Array:
+        # np.take is faster, but would first copy all of an array that is not in C order.
+        if A.flags.c_contiguous and A.flags.aligned:
+            return A.take(rows, axis=0)
         return np.ascontiguousarray(A[rows])
 
     def add_rows(self, total: Array, rows: Indices, values: Array) -> None:
