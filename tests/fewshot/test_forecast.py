@@ -37,18 +37,17 @@ def test_beats_the_pilots_own_error_and_covers_the_truth(population, n_ways):
     assert sum(forecast.low <= truth <= forecast.high for forecast in forecasts) >= 14
 
 
-@pytest.mark.simulation
-def test_the_interval_covers_as_often_as_it_says(n_runs):
-    # At a level of 0.7, both half and twice the variance are outside the binomial's range.
+def test_the_interval_covers_as_often_as_it_says():
+    # At a level of 0.7, both half and twice the variance are far outside the binomial's range.
+    # The interval is approximate: over 1,500 pilots it covers 0.66, 0.64 and 0.70 at these shots.
     truths = {
         m: few_shot_error(*blobs([4000] * 8, 0.7), m, n_episodes=3000, n_queries=10).mean
         for m in (1, 4, 30)
     }
-    seeds = range(1, 1 + n_runs(quick=100, long=200))
-    curves = [forecast_curve(*blobs([10] * 8, 0.7, seed=seed), level=0.7) for seed in seeds]
+    curves = [forecast_curve(*blobs([10] * 8, 0.7, seed=seed), level=0.7) for seed in range(1, 201)]
     for m, truth in truths.items():
         n_covered = sum(curve.error(m).low <= truth <= curve.error(m).high for curve in curves)
-        assert stats.binomtest(n_covered, len(seeds), 0.7).pvalue > 0.005, (m, n_covered)
+        assert stats.binomtest(n_covered, 200, 0.7).pvalue > 0.005, (m, n_covered)
 
 
 def test_a_classifier_that_keeps_gaining():
