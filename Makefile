@@ -7,6 +7,8 @@ TEST_EXTRAS := plot,dask,testing,progress
 PYTEST = SCIPY_ARRAY_API=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(<D)/bin/python -m pytest -q
 # Compiling every module of every package takes longer than installing it, and few are imported.
 INSTALL = $(@D)/bin/python -m pip install -q --no-compile
+# So Python must save what it compiles, or each worker process would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-long test-oldest test-wheel test-gpu lint doc bench clean
 .PHONY: .venv-test/with .venv-bench/with
