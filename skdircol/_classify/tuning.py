@@ -55,6 +55,9 @@ def draw_landmarks(
 ) -> Landmarks:
     """Take all distinct rows or, if they are too many, a random share of each class."""
     n_classes, rng = int(codes.max()) + 1, read_seed(random_state)
+    check_count("n_landmarks", n_landmarks, 2, also=["auto"])
+    if not isinstance(n_landmarks, str) and n_landmarks < n_classes:
+        raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
     hashes = fingerprints(table)
     originals = first_copies(hashes, codes)
     rows = np.unique(originals)
@@ -108,14 +111,11 @@ def _best_ridge(path: RidgePath, ridges: Sequence[float]) -> tuple[float, float]
 
 def _count_landmarks(n_landmarks: int | str, table: Table, n_distinct: int, n_classes: int) -> int:
     """Return how many landmarks to take, and refuse so many if they would not fit in memory."""
-    check_count("n_landmarks", n_landmarks, 2, also=["auto"])
     n_rows, n_features = table.shape
     if isinstance(n_landmarks, str):
         is_exact = n_distinct <= MOST_EXACT
         n_landmarks = n_distinct if is_exact else max(_LANDMARKS_BEYOND, 2 * n_classes)
     size = min(int(n_landmarks), n_distinct)
-    if size < n_classes:
-        raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
     require_memory(
         table.backend,
         8.0 * size * (10 * size + 6 * n_features + 6 * n_classes),
