@@ -79,6 +79,8 @@ def _from_list(values: Sequence[Any], name: str) -> HostArray:
     if isinstance(first, list | tuple):
         return np.array(values, dtype=object)
     kinds = set(map(type, values))
+    if kinds == {int}:  # as objects they would be read twice
+        return exact_numbers(values)
     if _are_text(kinds) or (len(kinds) == 1 and isinstance(first, float | np.number)):
         return np.array(values)
     return np.fromiter(values, object, len(values))

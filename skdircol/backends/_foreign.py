@@ -63,6 +63,8 @@ def survives_as(values: HostArray, dtype: Any) -> bool:
     """Tell whether a cast keeps labels as they are. Other floats may round."""
     if values.dtype.kind not in "biuf":
         return False
+    if np.can_cast(values.dtype, dtype):
+        return True
     if values.dtype.kind == "f" and (values.ndim != 1 or np.any(values != np.floor(values))):
         return True
     with np.errstate(over="ignore"):
