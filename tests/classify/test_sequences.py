@@ -90,13 +90,11 @@ class Calls(RuleBasedStateMachine):
                 model.partial_fit(X, y)
             return
         model.partial_fit(X, y)
-        self.X, self.y, self.n_given = (
-            np.vstack([self.X, X]),
-            np.r_[self.y, y],
-            self.n_given + len(y),
-        )
-        could_be_conditional, self.parameters = self.parameters["bound"], model.get_params()
-        if model.bound == "conditional" != could_be_conditional:
+        self.X, self.y = np.vstack([self.X, X]), np.r_[self.y, y]
+        self.n_given += len(y)
+        was_conditional = self.parameters["bound"] == "conditional"
+        self.parameters = model.get_params()
+        if model.bound == "conditional" and not was_conditional:
             self.parameters["bound"] = "cantelli"
         self.holds_sketch, self.saves_rows = model.bound is not None, True
 
