@@ -14,6 +14,7 @@ from .._base.entry_point import entry_point
 from .._base.estimators import read_for
 from .._blocks.copies import fingerprints
 from .._blocks.rows import Rows, Table
+from .._certify.certify import certify
 from .._confidence.certificate import Certificate
 from .._input.arguments import check_fraction
 from .._input.labels import positions_in, read_labels, read_weights, take_labels
@@ -21,7 +22,6 @@ from .._input.matrix import read_matrix
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .calibration import Calibration
-from .certify import certify
 
 # Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
 _TOLERATED_OVERLAP = 0.05

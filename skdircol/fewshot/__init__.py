@@ -1,7 +1,7 @@
 """Few-shot error: measured, certified and forecast."""
 
-from .._classify.abstain import AbstainingClassifier
-from .._classify.certify import certify, certify_classes
+from .._certify.abstain import AbstainingClassifier
+from .._certify.certify import certify, certify_classes
 from .._confidence.certificate import Certificate
 from .._episodes.curve import Forecast, ForecastCurve
 from .._episodes.measure import FewShotError, few_shot_error

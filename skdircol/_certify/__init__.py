@@ -1,0 +1,1 @@
+"""Certificates for a fitted classifier, and abstaining where none holds."""
