@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Bunch
 
 from .._blocks.records import STORED_RECORDS
+from ..backends import HOST
 from .estimators import keeps_resume_state
 from .migrations import Format1Record, from_format_2, resolve_format_1_names
 
@@ -63,14 +64,17 @@ def store_by_public_name(*modules: ModuleType) -> None:
 
 
 def _new_instance(name: str) -> object:
-    """Return a blank instance of a public class. Pickles call this, so it must keep its name."""
-    return object.__new__(_PUBLIC_CLASSES[name])
+    """Return a blank instance of a public class, or `HOST`. Pickles call this by its name."""
+    return HOST if name == "HOST" else object.__new__(_PUBLIC_CLASSES[name])
 
 
 _new_instance.__module__ = "skdircol"
 
 
 def _reduce(instance: Any) -> tuple[Any, ...]:
+    # HOST is compared by identity, so a worker process must get its own HOST and not a copy.
+    if instance is HOST:
+        return _new_instance, ("HOST",)
     return _new_instance, (type(instance).__name__,), instance.__getstate__()
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from outcomes import assert_same, every_job, host, make, outcome, readings, targets
+from outcomes import assert_same, every_job, host, make, outcome, output, readings, targets
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus, metrics
 from skdircol._blocks.rows import Rows
@@ -114,10 +114,24 @@ def client():
 
 
 @every_job
-def test_on_a_cluster(job, labelled, client):
+@pytest.mark.parametrize("convert", [blocks, sparse_blocks])
+def test_on_a_cluster(job, labelled, convert, client):
     with client.as_current():
-        result = outcome(job, *labelled, blocks)
+        result = outcome(job, *labelled, convert)
     assert_same(result, outcome(job, *labelled))
+
+
+@every_job
+def test_masked_values_are_refused_on_a_cluster(job, labelled, client):
+    X, arguments = labelled[0], targets(job, *labelled)
+    masked, fitted = da.ma.masked_equal(blocks(X), X[77, 5]), make(job).fit(X, **arguments)
+    for call in (
+        lambda: make(job).fit(masked, **arguments),
+        lambda: fitted.score(masked, **arguments),
+        lambda: output(fitted, masked).compute(),
+    ):
+        with client.as_current(), pytest.raises(ValueError, match="X has masked values"):
+            call()
 
 
 @pytest.mark.parametrize("job", ["classifier", "pca++ X_pos"])
