@@ -1,10 +1,12 @@
 """A Dask array as a table: each pass runs per block, and its records merge in a tree."""
 
 import math
-import operator
 import os
-from collections.abc import Callable
+import pickle
+import uuid
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -18,6 +20,9 @@ from ..backends._foreign import is_foreign, read_foreign
 from .rows import Rows, Table, holds_float32, is_frame, result_dtype
 
 R = TypeVar("R")
+
+# More values are fetched a block at a time, as a worker must load all that it sends at once.
+_MOST_FETCHED = 2**22
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,10 @@ class DaskRows:
         if isinstance(other, Rows):
             data = other.data.to_numpy() if is_frame(other.data) else other.data
             data = data if other.is_sparse else move(data, self.input_backend)
-            data = dask.array.from_array(data, chunks=self.data.chunks, name=False, asarray=False)
+            # Not from_array, which would send all of a sparse or device matrix to one worker.
+            name = f"rows-{uuid.uuid4().hex}"
+            blocks = {(name, i, 0): data[where, :] for i, where in enumerate(self._slices)}
+            data = dask.array.Array(blocks, name, self.data.chunks, meta=data)
         else:
             data = other.data.rechunk(self.data.chunks)
         return replace(self, data=data, name=other.name)
@@ -68,10 +76,18 @@ class DaskRows:
 
     def take(self, chosen: Indices) -> Array:
         """Read some rows. Only the blocks that hold them are computed."""
+        import dask
+
         if len(chosen) == 0:
             return self.backend.zeros((0, self.shape[1]))
         distinct, places = np.unique(chosen, return_inverse=True)
-        rows = self.backend.xp.concat(self.select(distinct).reduce(_take_part, operator.add))
+        parts = self.select(distinct)._tasks(_take_part)
+        with _on_input_device(self.input_backend) as options:
+            if len(distinct) * self.shape[1] <= _MOST_FETCHED:
+                parts = dask.compute(*parts, **options)
+            else:
+                parts = [part.compute(**options) for part in dask.persist(*parts, **options)]
+            rows = self.backend.xp.concat(parts)
         return self.backend.take(rows, places)
 
     def grouped(self, codes: Indices) -> tuple[Self, Indices]:
@@ -80,7 +96,9 @@ class DaskRows:
         if np.any(np.diff(codes) < 0):
             order = np.argsort(codes, kind="stable")
             data, codes = data[order], codes[order]
-        edges = np.append(np.flatnonzero(np.diff(codes)) + 1, len(codes))
+        # Code -1 is no group, so a block may end after any such row.
+        may_end = (np.diff(codes) > 0) | (codes[:-1] < 0)
+        edges = np.append(np.flatnonzero(may_end) + 1, len(codes))
         ends = np.unique(edges[np.searchsorted(edges, np.cumsum(data.chunks[0]))])
         heights = tuple(np.diff(ends, prepend=0).tolist())
         return replace(self, data=data.rechunk({0: heights, 1: -1})), codes
@@ -88,27 +106,19 @@ class DaskRows:
     def reduce(self, fill: Callable[..., R], merge: Callable[[R, R], R], *aligned: Any) -> R:
         from dask import delayed
 
-        tables = [self, *(item for item in aligned if isinstance(item, DaskRows))]
-        readers = [table._reader for table in tables]
-        # `fill` may carry large arrays. As one node of the graph, it goes to each worker once.
-        task = delayed([partial(_fill_part, fill, readers)], traverse=False)[0]
-        columns = [table.data.to_delayed().ravel() for table in tables]
-        on_host = [item for item in aligned if not isinstance(item, DaskRows)]
-        edges = np.cumsum([0, *self.data.chunks[0]]).tolist()
-        level = [
-            task([column[i] for column in columns], *(item[start:stop] for item in on_host))
-            for i, (start, stop) in enumerate(pairwise(edges))
-            if stop > start
-        ]
+        level = self._tasks(fill, *aligned)
         join = delayed(partial(_merge_parts, merge, self.backend))
         # The tree is fixed, so the result does not depend on which worker ran what, or how often.
         while len(level) > 1:
             pairs = [level[i : i + 2] for i in range(0, len(level), 2)]
             level = [join(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
-        result: R = _compute(level[0], self.input_backend)
+        with _on_input_device(self.input_backend) as options:
+            result: R = level[0].compute(**options)
         return result
 
     def apply(self, function: Callable[[Rows], Array], width: int | None, dtype: Any = None) -> Any:
+        import dask.array
+
         dtype = result_dtype(self, self.input_backend) if dtype is None else dtype
         like = self.data._meta
         tail = () if width is None else (width,)
@@ -117,12 +127,34 @@ class DaskRows:
         with self.input_backend.active():
             empty = np.empty_like(like, shape=(0, *tail), dtype=dtype)
             meta = np.empty_like(empty, shape=(0,) * empty.ndim)
-        return self.data.map_blocks(
-            partial(_apply_to_part, function, self._reader, empty),
+        return dask.array.map_blocks(
+            _call,
+            _shared_node(partial(_apply_to_part, function, self._reader, empty)),
+            self.data,
             chunks=(self.data.chunks[0], *((size,) for size in tail)),
             drop_axis=() if tail else 1,
             meta=meta,
         )
+
+    def _tasks(self, fill: Callable[..., Any], *aligned: Any) -> Any:
+        """Return ``fill(rows, *aligned)`` of each block that has rows, not yet computed."""
+        from dask import delayed
+
+        tables = [self, *(item for item in aligned if isinstance(item, DaskRows))]
+        readers = [table._reader for table in tables]
+        call, node = delayed(_call), _shared_node(partial(_fill_part, fill, readers))
+        columns = [table.data.to_delayed().ravel() for table in tables]
+        on_host = [item for item in aligned if not isinstance(item, DaskRows)]
+        return [
+            call(node, [column[i] for column in columns], *(item[where] for item in on_host))
+            for i, where in enumerate(self._slices)
+            if where.stop > where.start
+        ]
+
+    @property
+    def _slices(self) -> list[slice]:
+        edges = np.cumsum([0, *self.data.chunks[0]]).tolist()
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
     @property
     def _reader(self) -> Callable[[Array], Rows]:
@@ -130,19 +162,51 @@ class DaskRows:
         return partial(_read_part, request, self.input_backend, self.name, self.for_fit)
 
 
-def _compute(task: Any, input_backend: Backend) -> Any:
-    """Compute with the input's device current in every thread, as Dask's own slicing needs."""
+class _Parcel:
+    """A function that a worker can receive without importing skdircol. Call this to get it.
+
+    The import takes seconds. While one worker spent them on a node that every task needs, the
+    others could only read blocks, and would fill their memory with the whole array.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self) -> Callable[..., Any]:
+        return self.function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return partial, (pickle.loads, cloudpickle.dumps(self.function))
+
+
+def _shared_node(function: Callable[..., Any]) -> Any:
+    """Make a function one node of the graph, so that the arrays in it go to each worker once."""
+    from dask import delayed
+
+    return delayed(_Parcel(function), traverse=False)
+
+
+def _call(parcel: Callable[[], Callable[..., R]], *arguments: Any) -> R:
+    return parcel()(*arguments)
+
+
+@contextmanager
+def _on_input_device(input_backend: Backend) -> Iterator[dict[str, Any]]:
+    """Yield options that make this device current in every thread, as Dask's slicing needs."""
     import dask.base
     import dask.threaded
 
     if input_backend is HOST or dask.base.get_scheduler() not in (None, dask.threaded.get):
-        return task.compute()
+        yield {}
+        return
     n_threads = dask.config.get("num_workers", None) or os.cpu_count()
     # The threads end with the pool, so they need not leave the context.
     with ThreadPoolExecutor(
         n_threads, initializer=lambda: input_backend.active().__enter__()
     ) as pool:
-        return task.compute(pool=pool)
+        yield {"pool": pool}
 
 
 def _read_part(
@@ -168,8 +232,8 @@ def _fill_part(
         return fill(first, *others, *on_host)
 
 
-def _take_part(rows: Rows) -> list[Array]:
-    return [rows.take(np.arange(rows.shape[0]))]
+def _take_part(rows: Rows) -> Array:
+    return rows.take(np.arange(rows.shape[0]))
 
 
 def _merge_parts(merge: Callable[[R, R], R], backend: Backend, first: R, second: R) -> R:

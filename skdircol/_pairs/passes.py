@@ -1,11 +1,11 @@
 """The passes over the rows that give the moments of each fold."""
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from .._blocks.dask_rows import DaskRows
-from .._blocks.groups import GroupMeans, Residuals, unchecked_means
+from .._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
 from .._blocks.records import add_sums
 from .._blocks.rows import Rows, Table
 from ..backends import Array, HostArray, Indices, move
@@ -31,9 +31,19 @@ def paired_folds(
 def grouped_folds(table: Table, groups: Indices, folds: Indices, n_folds: int) -> GroupFolds:
     """Return the moments of groups that each lie in one fold. Group -1 is left out."""
     codes = np.where(groups < 0, -1, groups * n_folds + folds)
-    if isinstance(table, DaskRows):
+    fill = partial(_fill_grouped, n_folds)
+    if not isinstance(table, DaskRows):
+        return table.reduce(fill, GroupFolds.merge, codes)
+    # A group is brought into one block, unless it is larger than a block: it may not fit a worker.
+    is_large = (groups >= 0) & (np.bincount(groups + 1)[groups + 1] > max(table.data.chunks[0]))
+    parts = []
+    if is_large.any():
+        parts.append(_large_group_folds(table, np.where(is_large, codes, -1), n_folds))
+        table, codes = table.select(np.flatnonzero(~is_large)), codes[~is_large]
+    if len(codes):
         table, codes = table.grouped(codes)
-    return table.reduce(partial(_fill_grouped, n_folds), GroupFolds.merge, codes)
+        parts.append(table.reduce(fill, GroupFolds.merge, codes))
+    return reduce(GroupFolds.merge, parts)
 
 
 def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFolds:
@@ -128,6 +138,33 @@ def _chunk_moments(rows: Rows, codes: Indices) -> ViewMoments:
     summary = unchecked_means(rows, codes, int(codes[-1]) + 1)
     weights, members = 1 / (summary.counts - 1), np.arange(len(codes))
     return views_of_groups(summary, *_within_scatter(rows, members, codes, summary.means, weights))
+
+
+def _large_group_folds(table: Table, codes: Indices, n_folds: int) -> GroupFolds:
+    """Read a few groups where they lie: once for their means, and once for their scatter."""
+    present = np.unique(codes[codes >= 0])
+    groups, folds = np.where(codes < 0, -1, np.searchsorted(present, codes)), present % n_folds
+    summary = group_means(table, groups, len(present))
+    in_folds = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
+    fill = partial(_fill_large_groups, in_folds, 1 / (summary.counts - 1))
+    sums = Residuals(table, groups, len(present), summary.means).reduce(fill, add_sums)
+    records = (
+        views_of_groups(summary.select(some), plain, weighted) if len(some) else None
+        for some, plain, weighted in zip(in_folds, sums[::2], sums[1::2], strict=True)
+    )
+    return GroupFolds(tuple(records))
+
+
+def _fill_large_groups(
+    in_folds: list[Indices], weights: HostArray, residuals: Residuals
+) -> tuple[Array, ...]:
+    rows, groups = residuals.rows, residuals.codes
+    sums: list[Array] = []
+    for some in in_folds:
+        members = np.flatnonzero(np.isin(groups, some))
+        sums += _within_scatter(rows, members, groups, residuals.centres, weights)
+    rows.require_finite(sum(sums))
+    return tuple(sums)
 
 
 def _fill_cells(n_folds: int, weights: HostArray, residuals: Residuals) -> tuple[Array, ...]:
