@@ -15,10 +15,10 @@ import numpy as np
 import scipy.sparse
 
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
-from ..backends._threads import count_threads, map_in_threads
-from .memory import require_memory
+from ..backends._threads import RESULTS_AHEAD, map_in_threads
+from .memory import require_memory, threads_that_fit
 from .records import ON_HOST, add_sums, stored
-from .rows import Rows, Table
+from .rows import Rows, Table, count_bytes
 
 # On a device, groups down to this share of the largest one's size are padded to share its stack.
 _LEAST_FILL = 0.7
@@ -229,10 +229,11 @@ def _checked_means(
 
 def _sums_in_row_order(rows: Rows, codes: Indices, counts: HostArray) -> HostArray:
     step = min(_ROWS_PER_SUM * len(codes) // int(counts.max()), 4 * rows.rows_per_block())
+    bytes_each = RESULTS_AHEAD * rows.data.itemsize * len(counts) * rows.shape[1]
     parts = map_in_threads(
         lambda where: sums_by_group(rows.data[where], codes[where], len(counts)),
         rows.slices(step),
-        count_threads(rows.backend, rows.data.size),
+        threads_that_fit(rows.backend, rows.data.size, bytes_each),
     )
     return sum(parts, np.zeros((len(counts), rows.shape[1])))
 
@@ -364,8 +365,12 @@ def _sum_part(starts: tuple[StartSums, ...], residuals: Residuals) -> tuple[Arra
             for sums in running:
                 sums.add(stack)
 
+    # A thread holds a few blocks, and a few indices for each row.
+    rows = residuals.rows
+    block_size = max(rows.backend.block_size, rows.shape[1], row_width, group_width)
+    bytes_each = 4 * count_bytes(rows, block_size) + 32 * rows.shape[0]
+    n_threads = threads_that_fit(rows.backend, math.prod(rows.shape), bytes_each)
     # Each thread has groups of its own, so no two write to one row of a sum.
-    n_threads = count_threads(residuals.rows.backend, math.prod(residuals.rows.shape))
     list(map_in_threads(add_groups, _split_by_group(residuals.codes, n_threads), n_threads))
     return tuple(total for sums in running for total in sums.totals())
 

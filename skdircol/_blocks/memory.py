@@ -4,15 +4,19 @@ import contextlib
 import math
 import os
 import sys
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
+import psutil
+
 from ..backends import Backend
+from ..backends._threads import count_threads
 
 LIMIT_VARIABLE = "SKDIRCOL_MEMORY_LIMIT"
 # Below this, asking the system costs more than the job.
 _ALWAYS_FITS = 2**24
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_ASSUMED_MEMORY = 16 * 10**9
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> None:
@@ -23,6 +27,15 @@ def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> 
             f"{job} would need about {n_bytes / 1e9:,.2f} GB, and the limit here is "
             f"{limit / 1e9:,.2f} GB. {way_out} To raise the limit, set {LIMIT_VARIABLE} (in GB)."
         )
+
+
+def threads_that_fit(backend: Backend, n_values: int, bytes_each: float) -> int:
+    """Return the threads for a pass over so many values, or 1 if their work space is too large.
+
+    Not a number in between: a few threads with a serial BLAS would leave most cores idle.
+    """
+    n_threads = count_threads(backend, n_values)
+    return 1 if n_threads == 1 or n_threads * bytes_each > memory_limit(backend) / 2 else n_threads
 
 
 def memory_limit(backend: Backend) -> float:
@@ -39,14 +52,26 @@ def memory_limit(backend: Backend) -> float:
     return min(0.5 * _installed_memory(), 0.8 * _address_space_left())
 
 
-def _installed_memory() -> float:
-    sizes = []
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            sizes.append(int(Path(path).read_text()))
-    return min(sizes, default=_ASSUMED_MEMORY)
+@cache  # Reading these files would slow a small fit.
+def _installed_memory() -> int:
+    return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Yield the limits of this process's control group, and of all that contain it."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # version 2
+            root, name = _CGROUP_ROOT, "memory.max"
+        elif "memory" in controllers.split(","):
+            root, name = _CGROUP_ROOT / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for level in group, *group.parents:
+            # A container may see only its own level, as the root. "max" stands for no limit.
+            with contextlib.suppress(OSError, ValueError):
+                yield int((root / level / name).read_text())
 
 
 def _address_space_left() -> float:

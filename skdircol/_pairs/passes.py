@@ -6,10 +6,11 @@ import numpy as np
 
 from .._blocks.dask_rows import DaskRows
 from .._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
+from .._blocks.memory import threads_that_fit
 from .._blocks.records import add_sums
-from .._blocks.rows import Rows, Table
+from .._blocks.rows import Rows, Table, count_bytes
 from ..backends import Array, HostArray, Indices, move
-from ..backends._threads import count_threads, map_in_threads
+from ..backends._threads import map_in_threads
 from .moments import (
     CellFolds,
     GroupFolds,
@@ -58,7 +59,9 @@ def _fill_paired(
     pooled: bool, n_folds: int, first: Rows, second: Rows, folds: Indices
 ) -> GroupFolds:
     (n_rows, d), parts = first.shape, []
-    n_threads = count_threads(first.backend, n_rows * d)
+    # A thread holds two blocks of each view, its d x d sums, and its result for each fold.
+    bytes_each = 4 * count_bytes(first, _tall_height(first) * d) + 8.0 * d**2 * (6 + 2 * n_folds)
+    n_threads = threads_that_fit(first.backend, n_rows * d, bytes_each)
     # A part needs many rows to pay for its own d x d sums.
     n_parts = max(1, min(n_threads, n_rows // (4 * d * n_folds)))
     for fold in range(n_folds):
@@ -201,6 +204,9 @@ def _within_scatter(
 
 
 def _tall_blocks(rows: Rows, members: Indices) -> list[Indices]:
-    """Cut rows into blocks so tall that adding up d x d results is cheap next to the products."""
-    height = max(3 * rows.rows_per_block(), min(2 * rows.shape[1], 4096))
-    return np.array_split(members, -(-len(members) // height)) if len(members) else []
+    return np.array_split(members, -(-len(members) // _tall_height(rows))) if len(members) else []
+
+
+def _tall_height(rows: Rows) -> int:
+    """Return so many rows that adding up the d x d results of blocks is cheap next to products."""
+    return max(3 * rows.rows_per_block(), min(2 * rows.shape[1], 4096))

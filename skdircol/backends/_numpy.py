@@ -71,14 +71,19 @@ class NumpyBackend(Backend):
 
 
 @cache
-def blas_libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def thread_pools() -> Any:
+    """Return the libraries whose thread limit is ours too.
+
+    Apple's Accelerate has no limit that threadpoolctl can read, so scikit-learn's OpenMP stands in.
+    """
+    loaded = ThreadpoolController()
+    return loaded.select(user_api="blas") or loaded.select(user_api="openmp")
 
 
 def serial_blas() -> AbstractContextManager[Any]:
-    """Limit BLAS to one thread. The limit is the whole process's, so only its main thread may."""
+    """Limit BLAS to one thread. That may bind the whole process, so only its main thread may."""
     is_main = threading.current_thread() is threading.main_thread()
-    return blas_libraries().limit(limits=1) if is_main else nullcontext()
+    return thread_pools().limit(limits=1) if is_main else nullcontext()
 
 
 def _scipy_eigh(S: Array, **options: Any) -> Any:

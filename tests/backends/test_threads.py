@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -6,6 +9,7 @@ from outcomes import assert_same, outcome
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdircol import NearestCentroidCertified
+from skdircol._blocks import groups
 from skdircol._blocks.rows import Rows
 from skdircol.backends import _threads
 from skdircol.metrics import cdnv, directional_cdnv
@@ -40,6 +44,42 @@ def test_sums_in_row_order_do_not_depend_on_the_threads(threaded):
     with threadpool_limits(1, user_api="blas"):
         expected = directional_cdnv(X, y), cdnv(X, y)
     assert (directional_cdnv(X, y), cdnv(X, y)) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("job", ["classifier", "scorer", "pca++ X_pos"])
+def test_no_threads_if_their_work_space_does_not_fit(job, labelled, threaded, monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.1")
+    outcome(job, np.tile(labelled[0], (3, 1)), np.tile(labelled[1], 3))
+    assert len(threaded) == 1
+
+
+@pytest.mark.parametrize(("limit", "is_threaded"), [("1", True), ("0.01", False)])
+def test_sums_in_row_order_count_their_results(limit, is_threaded, threaded, monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", limit)
+    seen, add_up = set(), groups.sums_by_group
+    monkeypatch.setattr(
+        groups, "sums_by_group", lambda *a: seen.add(threading.current_thread()) or add_up(*a)
+    )
+    X = np.random.default_rng(0).normal(size=(140_000, 64))
+    groups.group_means(Rows.of(X), np.arange(len(X)) % 1000, 1000)
+    assert (seen != {threading.main_thread()}) == is_threaded
+
+
+def test_openmp_stands_in_for_an_unknown_blas_and_is_limited_in_each_thread():
+    """Hide BLAS, as Accelerate is hidden. OpenMP keeps a limit for each thread, as MKL does."""
+    code = """
+import threadpoolctl
+from skdircol.backends import HOST, _numpy, _threads
+openmp = threadpoolctl.ThreadpoolController().select(user_api="openmp")
+_numpy.ThreadpoolController = lambda: openmp
+limit = lambda _: openmp.info()[0]["num_threads"]
+n_threads = _threads.count_threads(HOST, 2**30)
+print(n_threads, set(_threads.map_in_threads(limit, range(30), 3)), limit(None))
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "3"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == (
+        "3 {1} 3\n"
+    )
 
 
 def test_an_error_gives_blas_its_threads_back(labelled, threaded):

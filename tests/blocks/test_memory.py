@@ -5,10 +5,13 @@ import sys
 import tracemalloc
 
 import numpy as np
+import psutil
 import pytest
 import scipy.sparse
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
+from skdircol._blocks import memory
+from skdircol.backends import get_backend
 from skdircol.datasets import make_anisotropic_classes
 from skdircol.metrics import cdnv, subspace_distance, task_interference
 
@@ -84,6 +87,48 @@ skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 4000)
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "1.0\n"
     assert "ValueError: The pairwise moments of the 4,000 classes in y would need" in result.stderr
+
+
+CGROUPS = {
+    "v2, own": ("0::/job/step", {"job/memory.max": "max", "job/step/memory.max": 2000}),
+    "v2, parent": ("0::/job/step", {"job/memory.max": 2000, "job/step/memory.max": 6000}),
+    "v2, container": ("0::/", {"memory.max": 2000, "other/memory.max": 10}),
+    "v1, parent": (
+        "5:cpu,cpuacct:/other\n4:memory:/job/a:b\n0::/",
+        {
+            "memory/job/memory.limit_in_bytes": 2000,
+            "memory/job/a:b/memory.limit_in_bytes": 2**63 - 4096,
+            "memory/other/memory.limit_in_bytes": 10,
+        },
+    ),
+    "v1, container": ("4:memory:/docker/abc", {"memory/memory.limit_in_bytes": 2000}),
+}
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    """A folder that stands for the system's control groups, on a machine with 3 GB."""
+    usage = psutil.virtual_memory()._replace(total=3 * 10**9)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: usage)
+    monkeypatch.setattr(memory, "_installed_memory", memory._installed_memory.__wrapped__)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.delenv("SKDIRCOL_MEMORY_LIMIT", raising=False)
+    return tmp_path
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
+@pytest.mark.parametrize("case", CGROUPS)
+def test_the_tightest_control_group_sets_the_limit(case, cgroups):
+    own, files = CGROUPS[case]
+    for name, content in {"own": own, **files}.items():
+        (cgroups / name).parent.mkdir(parents=True, exist_ok=True)
+        (cgroups / name).write_text(f"{content}\n")
+    assert memory.memory_limit(get_backend()) == 1000
+
+
+def test_the_limit_without_control_groups(cgroups):
+    assert memory.memory_limit(get_backend()) == 1.5e9
 
 
 def test_a_bad_limit(monkeypatch):
