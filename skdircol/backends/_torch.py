@@ -78,6 +78,16 @@ class TorchBackend(Backend):
     def triangular_factor(self, A: Array) -> Array:
         return self.xp.linalg.qr(A, mode="r")[1]
 
+    def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
+        import torch
+
+        try:
+            return super().top_eigenpairs(S, k)
+        except torch.linalg.LinAlgError:
+            # CUDA's solver can fail on a matrix of low rank that LAPACK solves in float64.
+            values, vectors = _on_cpu(torch.linalg.eigh, S)
+            return values.flip(-1)[..., :k], vectors.flip(-1)[..., :k]
+
     def largest(self, A: Array, k: int) -> Array:
         return A.topk(k, dim=1, sorted=False).indices
 

@@ -51,3 +51,15 @@ def test_a_device_like_mps(name, monkeypatch):
         )
     _torch._with_host_linalg.cache_clear()
     assert_one_answer(ENTRY_POINTS[name](make_data(0, as_tensor)), expected, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["FewShotClassifier", "PCAPlusPlus X_pos", "PCAPlus"])
+def test_a_failed_eigh_is_solved_on_the_cpu(name, monkeypatch):
+    import array_api_compat.torch as xp
+
+    def fail(A):
+        raise torch.linalg.LinAlgError("linalg.eigh: The algorithm failed to converge")
+
+    expected = ENTRY_POINTS[name](make_data(0))
+    monkeypatch.setattr(xp.linalg, "eigh", fail)
+    assert_one_answer(ENTRY_POINTS[name](make_data(0, torch.tensor)), expected)
