@@ -120,3 +120,13 @@ def test_a_list_of_device_rows(cupy, labelled):
     X, y = labelled
     fitted = NearestCentroidCertified().fit(list(cupy.asarray(X)), list(cupy.asarray(y)))
     np.testing.assert_allclose(fitted.centroids_[0], X[y == 0].mean(axis=0))
+
+
+def test_largest_sorts_a_small_part_of_each_row(cupy, monkeypatch):
+    backend, widths = CupyBackend(), []
+    argsort = backend.xp.argsort
+    monkeypatch.setattr(
+        backend.xp, "argsort", lambda A, axis: widths.append(A.shape[1]) or argsort(A, axis=axis)
+    )
+    backend.largest(backend.asarray(np.random.default_rng(0).normal(size=(3, 8192))), 10)
+    assert 0 < sum(widths) < 600

@@ -51,3 +51,12 @@ def test_add_rows(backend, rows):
     backend.add_rows(total, np.array(rows), backend.asarray(values))
     expected[rows] += values
     np.testing.assert_array_equal(backend.to_numpy(total), expected)
+
+
+@pytest.mark.parametrize(("n", "k"), [(16, 1), (400, 4), (1013, 10)])
+def test_largest_of_long_rows(backend, n, k):
+    rng, rising = np.random.default_rng(0), np.arange(n, dtype=float)
+    A = np.stack([rising, -rising, rising % 10, 0 * rising, *rng.normal(size=(20, n))])
+    columns = backend.to_numpy(backend.largest(backend.asarray(A), k))
+    assert np.all(np.diff(np.sort(columns)) > 0)
+    np.testing.assert_array_equal(np.sort(np.take_along_axis(A, columns, 1)), np.sort(A)[:, -k:])
