@@ -16,7 +16,6 @@ from .._base.estimators import (
     keeps_resume_state,
     read_for,
     read_like_fitted,
-    require_resumable,
     swap_in,
     swap_in_batch,
 )
@@ -38,7 +37,7 @@ from .outliers import without_outliers
 from .selection import Settings
 from .solvers import SOLVERS, fit_moments, pick_solver, solve
 from .sources import Augment, require_pairs, two_views, with_fold_ids
-from .state import Origin, PairState, state_after_fit
+from .state import Origin, PairState, require_state, state_after_fit
 from .views import Pairs, paired_codes, partner_means
 
 _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
@@ -141,7 +140,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         settings = self._settings(pairs.source)
         pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
         if hasattr(self, "_state"):
-            require_resumable(self.resumable, earlier is not None)
+            require_state(earlier, self.resumable, getattr(self, "solver_", None), table.shape[1])
         state = earlier or PairState(pairs.source, pairs.pooled, settings.n_folds, 0.0)
         state = state.with_batch(pairs, settings.n_folds)
         kept = state if keeps_resume_state(self.resumable) else None

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.estimators import keeps_resume_state
+from .._base.estimators import keeps_resume_state, require_resumable
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import rounding_unit
 from .._blocks.sketch import GroupSketch
@@ -102,3 +102,15 @@ def state_after_fit(
     # Later batches are dealt to the folds by position, so these pairs are too.
     empty = PairState(pairs.source, pairs.pooled, n_folds, rounding)
     return empty.with_batch(replace(pairs, folds=None), n_folds)
+
+
+def require_state(state: PairState | None, resumable: Any, solver: str | None, d: int) -> None:
+    """Refuse a further batch if the earlier fit, by this solver, left nothing to go on from."""
+    if state is None and solver in ("samples", "iterative") and keeps_resume_state(resumable):
+        raise ValueError(
+            f"partial_fit cannot extend this fit: it used solver={solver!r}, which does not form "
+            f"the {d:,} x {d:,} covariances that partial_fit goes on from. Refit with "
+            "resumable=True, which forms them too. If they are too large for memory, call fit on "
+            "all the rows at once."
+        )
+    require_resumable(resumable, state is not None)

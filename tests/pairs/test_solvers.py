@@ -130,3 +130,17 @@ def test_a_search_in_the_leading_axes_leaks_no_held_out_pair(solver, pooled, mon
     assert leading.truncations.max() == 40
     assert shared.max() > 30
     np.testing.assert_allclose(leading.scores[here], exact.scores[there], atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [PCAPlusPlus, PCAPlus])
+@pytest.mark.parametrize("solver", ["samples", "iterative", "auto"])
+def test_partial_fit_names_the_solver_that_kept_no_state(kind, solver):
+    rng = np.random.default_rng(0)
+    X, X_pos = rng.normal(size=(40, 1)) + rng.normal(size=(2, 40, 513 if solver == "auto" else 6))
+    model = kind(1, solver=solver).fit(X, X_pos=X_pos)
+    with pytest.raises(ValueError, match=f"solver='{model.solver_}'.*Refit with resumable=True"):
+        model.partial_fit(X, X_pos=X_pos)
+    with pytest.raises(ValueError, match="resumable=False keeps no state"):
+        model.set_params(resumable=False).partial_fit(X, X_pos=X_pos)
+    if solver != "auto":
+        model.set_params(resumable=True).fit(X, X_pos=X_pos).partial_fit(X, X_pos=X_pos)
