@@ -52,8 +52,11 @@ class ResultTable:
         return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
     def sorted(self, column: str) -> ResultTable:
-        """Return the rows in rising order of a column."""
-        return ResultTable(sorted(self._rows, key=lambda row: row[column]))
+        """Return the rows in rising order of a column, with NaN last."""
+        # NaN alone differs from itself, and it has no place in an order.
+        missing = [row for row in self._rows if row[column] != row[column]]
+        others = (row for row in self._rows if row[column] == row[column])
+        return ResultTable([*sorted(others, key=lambda row: row[column]), *missing])
 
 
 def _number(value: float) -> str:

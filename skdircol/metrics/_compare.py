@@ -47,6 +47,8 @@ def compare_representations(
     y : array-like of shape (n_samples,), or a dict or data frame of them
         One labeling, or several by name, such as classes and superclasses.
     n_shots : int, default=5
+        An episode needs one more row of each class, to query. If a labeling's smallest class has
+        too few, its bound and error are for as many shots as that class allows, with a warning.
     n_ways : int or None, default=2
         The classes in a task, for the bound and the error; None is all of them.
     method : str, default="cantelli"
@@ -86,19 +88,23 @@ def compare_representations(
     ['whole', 'top half']
     """
     check_flag("debias", debias)
+    check_count("n_shots", n_shots)
     items = read_representations(representations, "pass a dict such as {'mine': X}")
     labelings = _labelings(y)
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
-    table = []
+    table, fewer_shots = [], {}
     for name, X in with_progress(items, total, "representations", progress):
         rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
         for labeling, labels in labelings.items():
             check_index(**{rows.name: X, str(labeling): labels})
             pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
             learner, n_queries = Learner(rows, pool, estimator), affordable_queries(pool, n_ways)
+            shots = min(n_shots, max(1, int(pool.sizes.min()) - 1))
+            if shots < n_shots:
+                fewer_shots[labeling] = shots
             with rows.backend.active():
-                measured = measure_error(learner, n_shots, n_ways, n_episodes, n_queries, seed)
+                measured = measure_error(learner, shots, n_ways, n_episodes, n_queries, seed)
                 fitted = fit_for_bounds(rows, pool, [method], debias)
             table.append(
                 {
@@ -106,13 +112,19 @@ def compare_representations(
                     "labeling": labeling,
                     "directional_cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=True),
                     "cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=False),
-                    "bound": fitted.error_bound(n_shots, n_ways=n_ways, method=method),
+                    "bound": fitted.error_bound(shots, n_ways=n_ways, method=method),
                     "error": measured.mean,
                     "std_error": measured.std_error,
                 }
             )
     if not table:
         raise ValueError("representations and y must each hold at least one entry.")
+    for labeling, shots in fewer_shots.items():
+        warn(
+            f"The smallest class of {labeling} has {shots + 1} rows, too few for n_shots={n_shots} "
+            f"and a row to query. So its bound and error are for n_shots={shots}. Pass that, or "
+            "drop the small classes."
+        )
     if sum(row["bound"] == 1 for row in table) > 1:
         tighter = "" if method == "conditional" else ", pass method='conditional'"
         warn(f"Several bounds are 1, and rank nothing. Sort by 'error'{tighter}, or lower n_ways.")

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
 from skdircol.fewshot import few_shot_error
-from skdircol.metrics import compare_representations, most_confusable_pairs
+from skdircol.metrics import ResultTable, compare_representations, most_confusable_pairs
 
 
 @pytest.mark.parametrize("several", [dict, pd.DataFrame])
@@ -95,3 +95,24 @@ def test_warns_of_bounds_that_mislead(labelled):
         compare_representations({"a": X[:, :1], "b": X[:, 1:2]}, np.arange(140) % 20, n_ways=None)
     with pytest.warns(UserWarning, match="fewer than 4 rows"):
         compare_representations({"a": X}, np.append([9] * 3, y[3:]), n_shots=1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_small_classes_are_compared_on_fewer_shots():
+    fine = np.arange(30) % 6
+    X = 3 * np.eye(6)[fine] + np.random.default_rng(0).normal(size=(30, 6))
+    representations = {"a": X, "b": X[:, :5]}
+    with pytest.warns(UserWarning, match="class of fine has 5 rows.*are for n_shots=4") as caught:
+        table = compare_representations(representations, {"fine": fine, "coarse": fine // 2})
+    assert sum("n_shots=4" in str(warning.message) for warning in caught) == 1
+    assert table[0] == compare_representations({"a": X}, {"fine": fine}, n_shots=4)[0]
+    assert table[1] == compare_representations({"a": X}, {"coarse": fine // 2}, n_shots=5)[0]
+    with pytest.raises(ValueError, match="at least 2 rows a class"):
+        compare_representations(representations, [9, *fine[1:]])
+
+
+@pytest.mark.parametrize("nan", [float("nan"), np.float32("nan")])
+def test_sorting_puts_nan_last(nan):
+    errors = [nan, 0.3, np.inf, nan, 0.1, 0.3]
+    table = ResultTable({"row": row, "error": error} for row, error in enumerate(errors))
+    assert table.sorted("error")["row"] == [4, 1, 5, 2, 0, 3]
