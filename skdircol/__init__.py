@@ -2,7 +2,7 @@
 
 import sys
 
-from . import backends, datasets, fewshot, metrics, plotting, testing, theory
+from . import backends, datasets, fewshot, losses, metrics, plotting, testing, theory
 from ._base.storage import _new_instance as _new_instance
 from ._base.storage import store_by_public_name
 from ._classes.collapse_scorer import DirectionalCollapseScorer
@@ -22,6 +22,7 @@ __all__ = [
     "backends",
     "datasets",
     "fewshot",
+    "losses",
     "metrics",
     "plotting",
     "testing",

@@ -5,6 +5,7 @@ from typing import Any
 from .._base.entry_point import entry_point
 from .._classes.collapse import mean_cdnv, read_spreads
 from ..backends import Backend
+from ._gradients import warn_of_lost_gradient
 
 
 @entry_point
@@ -34,6 +35,7 @@ def directional_cdnv(
     --------
     cdnv : Counts the variance in all directions.
     skdircol.DirectionalCollapseScorer : The value of each pair, and bounds on the error.
+    skdircol.losses.directional_cdnv : The same value with a gradient, to train on.
 
     References
     ----------
@@ -47,6 +49,7 @@ def directional_cdnv(
     >>> round(directional_cdnv(X, [0, 0, 1, 1]), 6)
     0.01
     """
+    warn_of_lost_gradient("directional_cdnv", X)
     return mean_cdnv(*read_spreads(X, y, debias, backend), directional=True)
 
 
@@ -69,6 +72,7 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     See Also
     --------
     directional_cdnv : Counts the variance along the decision axes only.
+    skdircol.losses.cdnv : The same value with a gradient, to train on.
 
     References
     ----------
@@ -82,4 +86,5 @@ def cdnv(X: Any, y: Any, *, debias: bool = False, backend: str | Backend = "auto
     >>> round(cdnv(X, [0, 0, 1, 1]), 6)
     1.64
     """
+    warn_of_lost_gradient("cdnv", X)
     return mean_cdnv(*read_spreads(X, y, debias, backend), directional=False)

@@ -10,6 +10,7 @@ from .._input.arguments import check_number
 from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
 from ..backends import Array, move
+from ._gradients import warn_of_lost_gradient
 
 
 @entry_point
@@ -41,8 +42,8 @@ def alignment(Z: Any, Z_pos: Any) -> float:
     >>> alignment([[1, 0], [0, 1]], [[1, 0], [1, 0]])
     0.5
     """
-    first, second = two_views(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos"))
-    return first.reduce(_inner_products, float.__add__, second) / first.shape[0]
+    warn_of_lost_gradient("spectral_contrastive_loss", Z, Z_pos)
+    return _mean_inner_product(read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos"))
 
 
 @entry_point
@@ -71,6 +72,7 @@ def uniformity(Z: Any) -> float:
     >>> uniformity([[1, 1], [1, -1]])
     0.0
     """
+    warn_of_lost_gradient("spectral_contrastive_loss", Z)
     return _distance_to_identity(read_matrix(Z, name="Z"))
 
 
@@ -90,6 +92,7 @@ def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     See Also
     --------
     alignment, uniformity : Its two terms.
+    skdircol.losses.spectral_contrastive_loss : The same value with a gradient, to train on.
     skdircol.PCAPlusPlus : Maximises the alignment with the uniformity held at 0.
 
     References
@@ -103,9 +106,15 @@ def spectral_contrastive_loss(Z: Any, Z_pos: Any, *, tau: float = 1.0) -> float:
     -2.0
     """
     check_number("tau", tau)
-    agreement = alignment(Z, Z_pos)
+    warn_of_lost_gradient("spectral_contrastive_loss", Z, Z_pos)
     views = read_matrix(Z, name="Z"), read_matrix(Z_pos, name="Z_pos")
+    agreement = _mean_inner_product(*views)
     return tau * _distance_to_identity(*views) - agreement
+
+
+def _mean_inner_product(first: Table, second: Table) -> float:
+    first, second = two_views(first, second)
+    return first.reduce(_inner_products, float.__add__, second) / first.shape[0]
 
 
 def _inner_products(first: Rows, second: Rows) -> float:
