@@ -154,7 +154,7 @@ def _warn_of_count(settings: Settings, fitted: Projection, is_batch: bool, has_f
                 "untested. Bring more pairs, or set n_components, truncation and shrinkage."
             )
     elif asked != "auto":
-        if choice.n_shared < k and not is_weak:
+        if choice.n_shared < (1 if is_weak else k):
             warn(
                 f"n_components={asked} exceeds what the views share: only {choice.n_shared} "
                 "component(s) align clearly on held-out pairs. Ask for fewer, or use 'auto'."

@@ -24,8 +24,8 @@ class PCAPlusPlus(PairProjector):
     n_components : int or "auto", default="auto"
         ``"auto"`` keeps those whose held-out alignment is clearly above zero and at least 0.4 of
         the best one's. With pairs from ``y`` the second rule is off, and it keeps at most one less
-        than the classes. With ``scaling="signal"`` it keeps all with ρ > 0. It is capped at the
-        rank.
+        than the classes. With ``fold_ids``, the training pairs must support them too. With
+        ``scaling="signal"`` it keeps all with ρ > 0. It is capped at the rank.
     truncation : int, None or "auto", default="auto"
         How many top axes of S to solve in; None is all of them.
     shrinkage : float or "auto", default="auto"

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..backends import Backend, HostArray
+from .chance import beats_chance
 from .components import Choice
 from .held_out import HeldOutFolds, Trial
 from .moments import N_FOLDS, Split
@@ -79,6 +80,7 @@ class Overview:
     n_groups: int
     rounding: float
     autocorrelation: float | None
+    n_fold_ids: int
 
     @property
     def ridge_scale(self) -> float:
@@ -98,7 +100,7 @@ class Search:
 
     The ``goal`` is ``"count"`` if the number of components is to be found, ``"alignment"`` if all k
     are kept, and ``"separation"`` for ``scaling="signal"``. ``n_vouched`` components count as
-    shared without a test, as they do when there are too few labels for one.
+    shared if any does, as they do when there are too few labels to test each.
     """
 
     goal: Literal["count", "alignment", "separation"]
@@ -178,7 +180,7 @@ def _run(search: Search, folds: HeldOutFolds, overview: Overview) -> Choice:
 
     def candidates_at(s: int) -> list[Candidate]:
         # With no ridge and more axes than pairs, the views match exactly and rounding decides.
-        is_safe = s <= folds.n_training_pairs
+        is_safe = s <= folds.n_training_pairs.min()
         return [(s, ridge) for ridge in search.shrinkages if ridge > 0 or is_safe]
 
     def try_out(candidates: list[Candidate]) -> None:
@@ -190,42 +192,61 @@ def _run(search: Search, folds: HeldOutFolds, overview: Overview) -> Choice:
     path = [candidate for s in search.truncations for candidate in candidates_at(s)[:1]]
     path = path or [(search.truncations[0], 0.0)]
     try_out(path if overview.has_plenty_of_pairs else path + candidates_at(search.truncations[-1]))
-    judge = _Judge.of(search, list(trials.values()), folds, overview.autocorrelation)
+    judge = _Judge.of(search, trials, folds, overview)
     # Then each ridge at the best truncation.
     try_out(candidates_at(judge.pick(path, trials)[0]))
     chosen = judge.pick(sorted(trials), trials)
 
-    held_out = trials[chosen].held_out
-    k = max(1, _count_above(held_out, judge.cutoff)) if search.goal == "count" else search.k
-    n_shared = search.n_vouched or _count_above(held_out, judge.threshold)
-    return Choice(*chosen, k, n_shared=n_shared, report=judge.report(chosen, trials))
+    k = judge.n_kept(trials[chosen]) if search.goal == "count" else search.k
+    n_shared = judge.n_shared(trials[chosen], folds)
+    # The room that is left for the held-out ids' own directions may be more than they fill.
+    least = 0.0 if search.goal == "count" and overview.n_fold_ids else None
+    return Choice(*chosen, k, least, n_shared, judge.report(chosen, trials))
 
 
 @dataclass(frozen=True)
 class _Judge:
-    """Scores candidates. ``threshold`` is "clearly above zero"; the count stops at ``cutoff``."""
+    """Scores candidates. ``threshold`` is "clearly above zero"; the count stops at ``cutoff``.
+
+    No count goes past ``n_supported``.
+    """
 
     search: Search
     error: float
+    n_supported: int
     threshold: float
     cutoff: float
     autocorrelation: float
 
     @classmethod
     def of(
-        cls, search: Search, trials: list[Trial], folds: HeldOutFolds, autocorrelation: float | None
+        cls, search: Search, trials: dict[Candidate, Trial], folds: HeldOutFolds, overview: Overview
     ) -> Self:
-        error = folds.standard_error
+        error, autocorrelation = folds.standard_error, overview.autocorrelation
+        tables = [trial.held_out for trial in trials.values()]
         if autocorrelation is not None:
             # The formula for the error takes pairs to be independent, so measure it between folds
             # too. Each fold also trains the others, which about doubles the variance of their mean.
-            spread = 2 * np.median([_variance_between_folds(trial.held_out) for trial in trials])
+            spread = 2 * np.median([_variance_between_folds(table) for table in tables])
             error = math.sqrt(max(error**2 * variance_inflation(autocorrelation), spread))
         # Fisher's transform keeps the threshold below 1 when pairs are few.
         threshold = math.tanh(CLEARLY * error)
-        best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials)
+        best = max(float(table.mean(axis=0).max()) for table in tables)
         cutoff = max(threshold, search.share_of_best * best)
-        return cls(search, folds.standard_error, threshold, cutoff, autocorrelation or 0.0)
+        most = _n_supported(trials, folds, overview.n_fold_ids) if overview.n_fold_ids else search.k
+        return cls(search, folds.standard_error, most, threshold, cutoff, autocorrelation or 0.0)
+
+    def n_kept(self, trial: Trial) -> int:
+        return max(1, _count_above(trial.held_out[:, : self.n_supported], self.cutoff))
+
+    def n_shared(self, trial: Trial, folds: HeldOutFolds) -> int:
+        """Count the clearly shared components: none, unless the fit as a whole beats chance."""
+        held_out = trial.held_out[:, : self.n_supported]
+        is_clear = beats_chance(held_out.mean(axis=0), self.error, folds.group_size)
+        # Held-out pairs miss a weak signal that all the training axes together may show.
+        if is_clear or folds.training_axes().align_overall():
+            return self.search.n_vouched or _count_above(held_out, self.threshold)
+        return 0
 
     def scores(self, trial: Trial) -> HostArray:
         """Return the score on each fold."""
@@ -266,8 +287,21 @@ class _Judge:
         }
 
     def _n_summed(self, trial: Trial) -> int:
-        is_counted = self.search.goal == "count"
-        return max(1, _count_above(trial.held_out, self.cutoff)) if is_counted else 1
+        return self.n_kept(trial) if self.search.goal == "count" else 1
+
+
+def _n_supported(trials: dict[Candidate, Trial], folds: HeldOutFolds, n_fold_ids: int) -> int:
+    """Return how many components the training pairs show to be shared.
+
+    A new batch's offset is in both views, so every direction aligns on held-out batches, even one
+    that was fitted to noise.
+    """
+    axes = folds.training_axes()
+    counts = [axes.n_aligned_components(trial.training, s) for (s, _), trial in trials.items()]
+    count = max(axes.n_aligned_axes(), *counts)
+    # The final fit also has the held-out ids, each of which may bring a direction of its own.
+    n_folds = min(n_fold_ids, N_FOLDS)
+    return max(1, round(count + min(n_fold_ids / n_folds, (count + 1) / (n_folds - 1))))
 
 
 def _count_above(held_out: HostArray, level: float) -> int:

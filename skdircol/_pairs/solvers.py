@@ -51,7 +51,9 @@ def solve(
         require_feature_memory(pairs, settings.n_folds)  # again, now that the folds are known
         folded, backend = pairs.folded(settings.n_folds), pairs.tables[0].backend
         rounding = rounding_unit(*pairs.tables)
-        fitted = fit_moments(backend, folded, settings, rounding, pairs.autocorrelation)
+        fitted = fit_moments(
+            backend, folded, settings, rounding, pairs.autocorrelation, pairs.n_fold_ids
+        )
     else:
         fitted = fit_in_subspace(pairs, settings, solver, rng)
     if fitted is None:
@@ -65,6 +67,7 @@ def fit_moments(
     settings: Settings,
     rounding: float,
     autocorrelation: float | None = None,
+    n_fold_ids: int = 0,
 ) -> Projection | None:
     """Choose the settings and solve, or return None if no two groups differ yet."""
     whole = folded.whole()
@@ -76,9 +79,8 @@ def fit_moments(
         return None
     trace = float(backend.xp.linalg.trace(whole.total)) / whole.n_rows
     variances = move(spectrum.variances, HOST)
-    overview = Overview(
-        backend, variances, trace, d, whole.n_rows, whole.n_groups, rounding, autocorrelation
-    )
+    sizes = d, whole.n_rows, whole.n_groups
+    overview = Overview(backend, variances, trace, *sizes, rounding, autocorrelation, n_fold_ids)
     splits = filter(None, map(folded.split, range(settings.n_folds)))
     return spectrum.projection(choose(overview, splits, settings), settings.scaling, trace, d)
 

@@ -82,7 +82,9 @@ def with_fold_ids(pairs: Pairs, fold_ids: Any) -> Pairs:
     codes = read_ids(fold_ids, len(pairs.groups), "fold_ids")
     if codes.max() == 0:
         raise ValueError("fold_ids has only 1 id, and at least 2 are needed to hold one out.")
-    return replace(pairs, folds=codes % N_FOLDS, autocorrelation=0.0)
+    return replace(
+        pairs, folds=codes % N_FOLDS, autocorrelation=0.0, n_fold_ids=int(codes.max()) + 1
+    )
 
 
 def require_pairs(pairs: Pairs, *, to_fit: bool) -> None:

@@ -19,7 +19,8 @@ class Pairs:
     ``groups`` numbers the thing that each row shows by first appearance, so that folds do not
     depend on names; -1 marks an id that has no partner. For pairs from y, ``labels`` has the class
     of each group. ``folds`` has each row's fold, or is None to deal the rows by position.
-    ``autocorrelation`` is None if the pairs are taken to be independent.
+    ``autocorrelation`` is None if the pairs are taken to be independent. ``n_fold_ids`` is 0
+    unless the user gave the folds.
     """
 
     source: str
@@ -29,6 +30,7 @@ class Pairs:
     labels: HostArray | None = None
     folds: Indices | None = None
     autocorrelation: float | None = None
+    n_fold_ids: int = 0
 
     @property
     def n_rows(self) -> int:

@@ -41,7 +41,13 @@ def fit_in_subspace(
         return None
     sizes = d, pairs.n_rows, len(np.unique(pairs.groups))
     overview = Overview(
-        backend, solver.variances, solver.trace, *sizes, rounding, pairs.autocorrelation
+        backend,
+        solver.variances,
+        solver.trace,
+        *sizes,
+        rounding,
+        pairs.autocorrelation,
+        pairs.n_fold_ids,
     )
     choice = choose(overview, filter(None, solver.splits()), settings)
     basis = solver.basis(choice.truncation)
