@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 from ..backends import Backend
 from ..backends._threads import count_threads
 
@@ -54,6 +52,8 @@ def memory_limit(backend: Backend) -> float:
 
 @cache  # Reading these files would slow a small fit.
 def _installed_memory() -> int:
+    import psutil
+
     return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
 
 

@@ -14,14 +14,14 @@ import numpy as np
 
 from .._blocks.dask_rows import DaskRows
 from .._blocks.groups import Residuals, Stack, StartSums
-from .._blocks.memory import memory_limit
+from .._blocks.memory import memory_limit, threads_that_fit
 from .._blocks.records import add_sums
 from .._blocks.rows import TOO_LARGE, Rows, Table, count_bytes
 from ..backends import Array, Backend
-from ..backends._threads import count_threads, map_in_threads
+from ..backends._threads import RESULTS_AHEAD, map_in_threads
 
 _TILE = 192
-_PASS_BYTES = 2**30
+_PASS_BYTES = 3 * 2**27
 # A pass over Dask blocks holds one such state for each running task.
 _DASK_PASS_BYTES = 2**27
 _Tile = tuple[slice, slice]
@@ -92,7 +92,8 @@ def _through_scratch_file(residuals: Residuals, alongside: StartSums) -> tuple[A
 
 
 def _tile_products(backend: Backend, tiles: list[_Tile], scatters: Sequence[Array]) -> Array:
-    n_threads = count_threads(backend, sum(math.prod(S.shape) for S in scatters))
+    bytes_each = RESULTS_AHEAD * 8.0 * scatters[0].shape[0] ** 2
+    n_threads = threads_that_fit(backend, sum(math.prod(S.shape) for S in scatters), bytes_each)
     grams = map_in_threads(lambda S: backend.gram(S.T), scatters, n_threads)
     # A tile off the diagonal also stands for its mirror image.
     return sum(

@@ -15,7 +15,7 @@ _MISSING_LINALG = {"mps": ("eigh", "eigvalsh", "qr", "svd", "svdvals")}
 
 
 class TorchBackend(Backend):
-    """Compute through torch. Tensors are detached: no gradient flows through skdircol.
+    """Compute through torch. Tensors are detached: only `skdircol.losses` has gradients.
 
     Parameters
     ----------
