@@ -1,15 +1,25 @@
 """Calling any scikit-learn classifier on some of a user's rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import array_api_compat
 import numpy as np
-from sklearn.utils import _safe_indexing
+import sklearn
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
+from .._input.containers import libraries_of
 from .._input.labels import positions_in, read_labels
 from .._input.matrix import read_matrix
 from ..backends import HOST, HostArray, Indices, Mask, move
 from .estimators import steps_of
+
+# The class scores that are held at once.
+_BLOCK_SCORES = 2**22
 
 
 def count_rows(X: Any) -> int:
@@ -19,11 +29,61 @@ def count_rows(X: Any) -> int:
 def rows_of(X: Any, rows: Indices) -> Any:
     """Return some rows of a matrix, or of what a Pipeline takes, such as texts or mixed columns."""
     if _may_hold_anything(X):
-        return _safe_indexing(X, rows)
+        return X.take(rows) if "pyarrow" in libraries_of(X) else _safe_indexing(X, rows)
     table = read_matrix(X, for_fit=False)
     if table.input_backend is HOST or array_api_compat.is_dask_array(table.data):
         return table.data[rows]
     return table.input_backend.take(table.data, rows)
+
+
+def require_plain_rows(estimator: Any) -> None:
+    """Refuse an estimator whose columns stand for training rows, as picking rows would cut both."""
+    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+        raise ValueError(
+            "estimator takes a precomputed kernel or distances, whose rows cannot be split here. "
+            "Pass the features, and an estimator that computes the kernel itself."
+        )
+
+
+def fit_on_rows(
+    estimator: Any, X: Any, labels: HostArray, rows: Indices, **by_row: HostArray | None
+) -> Any:
+    """Fit a clone on some rows, with their ``sample_weight``, and ``groups`` if it takes them."""
+    require_plain_rows(estimator)
+    last, prefix = estimator, ""
+    while isinstance(last, Pipeline):
+        name, last = last.steps[-1]
+        prefix += f"{name}__"
+    splitter = get_routing_for_object(getattr(last, "cv", None))
+    takes_groups = has_fit_parameter(last, "groups") or splitter.consumes("split", ["groups"])
+    parameters = {
+        prefix + name: values[rows]
+        for name, values in by_row.items()
+        if values is not None and (name != "groups" or takes_groups)
+    }
+    # Our classifiers read rows where they lie, so they need no copy of a large array.
+    is_ours = type(estimator).__module__.startswith("skdircol._classify")
+    some = (
+        read_matrix(X).select(rows) if is_ours and isinstance(X, np.ndarray) else rows_of(X, rows)
+    )
+    # With routing on, a Pipeline would refuse the names of its steps.
+    with sklearn.config_context(enable_metadata_routing=False if parameters else None):
+        return clone(estimator).fit(some, labels[rows], **parameters)
+
+
+def in_blocks(estimator: Any, X: Any, rows: Indices | None = None) -> Iterator[Any]:
+    """Yield the rows of X, or the given ones, so few at a time that their scores are small."""
+    step = max(1, _BLOCK_SCORES // np.shape(getattr(estimator, "classes_", [0]))[0])
+    if rows is None:
+        n_rows = len(X) if isinstance(X, list | tuple) else getattr(X, "shape", [0])[0]
+        # What is small, or does not know its size, goes to the estimator as it is.
+        if not isinstance(n_rows, int) or n_rows <= step:
+            yield X
+            return
+        rows = np.arange(n_rows)
+    X = X if _may_hold_anything(X) else read_matrix(X, for_fit=False).data
+    for start in range(0, len(rows), step):
+        yield rows_of(X, rows[start : start + step])
 
 
 def class_scores(estimator: Any, X: Any) -> HostArray:
@@ -38,23 +98,35 @@ def class_scores(estimator: Any, X: Any) -> HostArray:
     on_host: HostArray = move(scores, HOST, np.float64)
     if np.isnan(on_host).any():
         raise ValueError(f"The class scores of {estimator!r} contain NaN.")
-    return np.stack([-on_host, on_host], axis=1) if on_host.ndim == 1 else on_host
+    if on_host.ndim == 1:
+        return np.stack([-on_host, on_host], axis=1)
+    shape = getattr(steps_of(estimator)[-1], "decision_function_shape", None)
+    if name == "decision_function" and shape == "ovo":
+        raise ValueError(
+            "estimator scores pairs of classes, and not classes. Set decision_function_shape='ovr'."
+        )
+    return on_host
+
+
+def top_scores(estimator: Any, X: Any, rows: Indices | None = None) -> HostArray:
+    """Return the highest of the `class_scores` of each row of X, or of the given rows."""
+    blocks = in_blocks(estimator, X, rows)
+    return np.concatenate([class_scores(estimator, block).max(axis=1) for block in blocks])
 
 
 def judge_answers(
-    estimator: Any, X: Any, y: Any, name: str = "estimator"
+    estimator: Any, X: Any, y: Any, rows: Indices | None = None, name: str = "estimator"
 ) -> tuple[HostArray, Mask]:
     """Return the labels, and which a fitted classifier gets wrong. An unknown label is wrong."""
-    answers = read_labels(estimator.predict(X), None, name=f"{name}.predict(X)")
-    predicted, codes = np.unique(answers, return_inverse=True)
+    blocks = map(estimator.predict, in_blocks(estimator, X, rows))
+    answers = [read_labels(block, None, name=f"{name}.predict(X)") for block in blocks]
+    predicted, codes = np.unique(np.concatenate(answers), return_inverse=True)
     labels = read_labels(y, len(codes))
     return labels, positions_in(predicted, labels) != codes
 
 
 def warn_if_fitted_on(estimator: Any, X: Any) -> None:
     """Warn if a skdircol classifier, alone or ending a Pipeline, was fitted on many rows of X."""
-    while type(estimator).__name__ in ("FrozenEstimator", "AbstainingClassifier"):
-        estimator = getattr(estimator, "estimator_", estimator.estimator)
     *ahead, last = steps_of(estimator) or [None]
     if last is not None and hasattr(last, "_warn_if_fitted_on"):
         for step in ahead:
@@ -63,6 +135,7 @@ def warn_if_fitted_on(estimator: Any, X: Any) -> None:
 
 
 def _may_hold_anything(X: Any) -> bool:
-    """Tell whether X is a container that a Pipeline may get texts or categories in."""
-    library = type(X).__module__.partition(".")[0]
-    return isinstance(X, list | tuple) or library in ("numpy", "pandas", "polars")
+    """Tell whether X is a container that a Pipeline may get texts, categories or images in."""
+    libraries = {"numpy", "pandas", "polars", "pyarrow"}
+    is_images = getattr(X, "ndim", 2) > 2
+    return is_images or isinstance(X, list | tuple) or not libraries.isdisjoint(libraries_of(X))

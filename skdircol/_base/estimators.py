@@ -1,16 +1,19 @@
 """What estimators share: reading input against a fit, recording a fit, and looking in Pipelines."""
 
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._blocks.rows import Table, result_dtype
 from .._input.matrix import feature_source, read_matrix
 from ..backends import Array, move
+from .drift import warn_of_drift
 
 E = TypeVar("E")
 
@@ -43,7 +46,8 @@ def read_like_fitted(estimator: Any, X: Any, *, for_fit: bool) -> Table:
 
 def read_for(estimator: Any, method: str, X: Any, fitted: str, *, for_fit: bool = False) -> Table:
     """Read the input of a method that uses the fitted array of the given name."""
-    check_is_fitted(estimator, fitted)
+    if not hasattr(estimator, fitted):  # scikit-learn's check alone slows a small prediction
+        check_is_fitted(estimator, fitted)
     table = read_like_fitted(estimator, X, for_fit=for_fit)
     # Fitted arrays follow the input, unless the user has opted into scikit-learn's rule.
     is_strict = sklearn.get_config()["array_api_dispatch"]
@@ -52,6 +56,10 @@ def read_for(estimator: Any, method: str, X: Any, fitted: str, *, for_fit: bool 
             f"With array_api_dispatch on, the input of {type(estimator).__name__}.{method}() "
             "must use the same namespace and device as that of fit. Move it, or turn that off."
         )
+    lengths = getattr(estimator, "_lengths", ())
+    # score_samples is the method for rows unlike those fitted.
+    if lengths and method != "score_samples":
+        return table.checked(partial(warn_of_drift, lengths))
     return table
 
 
@@ -116,6 +124,8 @@ def as_result(A: Array, table: Table) -> Array:
 
 def steps_of(estimator: Any) -> list[Any]:
     """Return the estimators that rows pass through, in order."""
+    if isinstance(estimator, FrozenEstimator):
+        return steps_of(estimator.estimator)
     estimator = getattr(estimator, "best_estimator_", estimator)
     if not isinstance(estimator, Pipeline):
         return [] if estimator in (None, "passthrough") else [estimator]

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._input.per_class import snapshot
+
 # The modules that format 1 names, and the classes in each.
 _FORMAT_1_NAMES = {
     "_estimators.class_state": ["ClassState"],
@@ -55,8 +57,15 @@ def resolve_format_1_names(public_classes: dict[str, type]) -> None:
 
 
 def from_format_2(attributes: dict[str, Any], *, is_classifier: bool) -> dict[str, Any]:
-    """Give a class state its cases. Up to format 2 it had one field for each, None if unused."""
-    old = attributes.get("_state")
+    """Add what classifiers keep now, and give a class state its cases.
+
+    Up to format 2 that had one field for each case, None if unused.
+    """
+    old = _with_exact_fingerprints(attributes.get("_state"))
+    if is_classifier and old is not None:
+        attributes = {**attributes, "_fitted_priors": snapshot(attributes.get("priors", "uniform"))}
+    if isinstance(old, dict) and old["_record"] == "KernelState":
+        return {**attributes, "_state": {**old, "n_rows": int(old["counts"].sum())}}
     if not isinstance(old, dict) or old["_record"] != "ClassState":
         return attributes
     new = {name: old[name] for name in ("classes", "summary", "rounding", "debias", "declared")}
@@ -67,6 +76,16 @@ def from_format_2(attributes: dict[str, Any], *, is_classifier: bool) -> dict[st
         new |= {"priors": old.get("priors"), "calibrator": _calibrator(old)}
     new["_record"] = "CentroidState" if is_classifier else "ClassState"
     return {**attributes, "_state": new}
+
+
+def _with_exact_fingerprints(value: Any) -> Any:
+    """Make a record of each calibration's fingerprints, which were a bare array."""
+    if not isinstance(value, dict):
+        return value
+    if value.get("_record") == "Calibration":
+        fingerprints = {"_record": "ExactFingerprints", "hashes": value["fingerprints"]}
+        return {**value, "fingerprints": fingerprints}
+    return {name: _with_exact_fingerprints(field) for name, field in value.items()}
 
 
 def _calibrator(old: dict[str, Any]) -> dict[str, Any]:

@@ -1,42 +1,230 @@
-"""Recognising a row by its fingerprint, to find its copies."""
+"""Finding the rows that are copies or near copies of others. See doc/theory.rst.
+
+All work is done on *points*: the products of each row with a few random directions. The root mean
+square of the difference of two points is about the distance between their rows.
+"""
 
 import operator
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Self
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
-from ..backends import HOST, HostArray, Indices, move
+from ..backends import HOST, Array, HostArray, Indices, move
+from .groups import rows_by_group
 from .products import centred_products
 from .rows import Rows, Table
 
-# Large odd multipliers, which mix two numbers into one hash.
-_MIX_PRODUCTS, _MIX_CLASS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_N_DIRECTIONS = 16
+_MANY_FEATURES = 32
+# Two rows are near copies within this share of the usual distance between rows of their class.
+_NEAR = 0.05
+# In few dimensions unrelated rows come that near too. The radius shrinks until so few rows do.
+_NEAR_BY_CHANCE = 1e-4
+# Within so many radii, rows may be augmentations of one thing. In a larger class than this, many
+# independent rows are so alike.
+_CLUMP_RADII, _LARGEST_CLUMPED_CLASS = 6, 1000
+# Points that share a cell of any of 4 shifted grids are compared. A cell is so many radii wide.
+_GRID_SHIFTS = np.array([0.125, 0.375, 0.625, 0.875])
+_CELL_RADII = 5
+# Large odd multipliers, which mix 8 coordinates of a cell and a class into one hash.
+_MIX = np.random.RandomState(1).randint(2**62, size=9, dtype=np.int64) * 2 + 1
 
 
-def fingerprints(table: Table) -> HostArray:
-    """Return a hash of each row: equal for equal rows, and almost never otherwise.
+@dataclass(frozen=True)
+class Copies:
+    """``originals`` has, for each row, the first row of its class that it is a copy of, or itself.
 
-    It also refuses NaN and infinity.
+    ``by_chance`` tells that the columns take so few values that independent rows repeat too.
+    ``is_clumped`` tells that most other rows lie in small, tight clumps, as augmented ones do.
+    ``points`` are taken about ``origin``. No two unrelated ones are as near as ``resolution``.
     """
-    return np.concatenate(table.reduce(_fingerprint_part, operator.add))
+
+    originals: Indices
+    by_chance: bool
+    is_clumped: bool
+    origin: HostArray
+    points: HostArray
+    resolution: float
+
+    @classmethod
+    def of(cls, table: Table, codes: Indices, origin: Array = None) -> Self:
+        """Find the copies within each class, and refuse NaN and infinity."""
+        if origin is None:
+            first = move(table.take(np.arange(min(len(codes), 3))), HOST)
+            origin = np.sort(first, axis=0)[len(first) // 2]  # a median, as one row may be wild
+        origin = move(origin, HOST, np.float64)
+        points = points_of(table, origin)
+        order = np.argsort(points[:, -1])
+        order = order[rows_by_group(codes[order])[0]]
+        sizes = np.bincount(codes + 1)
+        classes, sizes = (np.cumsum(sizes > 0) - 1)[codes + 1], sizes[sizes > 0]
+        shares, distances = _radii(points, order, sizes, table.shape[1])
+        radii = (shares * distances)[classes]
+        reach = np.where(sizes <= _LARGEST_CLUMPED_CLASS, _CLUMP_RADII, 1)[classes] * radii
+        left, right, gaps = _near_pairs(points, classes, order, reach)
+        is_copy = gaps <= radii[left]
+        originals = _first_linked(len(codes), left[is_copy], right[is_copy])
+        by_chance = is_copy.any() and _vary(points) and _repeat_by_chance(table, originals)
+        is_clumped = not is_copy.all() and _lie_in_clumps(left, right, originals, classes)
+        # Far more rows may be compared with these later, so a radius that shrank shrinks again.
+        resolution = _quantile(shares**2 / _NEAR * distances, 0.5)
+        return cls(originals, bool(by_chance), is_clumped, origin, points, resolution)
+
+    @property
+    def groups(self) -> Indices:
+        """For each row, the first row that it depends on. Repeats by chance are independent."""
+        return np.arange(len(self.originals)) if self.by_chance else self.originals
+
+    @property
+    def are_all_equal(self) -> bool:
+        return not _vary(self.points)
 
 
-def first_copies(hashes: HostArray, codes: Indices) -> Indices:
-    """Return, for each row, the first row with the same fingerprint and class; perhaps itself."""
-    keys = hashes + codes.astype(np.uint64) * _MIX_CLASS
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse])
+def may_have_copies(rows: HostArray) -> bool:
+    """Tell at a glance whether many of a few rows lie far nearer to another than is usual."""
+    centred = rows - rows[0]
+    inner = centred @ centred.T
+    distances = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
+    share = _CLUMP_RADII * _NEAR if rows.shape[1] >= _MANY_FEATURES else _NEAR / 5
+    n_near = np.count_nonzero(distances <= share**2 * distances.mean()) - len(rows)
+    return bool(n_near > len(rows) / 3)
 
 
-def _fingerprint_part(rows: Rows) -> list[HostArray]:
-    """Hash the products of each row with two random directions."""
-    n_features, xp = rows.shape[1], rows.backend.xp
+def points_of(table: Table, origin: HostArray) -> HostArray:
+    parts = table.reduce(partial(_points_of_part, origin), operator.add)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def cell_hashes(points: HostArray, codes: Indices | int = 0) -> HostArray:
+    """Return, for each grid, a hash of each point's class and cell. Cells have a side of 1."""
+    with np.errstate(invalid="ignore"):  # a point too far for an integer gets some cell
+        cells = np.floor(points[:, :8] + _GRID_SHIFTS[:, None, None]).astype(np.int64)
+    return np.asarray(cells @ _MIX[:8] + codes * _MIX[8])
+
+
+def _first_linked(n_rows: int, left: Indices, right: Indices) -> Indices:
+    """Return, for each row, the first row that a chain of the given links leads to."""
+    if len(left) == 0:
+        return np.arange(n_rows)
+    links = scipy.sparse.coo_array((np.ones(len(left)), (left, right)), shape=(n_rows, n_rows))
+    _, components = connected_components(links, directed=False)
+    return np.asarray(np.unique(components, return_index=True)[1][components])
+
+
+def _points_of_part(origin: HostArray, rows: Rows) -> list[HostArray]:
+    draw = _cached_directions if rows.shape[1] <= 4096 else _directions
+    blocks = centred_products(rows, origin, draw(rows.shape[1]))
+    points = move(rows.backend.xp.concat([block for block, _ in blocks]), HOST, np.float64)
+    rows.require_finite(np.vecdot(points, points))
+    return [points]
+
+
+def _directions(n_features: int) -> HostArray:
     # NumPy keeps this generator's stream fixed, so stored fingerprints stay comparable.
-    directions = np.random.RandomState(0).uniform(1, 2, (n_features, 2))
-    rows = replace(rows, in_float64=True)
-    blocks = centred_products(rows, np.zeros(n_features), directions)
-    products = move(xp.concat([block for block, _ in blocks]), HOST, np.float64)
-    rows.require_finite(products)
-    # The last 12 bits depend on the order of a sum, so round them off. Adding 0 turns -0 into 0.
-    bits = ((products + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)
-    return [bits[:, 0] * _MIX_PRODUCTS + bits[:, 1]]
+    return np.random.RandomState(0).standard_normal((n_features, _N_DIRECTIONS))
+
+
+_cached_directions = lru_cache(4)(_directions)
+
+
+def _radii(
+    points: HostArray, order: Indices, sizes: Indices, n_features: int
+) -> tuple[HostArray, HostArray]:
+    """Return two factors of each class's radius: a share, and the usual distance between its rows.
+
+    ``order`` sorts the points by class and then by one coordinate, so that copies are adjacent.
+    """
+    starts = np.cumsum(sizes) - sizes
+    first, size = np.repeat(starts, sizes), np.repeat(sizes, sizes)
+    partners = order[first + (np.arange(len(order)) - first + size // 2) % size]
+    gaps = _distances(points, order, partners)
+    # Leave out the longest tenth, which may be to outliers.
+    widest = _quantile(gaps[gaps > 0], 0.9)
+    usual = np.add.reduceat(np.minimum(gaps, widest), starts) / sizes
+
+    # A class that is all copies of one row shows no usual distance, so borrow one from the other
+    # classes, or from the gaps between classes. With few features, tight classes are common.
+    firsts = order[starts][np.argsort(points[order[starts], -1])]
+    between = _quantile(_distances(points, firsts[1:], firsts[:-1]), 0.25)
+    least = max(0.2 * widest, (0.1 if n_features >= _MANY_FEATURES else 1e-3) * between) or 1.0
+
+    # Two unrelated points lie within the share r of each other with a chance of at most the
+    # product of r / spread over the k widest axes, for any k. Solve that for r.
+    some = np.flatnonzero(gaps)[:: 1 + len(gaps) // 1024]
+    directions = (points[order[some]] - points[partners[some]]) / gaps[some, None]
+    variances = np.linalg.eigvalsh(directions.T @ directions)[::-1]
+    spreads = np.sqrt(np.maximum(variances, 0) / variances.sum()) if len(directions) else 1.0
+    volumes = np.cumprod(spreads) * _NEAR_BY_CHANCE / sizes[:, None]
+    shares = np.max(volumes ** (1 / np.arange(1, volumes.shape[1] + 1)), axis=1)
+    return np.minimum(shares, _NEAR), np.maximum(usual, least)
+
+
+def _near_pairs(
+    points: HostArray, classes: Indices, order: Indices, radii: HostArray
+) -> tuple[Indices, Indices, HostArray]:
+    """Return pairs within their radius, and their distances.
+
+    Only rows that share a cell and are next to each other in ``order`` are compared, for speed.
+    """
+    middle = np.mean(points, axis=0)  # so that the grids do not depend on the origin
+    grids = (
+        cell_hashes((points[rows] - middle) / (_CELL_RADII * radii[rows, None]), classes[rows])
+        for rows in _in_blocks(order)
+    )
+    # The low bits of a key are its place in `order`, so that a plain sort does it all.
+    keys, n_bits = np.concatenate(list(grids), axis=1), len(order).bit_length()
+    keys &= -1 << n_bits
+    keys |= np.arange(len(order))
+    keys.sort(axis=1)
+    is_shared = (keys[:, 1:] ^ keys[:, :-1]) >> n_bits == 0
+    left, right = (order[part[is_shared] & (2**n_bits - 1)] for part in (keys[:, :-1], keys[:, 1:]))
+    gaps = _distances(points, left, right)
+    is_near = (gaps <= radii[left]) & (classes[left] == classes[right])
+    return left[is_near], right[is_near], gaps[is_near]
+
+
+def _lie_in_clumps(left: Indices, right: Indices, originals: Indices, classes: Indices) -> bool:
+    distinct = np.flatnonzero(originals == np.arange(len(originals)))
+    least = max(len(distinct) / 2, 10)
+    if 2 * len(left) <= least:
+        return False
+    clumps, classes = _first_linked(len(originals), left, right)[distinct], classes[distinct]
+    sizes = np.bincount(clumps)[clumps]
+    # A clump that is much of its class is a mode, into which new rows fall as well.
+    return bool(np.sum((sizes > 1) & (3 * sizes <= np.bincount(classes)[classes])) > least)
+
+
+def _repeat_by_chance(table: Table, originals: Indices) -> bool:
+    """Tell whether the repeated rows would be about as common if the columns were independent."""
+    (n_rows, n_features), rng = table.shape, np.random.default_rng(0)
+    n_copies = np.bincount(originals)[originals]
+    repeated = rng.choice(np.flatnonzero(n_copies > 1), 9)
+    others = rng.choice(n_rows, min(n_rows, np.clip(2**22 // n_features, 8, 256)), replace=False)
+    some = move(table.take(np.append(repeated, others)), HOST)
+    chances = [np.prod(np.mean(some == row, axis=0)) for row in some[: len(repeated)]]
+    # The wide margin is for columns that are correlated.
+    return bool(np.median(chances / (n_copies[repeated] / n_rows)) > 1e-3)
+
+
+def _vary(points: HostArray) -> bool:
+    return bool(np.ptp(points[:, 0]) > 1e-12 * abs(points[0, 0]))
+
+
+def _distances(points: HostArray, left: Indices, right: Indices) -> HostArray:
+    steps = (
+        points[a] - points[b] for a, b in zip(_in_blocks(left), _in_blocks(right), strict=True)
+    )
+    return np.asarray(np.sqrt(np.concatenate([np.vecdot(s, s) for s in steps]) / _N_DIRECTIONS))
+
+
+def _in_blocks(rows: Indices) -> list[Indices]:
+    return [rows[start : start + 1024] for start in range(0, max(len(rows), 1), 1024)]
+
+
+def _quantile(values: HostArray, level: float) -> float:
+    """Return a quantile, or 0 if there are no values. `numpy.quantile` would slow a small fit."""
+    return float(np.sort(values)[int(level * (len(values) - 1))]) if len(values) else 0.0

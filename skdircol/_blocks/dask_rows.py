@@ -33,6 +33,7 @@ class DaskRows:
     name: str
     request: str | Backend
     for_fit: bool
+    check: Callable[[Rows], None] | None = None
 
     @classmethod
     def of(cls, data: Any, request: str | Backend, name: str, for_fit: bool) -> Self:
@@ -89,6 +90,9 @@ class DaskRows:
                 parts = [part.compute(**options) for part in dask.persist(*parts, **options)]
             rows = self.backend.xp.concat(parts)
         return self.backend.take(rows, places)
+
+    def checked(self, check: Callable[[Rows], None]) -> Self:
+        return replace(self, check=check)
 
     def grouped(self, codes: Indices) -> tuple[Self, Indices]:
         """Reorder the rows and their codes so that no group spans two blocks."""
@@ -159,7 +163,7 @@ class DaskRows:
     @property
     def _reader(self) -> Callable[[Array], Rows]:
         request = "auto" if self.request == "auto" else self.backend
-        return partial(_read_part, request, self.input_backend, self.name, self.for_fit)
+        return partial(_read_part, request, self.input_backend, self.name, self.for_fit, self.check)
 
 
 class _Parcel:
@@ -210,13 +214,19 @@ def _on_input_device(input_backend: Backend) -> Iterator[dict[str, Any]]:
 
 
 def _read_part(
-    request: str | Backend, input_backend: Backend, name: str, for_fit: bool, block: Array
+    request: str | Backend,
+    input_backend: Backend,
+    name: str,
+    for_fit: bool,
+    check: Callable[[Rows], None] | None,
+    block: Array,
 ) -> Rows:
     if is_foreign(block):
         block = read_foreign(block)
     elif input_backend is not HOST:  # The blocks of one array may lie on several devices.
         block = move(block, input_backend)
     rows = Rows.of(block.tocsr() if scipy.sparse.issparse(block) else block, request, name)
+    rows = rows if check is None else rows.checked(check)
     return rows.with_safe_precision() if for_fit else rows
 
 

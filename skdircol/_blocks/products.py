@@ -10,23 +10,26 @@ from .rows import Rows, Table
 
 
 def centred_products(
-    rows: Rows, origin: Array, weights: Array, *, with_norms: bool = False
+    rows: Rows, origin: Array, weights: Array, shift: Array = None, *, with_norms: bool = False
 ) -> Iterator[tuple[Array, Array]]:
-    """Yield ``(x - origin) @ weights`` by block, with ``|x - origin|²`` if asked, else None."""
+    """Yield ``(x - origin) @ weights + shift`` by block, with ``|x - origin|²`` or else None."""
     backend, xp, width = rows.backend, rows.backend.xp, weights.shape[1]
     if rows.stays_sparse:
         origin = move(origin, HOST, np.float64)
         weights = np.ascontiguousarray(move(weights, HOST, np.float64))
+        offset = (0 if shift is None else move(shift, HOST)) - origin @ weights
         for _, block in rows.sparse_blocks(width):
             norms = None
             if with_norms:
                 norms = block.power(2) @ np.ones(len(origin)) - 2 * (block @ origin)
                 norms += origin @ origin
-            yield block @ weights - origin @ weights, norms
+            yield block @ weights + offset, norms
         return
     weights = move(weights, backend, rows.dtype)
     rounded, remainder = rows.rounded(origin)
     offset = remainder @ weights
+    if shift is not None:
+        offset += backend.asarray(shift, rows.dtype)
     for block in rows.blocks(rows.slices(rows.rows_per_block(width))):
         centred = block - rounded
         product = centred @ weights

@@ -63,6 +63,9 @@ class Table(Protocol):
     def take(self, chosen: Indices) -> Array:
         """Read some of the rows into a dense array on the backend."""
 
+    def checked(self, check: Callable[[Rows], None]) -> Self:
+        """Call ``check`` on each part: now or, if the table is lazy, when that part is read."""
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -128,6 +131,10 @@ class Rows:
             dense[where, :] = self.backend.asarray(block, dtype)
         return dense
 
+    def checked(self, check: Callable[[Rows], None]) -> Self:
+        check(self)
+        return self
+
     def rows_per_block(self, width: int = 0) -> int:
         """Return the height of a block that is also turned into one of ``width`` columns."""
         return max(1, self.backend.block_size // max(self.shape[1], width))
@@ -157,9 +164,13 @@ class Rows:
             block = self.data[where if self.subset is None else self.subset[where]]
             yield where, block.astype(float, copy=False)
 
+    def sample(self, n_rows: int) -> Array:
+        """Return a few evenly spaced rows on the host, less the empty columns of sparse ones."""
+        return self._sparse_sample(n_rows) if self.is_sparse else self._dense_sample(n_rows)
+
     def with_safe_precision(self) -> Self:
         """Return these rows, read as float64 if their fourth powers would leave float32."""
-        sample = self._sparse_sample(16) if self.is_sparse else self._dense_sample(16)
+        sample = self.sample(16)
         with np.errstate(all="ignore"):
             spread = float(np.max(np.abs(sample - sample[:1]), initial=0))
         if 0 < spread < math.inf and not _FLOAT64_SCALES[0] < spread < _FLOAT64_SCALES[1]:
@@ -202,10 +213,14 @@ class Rows:
                 advice = "Drop or impute those rows first."
                 raise ValueError(f"Input {self.name} contains {found}. {advice}")
 
-    def gather_results(self, blocks: Iterable[Array], width: int) -> Array:
-        """Stack the results of consecutive blocks where the rows live, and check them."""
-        self.require_room(width)
-        target, dtype = self.input_backend, result_dtype(self, self.input_backend)
+    def gather_results(self, blocks: Iterable[Array], width: int, *, flags: bool = False) -> Array:
+        """Stack the results of consecutive blocks where the rows live, and check them.
+
+        ``flags`` are booleans, so their caller must check for NaN.
+        """
+        self.require_room(width, flags=flags)
+        target = self.input_backend
+        dtype = target.xp.bool if flags else result_dtype(self, target)
         result, start = target.zeros((self.shape[0], width), dtype), 0
         # The next block is started before this one is copied, so that a device is never idle.
         ahead: Iterable[Array] = chain(blocks, [None])
@@ -213,16 +228,18 @@ class Rows:
             with target.active():  # the blocks may be computed on another device
                 result[start : start + block.shape[0], :] = move(block, target, dtype)
             start += block.shape[0]
+        if flags:
+            return result
         with target.active():
             extremes = target.xp.stack([target.xp.max(result), target.xp.min(result)])
         self.require_finite(extremes)
         return result
 
-    def require_room(self, width: int) -> None:
+    def require_room(self, width: int, *, flags: bool = False) -> None:
         """Refuse a result of so many columns, for all these rows, that cannot fit."""
         require_memory(
             self.input_backend,
-            count_bytes(self, self.shape[0] * width),
+            self.shape[0] * width * (1 if flags else count_bytes(self, 1)),
             f"A result of {self.shape[0]:,} rows and {width:,} columns",
             f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
         )

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.entry_point import entry_point
+from .._input.arguments import brief
+from .._input.per_class import in_label_order
 from ..backends import HOST, Array, HostArray, backend_of, move
 from .collapse import unresolve_small_classes
 from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
@@ -39,10 +41,11 @@ def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     skdircol.NearestCentroidCertified : Applies this correction by default.
     """
     moments = read_moments(moments, *BOUND_FIELDS)
-    sizes, n_classes = move(counts, HOST), moments.variances.shape[0]
+    sizes, n_classes = move(in_label_order(counts), HOST), moments.variances.shape[0]
     if sizes.shape != (n_classes,) or sizes.dtype.kind not in "iuf" or not np.all(sizes >= 0):
         raise ValueError(
-            f"counts must hold the number of rows in each of {n_classes} classes; got {counts!r}."
+            f"counts must hold the number of rows in each of {n_classes} classes; "
+            f"got {brief(counts)}."
         )
     n = backend_of(moments.variances).asarray(np.maximum(sizes, 2.0))
     return unresolve_small_classes(_within_range(unbiased_moments(moments, sizes), n), sizes)

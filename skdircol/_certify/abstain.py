@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.any_classifier import (
-    class_scores,
     count_rows,
+    fit_on_rows,
     judge_answers,
-    rows_of,
+    top_scores,
     warn_if_fitted_on,
 )
 from .._base.entry_point import entry_point
-from .._base.estimators import swap_in
+from .._base.estimators import steps_of, swap_in
 from .._base.storage import StoredEstimator
+from .._base.ties import Ties
 from .._confidence import abstention
-from .._confidence.certificate import Certificate
+from .._confidence.certificate import Certificate, by_group
 from .._input.arguments import check_fraction
-from .._input.labels import read_labels
+from .._input.labels import (
+    marks_no_label,
+    read_groups,
+    read_labels,
+    read_weights,
+    warn_of_unknown,
+    warn_of_unlabelled,
+)
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends import Array, HostArray, Indices, Mask
+from ..backends import HOST, Array, HostArray, Indices, Mask, move
+from .snapshot import FitSnapshot
 
 
 def _has_probabilities(wrapper: AbstainingClassifier) -> bool:
@@ -41,6 +50,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     With probability ``confidence`` over the draw of the calibration rows, the error among the rows
     that `answers` accepts is at most ``target_error``. Those rows must be i.i.d. with the ones in
     use. A label that the classifier does not know is out of scope, and answering it is an error.
+    If the classifier is fitted again or changed afterwards, nothing is answered.
 
     Parameters
     ----------
@@ -52,7 +62,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     confidence : float, default=0.95
     test_size : float, default=0.5
         The share of the rows to calibrate on, unless ``estimator`` is frozen. They are drawn
-        without regard to class, as the certificate needs.
+        without regard to class, as the certificate needs. Near copies stay on one side.
     random_state : int, Generator, RandomState or None, default=0
         Fix it beforehand: the best of several seeds is no certificate.
 
@@ -64,7 +74,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     coverage_ : float
         The share of the calibration rows that is answered: an estimate of the share in use.
     certificate_ : Certificate or None
-        None if nothing could be certified.
+        None if nothing could be certified, or if the classifier has changed since.
     classes_ : array of shape (n_classes,)
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
@@ -91,8 +101,11 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     (0.9, array([ True,  True, False]))
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+
     estimator_: Any
     threshold_: float
+    _certified: FitSnapshot | None
 
     def __init__(
         self,
@@ -110,13 +123,19 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         self.random_state = random_state
 
     @entry_point
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the classifier, unless it is frozen, and certify a threshold on held-out rows.
 
         Parameters
         ----------
         X : whatever ``estimator`` takes, with one row for each label
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            For the classifier's fit. The certificate counts all rows equally, but a weight of 0
+            removes the row.
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together. A group stays on one side of the split, and a random
+            row stands for it in the certificate.
 
         Returns
         -------
@@ -127,16 +146,29 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         labels, rng = read_labels(y, count_rows(X)), read_seed(self.random_state)
         if len(labels) == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to calibrate on.")
+        weights = read_weights(sample_weight, len(labels), rescale=False)
+        rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
+        classes, codes = np.unique(labels, return_inverse=True)
+        ties = Ties.of(X, codes, read_groups(groups, len(labels)))
+        is_weighted = weights is not None and np.ptp(weights[rows]) > 0
         fitted = self.estimator
         if isinstance(fitted, FrozenEstimator):
             warn_if_fitted_on(fitted, X)
+            if is_weighted:
+                warn("estimator is frozen, so sample_weight only removes the rows of weight 0.")
+            samples = ties.samples(rows)
         else:
-            training, held_out = _split(labels, self.test_size, rng)
-            fitted = clone(fitted).fit(rows_of(X, training), labels[training])
-            X, labels = rows_of(X, held_out), labels[held_out]
-        _, is_wrong = judge_answers(fitted, X, labels)
-        scores = class_scores(fitted, X).max(axis=1)
-        return swap_in(self, {"estimator_": fitted, **self._calibrate(scores, is_wrong, rng)})
+            training, held_out = _split(rows, codes, ties, is_weighted, self.test_size, rng)
+            by_row = {"sample_weight": weights, "groups": ties.groups}
+            fitted = fit_on_rows(fitted, X, labels, training, **by_row)
+            samples = ties.samples_beside(training, held_out)
+            is_ours = hasattr(steps_of(fitted)[-1], "_warn_if_fitted_on")  # ours have warned
+            if not is_ours and marks_no_label(move(getattr(fitted, "classes_", []), HOST)).any():
+                warn_of_unlabelled(classes, codes)
+        calibration = self._calibrate(fitted, X, labels, ties, samples, rng)
+        return swap_in(
+            self, {"estimator_": fitted, "_certified": FitSnapshot.of(fitted), **calibration}
+        )
 
     @entry_point
     def answers(self, X: Any) -> Mask:
@@ -151,8 +183,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         bool ndarray of shape (n_samples,)
         """
         check_is_fitted(self, "estimator_")
-        scores = class_scores(self.estimator_, X).max(axis=1)
-        return np.asarray((scores >= self.threshold_) & (self.threshold_ < math.inf))
+        scores = top_scores(self.estimator_, X)
+        return np.asarray((scores >= self.threshold_) & (self.certificate_ is not None))
 
     def predict(self, X: Any) -> Array:
         """Return the classifier's best guess for every row. Use `answers` to tell which to trust.
@@ -201,6 +233,20 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         return float(self.estimator_.score(X, y, **weights))
 
     @property
+    def certificate_(self) -> Certificate | None:
+        """The promise about the rows that are answered."""
+        check_is_fitted(self, "estimator_")
+        if self._is_stale():
+            warn(
+                "The classifier has been refitted or changed since it was certified, so the "
+                "certificate no longer holds and nothing is answered. Fit this "
+                "AbstainingClassifier again, on held-out rows."
+            )
+            return None
+        certificate: Certificate | None = vars(self)["certificate_"]
+        return certificate
+
+    @property
     def classes_(self) -> Array:
         """The classes of ``estimator_``."""
         return self.estimator_.classes_
@@ -220,28 +266,70 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_certified" in state:  # the identity of an object does not survive saving
+            state["_certified"] = not self._is_stale()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "estimator_" in state:
+            is_current = state.get("_certified", True)
+            self._certified = FitSnapshot.of(self.estimator_) if is_current else None
+
+    def _is_stale(self) -> bool:
+        return self._certified is None or not self._certified.is_that_of(self.estimator_)
+
+    def _warn_if_fitted_on(self, X: Any) -> None:
+        warn_if_fitted_on(self.estimator_, X)
+
     def _calibrate(
-        self, scores: HostArray, is_wrong: Mask, rng: np.random.Generator
+        self,
+        fitted: Any,
+        X: Any,
+        labels: HostArray,
+        ties: Ties,
+        samples: list[Indices],
+        rng: np.random.Generator,
     ) -> dict[str, Any]:
-        goal = self.target_error, self.confidence
-        n_pilot = abstention.n_pilot_rows(len(scores), *goal)
-        pilot, tested = np.split(rng.permutation(len(scores)), [n_pilot])
-        starts = abstention.starting_thresholds(scores[pilot], len(tested), *goal)
-        threshold = abstention.certified_threshold(scores[tested], is_wrong[tested], starts, *goal)
+        rows, goal = samples[0], (self.target_error, self.confidence)
+        chosen = None if len(rows) == len(labels) else rows
+        _, is_wrong = judge_answers(fitted, X, labels[rows], chosen)
+        scores, is_distinct = top_scores(fitted, X, chosen), np.isin(rows, samples[-1])
+        if hasattr(fitted, "classes_"):
+            warn_of_unknown(move(fitted.classes_, HOST), labels[rows], tolerated=0.5)
+
+        # The pilot rows place the starts, so they are not tested.
+        distinct = rng.permutation(np.flatnonzero(is_distinct))
+        pilot = distinct[: abstention.n_pilot_rows(len(distinct), *goal)]
+        is_tested = ~np.isin(np.arange(len(rows)), pilot)
+        starts = abstention.starting_thresholds(scores[pilot], len(distinct) - len(pilot), *goal)
+        threshold = abstention.certified_threshold(
+            scores[is_tested], is_wrong[is_tested], starts, *goal, is_distinct[is_tested]
+        )
         if threshold == math.inf:
-            self._warn_of_no_answer(scores, is_wrong)
+            has_ties = not is_distinct.all() or ties.groups is not None
+            self._warn_of_no_answer(scores[distinct], is_wrong[distinct], has_ties)
             return {"threshold_": threshold, "coverage_": 0.0, "certificate_": None}
-        answered = tested[scores[tested] >= threshold]
-        upper, error = float(self.target_error), float(is_wrong[answered].mean())
+
+        errors = is_wrong[is_tested & is_distinct & (scores >= threshold)]
+        upper, confidence = float(self.target_error), float(self.confidence)
         subject = "the error among answered rows"
         certificate = Certificate(
-            upper, error, float(self.confidence), len(answered), None, subject
+            upper, float(errors.mean()), confidence, len(errors), None, subject
         )
-        coverage = float(np.mean(scores >= threshold))
-        return {"threshold_": threshold, "coverage_": coverage, "certificate_": certificate}
+        return {
+            "threshold_": threshold,
+            "coverage_": float(np.mean(scores >= threshold)),
+            "certificate_": certificate if ties.groups is None else by_group(certificate),
+        }
 
-    def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask) -> None:
+    def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask, has_ties: bool) -> None:
         goal = self.target_error, self.confidence
+        if len(scores) == 0:
+            warn("Every held-out row is a copy of a training row, so nothing is answered.")
+            return
         n_rows = abstention.rows_that_would_help(scores, is_wrong, *goal)
         if n_rows is not None:
             advice = f"About {n_rows:,} calibration rows would help."
@@ -251,23 +339,34 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
                 "target_error, or improve the classifier. With no error at all it takes "
                 f"{abstention.least_rows(self.target_error, 1 - self.confidence):,} rows."
             )
+        copies = " Copies of a row count once, as do the rows of a group." if has_ties else ""
         warn(
             f"No threshold certifies target_error={self.target_error} from {len(scores):,} "
-            f"calibration rows, so nothing is answered. {advice}"
+            f"calibration rows, so nothing is answered. {advice}{copies}"
         )
 
 
 def _split(
-    labels: HostArray, test_size: float, rng: np.random.Generator
+    rows: Indices,
+    codes: Indices,
+    ties: Ties,
+    is_weighted: bool,
+    test_size: float,
+    rng: np.random.Generator,
 ) -> tuple[Indices, Indices]:
-    """Return the training rows and the held-out ones."""
-    shuffled = rng.permutation(len(labels))
+    """Return the training rows and the held-out ones. A group, or else copies, stay together."""
+    units = (ties.originals if ties.groups is None else ties.groups)[rows]
+    firsts = np.unique(units, return_index=True)[1]
+    if is_weighted or len(firsts) < len(rows):
+        # In order of their values, so that a weight of 2 and a row given twice split alike.
+        firsts = firsts[np.argsort(ties.keys[rows[firsts]], kind="stable")]
+    shuffled = firsts[rng.permutation(len(firsts))]
     # Train on more rows if it takes more to see two classes. That rule reads no held-out label, so
     # the held-out rows stay i.i.d.
-    n_for_two_classes = int(np.argmax(labels[shuffled] != labels[shuffled[:1]])) + 1
-    n_training = max(len(labels) - math.ceil(test_size * len(labels)), n_for_two_classes)
-    if n_training == len(labels):
-        raise ValueError(
-            f"X has {len(labels)} sample(s), too few to fit on some and hold out others."
-        )
-    return np.sort(shuffled[:n_training]), np.sort(shuffled[n_training:])
+    n_for_two_classes = int(np.argmax(codes[rows[shuffled]] != codes[rows[shuffled[0]]])) + 1
+    n_training = max(len(firsts) - math.ceil(test_size * len(firsts)), n_for_two_classes)
+    if n_training == len(firsts):
+        what = "sample(s)" if len(firsts) == len(rows) else "group(s) or distinct row(s)"
+        raise ValueError(f"X has {len(firsts)} {what}, too few to fit on some and hold out others.")
+    is_training = np.isin(units, units[shuffled[:n_training]])
+    return rows[is_training], rows[~is_training]

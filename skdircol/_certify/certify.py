@@ -1,6 +1,5 @@
 """Certificates for a fitted classifier, from held-out rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +8,25 @@ import numpy as np
 from .._base.any_classifier import judge_answers, warn_if_fitted_on
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
+from .._base.ties import Ties
 from .._confidence.binomial import clopper_pearson_upper
-from .._confidence.certificate import Certificate
+from .._confidence.certificate import Certificate, by_group
 from .._confidence.stratified import weighted_upper
-from .._input.arguments import check_fraction
-from .._input.labels import format_labels, positions_in
+from .._input.arguments import brief, check_fraction
+from .._input.labels import format_labels, positions_in, read_groups, warn_of_unknown
+from .._input.per_class import by_label, is_unlabelled_series, read_keys
 from ..backends import HOST, HostArray, Indices, move
 
 
 @entry_point
 def certify(
-    fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95, class_weight: Any = None
+    fitted_estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    confidence: float = 0.95,
+    class_weight: Any = None,
+    groups: Any = None,
 ) -> Certificate:
     """Certify a fitted classifier's error, from its misses on held-out rows.
 
@@ -32,10 +39,13 @@ def certify(
     y : array-like of shape (n_samples,)
         A label that the model has never seen counts as a miss.
     confidence : float, default=0.95
-    class_weight : "balanced", dict or array-like of shape (n_classes,), optional
+    class_weight : "balanced", dict, Series or array-like of shape (n_classes,), optional
         The shares of the classes in use, if they differ from those in ``y``: equal, by label, or
         in the order of the model's ``classes_``. They are scaled to sum to 1. Every class with a
         share needs rows.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together, such as the messages of one customer. The groups must
+        be i.i.d., and new to the model. A random row stands for each, so all weigh the same.
 
     Returns
     -------
@@ -51,6 +61,9 @@ def certify(
     The limit is the exact binomial one if all rows weigh the same. Otherwise it is Chernoff's, at
     the worst errors of the single classes, and about half as wide again.
 
+    If over 5% of the rows are near copies of others, the limit is the higher of two: with the
+    copies, and without them.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -62,23 +75,15 @@ def certify(
     on 75 held-out rows; assumes i.i.d. rows that no fit has seen)
     """
     check_fraction("confidence", confidence)
-    counts = _count_misses(fitted_estimator, X, y)
-    n_errors, n_rows = int(counts.n_errors.sum()), int(counts.n_rows.sum())
-    if class_weight is None:
-        upper = clopper_pearson_upper(n_errors, n_rows, confidence)
-        return Certificate(upper, n_errors / n_rows, float(confidence), n_rows)
-    shares = _read_shares(class_weight, counts)
-    upper = weighted_upper(counts.n_errors, counts.n_rows, shares, confidence)
-    error = float(shares @ (counts.n_errors / np.maximum(counts.n_rows, 1)))
-    kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
-    n_used = int(counts.n_rows[shares > 0].sum())
-    subject = f"this fitted model's {kind}"
-    return Certificate(upper, error, float(confidence), n_used, subject=subject)
+    samples = _count_misses(fitted_estimator, X, y, groups)
+    certificates = [_certificate(counts, float(confidence), class_weight) for counts in samples]
+    highest = max(certificates, key=lambda certificate: certificate.upper)
+    return highest if groups is None else by_group(highest)
 
 
 @entry_point
 def certify_classes(
-    fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95
+    fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95, groups: Any = None
 ) -> ResultTable:
     """Certify a fitted classifier's error on each class, with limits that hold together.
 
@@ -91,6 +96,8 @@ def certify_classes(
     y : array-like of shape (n_samples,)
     confidence : float, default=0.95
         The least probability that all limits hold at once, so you may pick out any of them.
+    groups : array-like of shape (n_samples,), optional
+        As in `certify`. Copies are treated as they are there.
 
     Returns
     -------
@@ -116,10 +123,40 @@ def certify_classes(
     2      25      0.0000  0.1505
     """
     check_fraction("confidence", confidence)
-    counts = _count_misses(fitted_estimator, X, y)
+    samples = _count_misses(fitted_estimator, X, y, groups)
+    tables = [_class_limits(counts, confidence) for counts in samples]
+    return ResultTable(
+        max(rows, key=lambda row: row["upper"]) for rows in zip(*tables, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """The misses and rows of the model's ``known`` classes, and then of any others in y."""
+
+    labels: HostArray
+    known: HostArray
+    n_errors: Indices
+    n_rows: Indices
+
+
+def _certificate(counts: _Counts, confidence: float, class_weight: Any) -> Certificate:
+    n_errors, n_rows = int(counts.n_errors.sum()), int(counts.n_rows.sum())
+    if class_weight is None:
+        upper = clopper_pearson_upper(n_errors, n_rows, confidence)
+        return Certificate(upper, n_errors / n_rows, confidence, n_rows)
+    shares = _read_shares(class_weight, counts)
+    upper = weighted_upper(counts.n_errors, counts.n_rows, shares, confidence)
+    error = float(shares @ (counts.n_errors / np.maximum(counts.n_rows, 1)))
+    kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
+    n_used = int(counts.n_rows[shares > 0].sum())
+    return Certificate(upper, error, confidence, n_used, subject=f"this fitted model's {kind}")
+
+
+def _class_limits(counts: _Counts, confidence: float) -> list[dict[str, Any]]:
     # Given their sizes the classes are independent, so their confidences multiply.
     each = confidence ** (1 / int(np.count_nonzero(counts.n_rows)))
-    return ResultTable(
+    return [
         {
             "label": label,
             "n_rows": n_rows,
@@ -129,57 +166,58 @@ def certify_classes(
         for label, n_errors, n_rows in zip(
             counts.labels.tolist(), counts.n_errors.tolist(), counts.n_rows.tolist(), strict=True
         )
-    )
+    ]
 
 
-@dataclass(frozen=True)
-class _Counts:
-    """The misses and rows of the model's ``n_known`` classes, and then of any others in y."""
-
-    labels: HostArray
-    n_known: int
-    n_errors: Indices
-    n_rows: Indices
-
-
-def _count_misses(fitted_estimator: Any, X: Any, y: Any) -> _Counts:
+def _count_misses(fitted_estimator: Any, X: Any, y: Any, groups: Any) -> list[_Counts]:
+    """Return the counts for each of the `Ties.samples`."""
     if not hasattr(fitted_estimator, "predict"):
         raise ValueError(
             f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
         )
-    truth, is_missed = judge_answers(fitted_estimator, X, y, "fitted_estimator")
+    truth, is_missed = judge_answers(fitted_estimator, X, y, name="fitted_estimator")
     warn_if_fitted_on(fitted_estimator, X)
     present, codes = np.unique(truth, return_inverse=True)
     known = move(getattr(fitted_estimator, "classes_", present), HOST)
+    warn_of_unknown(known, truth)
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))
     labels = np.concatenate([known.astype(object), present[is_new].astype(object)])
-    n_errors = np.bincount(places[codes[is_missed]], minlength=len(labels))
-    return _Counts(labels, len(known), n_errors, np.bincount(places[codes], minlength=len(labels)))
+    codes, counts = places[codes], []
+    for rows in Ties.of(X, codes, read_groups(groups, len(codes))).samples():
+        n_errors = np.bincount(codes[rows[is_missed[rows]]], minlength=len(labels))
+        n_rows = np.bincount(codes[rows], minlength=len(labels))
+        counts.append(_Counts(labels, known, n_errors, n_rows))
+    return counts
 
 
 def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
     """Return the share of each of ``counts.labels``."""
-    labels, n_rows = counts.labels.tolist(), counts.n_rows
+    labels, n_rows, known = counts.labels.tolist(), counts.n_rows, counts.known
+    labelled = by_label(class_weight)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        by_label: Any = dict.fromkeys(labels, 1.0)
-    elif isinstance(class_weight, Mapping) or hasattr(class_weight, "to_dict"):
-        by_label = dict(class_weight.items())  # a pandas Series counts by its index
-    elif move(class_weight, HOST).shape == (counts.n_known,):
-        by_label = dict(zip(labels, move(class_weight, HOST).tolist(), strict=False))
+        given: Any = dict.fromkeys(labels, 1.0)
+    elif labelled is not None and not is_unlabelled_series(class_weight, known):
+        keys = read_keys(labelled[0], known, "class_weight")
+        # As the classes spell them, since a date has several types.
+        places = positions_in(known, keys).tolist()
+        spelt = (labels[i] if i >= 0 else key for i, key in zip(places, keys.tolist(), strict=True))
+        given = dict(zip(spelt, labelled[1].tolist(), strict=True))
+    elif move(class_weight, HOST).shape == known.shape:
+        given = dict(zip(labels, move(class_weight, HOST).tolist(), strict=False))
     else:
         raise ValueError(
             "class_weight must be None, 'balanced', a dict of shares by label, or one share for "
-            f"each of the model's {counts.n_known} classes; got {class_weight!r}."
+            f"each of the model's {len(known)} classes; got {brief(class_weight)}."
         )
-    values = np.asarray(list(by_label.values()))
+    values = np.asarray(list(given.values()))
     is_valid = values.dtype.kind in "biuf" and np.all((values >= 0) & np.isfinite(values))
     if not is_valid or not values.any():
         raise ValueError("class_weight must be finite numbers, none negative and not all zero.")
     present = {label for label, size in zip(labels, n_rows, strict=True) if size}
-    unweighted = [label for label in labels if label in present and label not in by_label]
-    absent = [label for label, share in by_label.items() if share and label not in present]
+    unweighted = [label for label in labels if label in present and label not in given]
+    absent = [label for label, share in given.items() if share and label not in present]
     if unweighted:
         raise ValueError(f"class_weight has no share for {_listed(unweighted)}, which y holds.")
     if absent:
@@ -187,7 +225,7 @@ def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
             f"class_weight gives a share to {_listed(absent)}, but y has no such rows, so nothing "
             "is known of their error. Add rows, or pass a dict of shares that leaves them out."
         )
-    shares = np.array([by_label.get(label, 0) for label in labels], float)
+    shares = np.array([given.get(label, 0) for label in labels], float)
     return np.asarray(shares / shares.sum())
 
 

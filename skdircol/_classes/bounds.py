@@ -8,6 +8,7 @@ from .._bounds.collapse import unresolve_small_classes
 from .._bounds.methods import MARGIN_METHODS, error_bound, pairwise_error_bound, shots_needed
 from .._bounds.moments import ClassMoments
 from .._input.arguments import Shots
+from .._input.per_class import by_label, read_per_class
 from ..backends import Array, Backend, get_backend
 from .collapse import warn_of_small_classes
 from .state import ClassState, FinalMoments, NoMoments, PendingMoments, ResumableMoments
@@ -43,7 +44,7 @@ class BoundsMixin:
 
         Parameters
         ----------
-        n_shots : int, math.inf or array-like of shape (n_classes,), optional
+        n_shots : int, math.inf, dict by label or array-like of shape (n_classes,), optional
             By default the fitted class sizes; for the published methods, which need equal shots,
             the smallest of them.
         n_ways : int, optional
@@ -119,6 +120,8 @@ class BoundsMixin:
         return shots_needed(moments, target_error, n_ways=n_ways, method=method)
 
     def _shots(self, n_shots: Shots | None, method: str) -> Shots:
+        if by_label(n_shots) is not None:
+            return read_per_class(n_shots, self._state.classes, "n_shots")
         if n_shots is not None:
             return n_shots
         sizes = np.maximum(np.floor(self._state.counts), 1)

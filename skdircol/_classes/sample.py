@@ -39,21 +39,36 @@ class RowSample:
     ) -> RowSample:
         """Sample at most ``size`` of these rows and the earlier ones. Code -1 leaves a row out."""
         n_earlier = np.zeros(n_classes, np.intp) if earlier is None else earlier.n_seen
-        chosen, priorities = choose_rows(codes, size, n_earlier)
-        n_seen = n_earlier + group_sizes(codes, n_classes)
-        weights = np.ones(len(chosen)) if weights is None else weights[chosen]
-        new = cls(table.take(chosen), codes[chosen], priorities, weights, n_seen)
+        new, _ = cls.with_others(table, codes, weights, n_earlier, size, np.zeros(0, np.intp))
         if earlier is None:
             return new
         xp = table.backend.xp
         both = cls(
             xp.concat([move(earlier.rows, table.backend), new.rows]),
             np.append(earlier.codes, new.codes),
-            np.append(earlier.priorities, priorities),
-            np.append(earlier.weights, weights),
-            n_seen,
+            np.append(earlier.priorities, new.priorities),
+            np.append(earlier.weights, new.weights),
+            new.n_seen,
         )
         return both.first(size)
+
+    @classmethod
+    def with_others(
+        cls,
+        table: Table,
+        codes: Indices,
+        weights: HostArray | None,
+        n_earlier: Indices,
+        size: int,
+        others: Indices,
+    ) -> tuple[RowSample, Array]:
+        """Return a sample and some other rows. One read serves both, as Dask computes each anew."""
+        chosen, priorities = choose_rows(codes, size, n_earlier)
+        n_seen = n_earlier + group_sizes(codes, len(n_earlier))
+        weights = np.ones(len(chosen)) if weights is None else weights[chosen]
+        rows = table.take(np.concatenate([chosen, others]))
+        sample = cls(rows[: len(chosen), :], codes[chosen], priorities, weights, n_seen)
+        return sample, rows[len(chosen) :, :] if len(others) else None
 
     def first(self, size: int) -> RowSample:
         """Return the sample that a smaller ``size`` would have given."""

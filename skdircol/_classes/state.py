@@ -20,7 +20,14 @@ from .._blocks.rows import Table, rounding_unit
 from .._blocks.sketch import GroupSketch
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments
-from .._input.labels import format_labels, positions_in, read_labels, read_weights, with_new_labels
+from .._input.labels import (
+    format_labels,
+    positions_in,
+    read_labels,
+    read_weights,
+    warn_of_unlabelled,
+    with_new_labels,
+)
 from ..backends import HOST, Backend, HostArray, Indices, backend_of
 from .moments import class_moments, estimate_moments, require_class_memory, select_classes
 
@@ -150,6 +157,8 @@ class ClassState:
         if np.any(codes < 0):
             unknown = format_labels(np.unique(labels[codes < 0]))
             raise ValueError(f"y has labels that are not in classes: {unknown}.")
+        if not is_declared:
+            warn_of_unlabelled(classes, codes)
         name = "classes" if is_declared else "y"
         require_class_memory(table, len(classes), self.n_rows + len(codes), bounds, name)
         return replace(LabelledRows.of(table, classes, codes, sample_weight), declared=is_declared)

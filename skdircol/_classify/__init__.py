@@ -1,1 +1,1 @@
-"""The classifiers: their scores, probabilities, label sets, certificates and abstention."""
+"""The classifiers: their scores, probabilities and label sets."""

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy import special
 
+from .._blocks.fingerprints import ExactFingerprints, Fingerprints
 from .._blocks.records import ON_HOST, stored
-from ..backends import HOST, HostArray, Indices, move
+from ..backends import HostArray, Indices, Mask
 
-_PRIORS = "priors must be 'uniform', 'empirical', or one positive number for each class"
+# If all labels were taken as random, the scores would count for nothing beside the priors.
+_MOST_RANDOM = 0.7
 
 
 @stored
@@ -22,19 +25,32 @@ class Calibration:
     those that left-out rows gave to their own label, rising. ``shares[i]`` is the share of rows
     that a set misses if it cuts just above entry i. Both are empty if no row could be left out.
     ``fingerprints`` are of some training rows, by which a certificate recognises them.
+
+    ``n_groups`` counts the independent rows among those left out, if that is not all of them.
+    ``uncalibrated`` has the labels of the classes of which no row could be left out.
+    ``is_clumped`` tells that the rows seemed to lie in groups that were not given.
     """
 
     temperature: float
     log_probabilities: HostArray = field(metadata=ON_HOST)
     shares: HostArray = field(metadata=ON_HOST)
-    fingerprints: HostArray
+    fingerprints: Fingerprints | ExactFingerprints | None
     is_carried_over: bool = False
+    n_groups: int | None = None
+    uncalibrated: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
+    is_clumped: bool = False
+
+    @property
+    def n_independent(self) -> int:
+        return self.n_groups or len(self.shares)
 
     def threshold(self, confidence: float) -> float:
         """Return the least log probability that puts a class in a set of this coverage."""
-        n_rows = max(len(self.shares), 1)
-        # With equal weights this is the floor(α(n + 1))-th lowest, for α = 1 - confidence.
-        rank = np.searchsorted(self.shares, (1 - confidence) * (n_rows + 1) / n_rows + 1e-12)
+        n_rows, n = max(len(self.shares), 1), max(self.n_independent, 1)
+        # A new group may be missed whole, and is one of n + 1. With equal weights and no groups,
+        # this gives the floor(α(n + 1))-th lowest, for α = 1 - confidence.
+        allowed = ((1 - confidence) * (n + 1) - 1) / n + 1 / n_rows
+        rank = np.searchsorted(self.shares, allowed + 1e-12)
         return float(self.log_probabilities[rank - 1]) if rank else -math.inf
 
     def carried_over(self, then: HostArray, now: HostArray) -> Self:
@@ -55,12 +71,15 @@ class LeftOutScores:
     """The class scores of some training rows, each from a fit that left that row out.
 
     ``codes`` are the rows' classes. A row has weight 0 if it is the only one of its class: no model
-    without it knows that class, so its scores say nothing.
+    without it knows that class, so its scores say nothing. Rows with the same entry in ``groups``
+    were left out together. Scores that differ by less than ``rounding`` are equal.
     """
 
     scores: HostArray
     codes: Indices
     weights: HostArray
+    rounding: float
+    groups: Indices | None = None
 
     def balanced_weights(self, priors: HostArray | None = None) -> HostArray:
         """Return weights that sum to 1, and give each class its prior, or an equal share."""
@@ -70,25 +89,42 @@ class LeftOutScores:
         return np.asarray(weights / weights.sum())
 
 
-def calibrate(left_out: LeftOutScores, priors: HostArray | None, hashes: HostArray) -> Calibration:
+def calibrate(
+    left_out: LeftOutScores,
+    classes: HostArray,
+    is_single: Mask,
+    priors: HostArray | None,
+    fingerprints: Fingerprints,
+) -> Calibration:
     """Fit the temperature, and rank the left-out rows by the probability of their own label.
 
-    ``hashes``, of those rows and their copies, play no part in that. Some are kept, so that
-    `certify` can warn of training rows.
+    ``is_single`` marks the classes that have only one row, or one group, to leave out.
     """
-    temperature, _ = fit_temperature(left_out)
+    unknown_share = float(np.average(is_single, weights=priors))
+    temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
     if not left_out.weights.any():
-        return Calibration(temperature, np.zeros(0), np.zeros(0), _telling_fingerprints(hashes))
+        return Calibration(temperature, np.zeros(0), np.zeros(0), fingerprints)
     logits = left_out.scores / temperature + (0.0 if priors is None else np.log(priors))
     own = special.log_softmax(logits, axis=1)[np.arange(len(logits)), left_out.codes]
     order = np.argsort(own, kind="stable")
     order = order[left_out.weights[order] > 0]
     shares = np.cumsum(left_out.balanced_weights(priors)[order])
-    return Calibration(temperature, own[order].astype(float), shares, _telling_fingerprints(hashes))
+    n_groups = None
+    if left_out.groups is not None:
+        n_groups = len(np.unique(left_out.groups[order] * len(classes) + left_out.codes[order]))
+    ranked = own[order].astype(float)
+    return Calibration(
+        temperature, ranked, shares, fingerprints, False, n_groups, classes[is_single]
+    )
 
 
-def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[float, float]:
-    """Return the temperature with the least class-balanced log loss, and that loss."""
+def fit_temperature(
+    left_out: LeftOutScores, tolerance: float = 1e-5, unknown_share: float = 0.0
+) -> tuple[float, float]:
+    """Return the temperature with the least class-balanced log loss, and that loss.
+
+    ``unknown_share`` is the share of the rows in use whose class has no left-out row.
+    """
     rows, n_classes = np.arange(len(left_out.codes)), left_out.scores.shape[1]
     if n_classes == 1:
         return 1.0, 0.0
@@ -100,7 +136,10 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     gaps[rows, left_out.codes] = own
     # A typical margin is the unit of the search, so that the scale of the scores does not matter.
     margins = np.abs(own - rival)
-    scale = float(np.median(margins) or margins.max() or 1.0)
+    margins[margins <= left_out.rounding] = 0
+    margins.sort()
+    median = (margins[len(margins) // 2] + margins[(len(margins) - 1) // 2]) / 2
+    scale = float(median or margins[-1] or 1.0)
     if not left_out.weights.any():
         # No row could be left out, so guess: a typical margin gives odds of 2 · n_classes to 1.
         return scale / math.log(2 * n_classes), math.log(n_classes)
@@ -110,6 +149,11 @@ def fit_temperature(left_out: LeftOutScores, tolerance: float = 1e-5) -> tuple[f
     doubt = 1 / (np.count_nonzero(weights) + 2)
     label_gap = float(weights @ ((1 - doubt) * own + doubt * rival)) / scale
     gaps /= scale
+    # Nothing shows how well the model knows the other classes, so take some labels to be random.
+    # On real embeddings, the square of their share gives a lower log loss than the share does.
+    random_share = min(unknown_share**2, _MOST_RANDOM)
+    if random_share:
+        label_gap += random_share * (float(weights @ gaps.mean(axis=1)) - label_gap)
     inverse_temperature, loss = _minimise_log_loss(gaps, weights, label_gap, tolerance)
     return scale / inverse_temperature, loss
 
@@ -140,27 +184,3 @@ def _minimise_log_loss(
         if abs(b - previous) <= tolerance * previous:
             break
     return b, loss
-
-
-def _telling_fingerprints(hashes: HostArray) -> HostArray:
-    """Return up to 256 fingerprints of rows that occur once; none if most rows are repeats."""
-    distinct, n_copies = np.unique(hashes, return_counts=True)
-    # Where rows repeat by chance, as discrete ones do, a match does not reveal a training row.
-    return distinct[n_copies == 1][:256] if 2 * len(distinct) > len(hashes) else distinct[:0]
-
-
-def read_priors(priors: Any, counts: HostArray) -> HostArray | None:
-    """Return the share of each class that is expected in use, or None for equal shares."""
-    if isinstance(priors, str):
-        if priors not in ("uniform", "empirical"):
-            raise ValueError(f"{_PRIORS}; got {priors!r}.")
-        return None if priors == "uniform" else counts / counts.sum()
-    shares = move(priors, HOST)
-    if shares.dtype.kind not in "iuf" or not np.all((shares > 0) & np.isfinite(shares)):
-        raise ValueError(f"{_PRIORS}; got {priors!r}.")
-    if shares.shape != counts.shape:
-        raise ValueError(
-            f"priors has shape {shares.shape} for {len(counts)} classes. Give one number for each "
-            "class, in sorted order; with partial_fit, name them all in classes."
-        )
-    return np.asarray(shares / shares.sum(dtype=float))

@@ -3,6 +3,7 @@
 The type of a state's ``calibrator`` says where probabilities and label sets come from::
 
     fit           -> SampledRows or UnsavedRows
+    with_groups   any case -> FixedCalibration
     after_batch   any case -> SampledRows
     without_rows  SampledRows and UnsavedRows -> FixedCalibration
     for_saving    UnsavedRows -> FixedCalibration
@@ -14,21 +15,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._blocks.copies import fingerprints
+from .._base.ties import TOLERATED_COPIES
+from .._blocks.copies import Copies, may_have_copies
+from .._blocks.fingerprints import Fingerprints
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
 from .._classes.queries import query_moments, query_sample_size
-from .._classes.sample import RowSample
+from .._classes.sample import RowSample, choose_rows
 from .._classes.state import ClassState, FinalMoments, LabelledRows, ResumableMoments
 from .._input.labels import positions_in
-from ..backends import Backend, HostArray, Indices, backend_of
-from .calibration import Calibration, calibrate, read_priors
-from .centroids import CentroidRule, left_out_scores
+from .._input.priors import priors_among, read_priors
+from ..backends import HOST, Backend, HostArray, Indices, Mask, backend_of, move
+from .calibration import Calibration, LeftOutScores, calibrate
+from .centroids import CentroidRule
+from .left_out_centroids import without_copies, without_groups
+from .training import lie_in_one_group
 
 # Enough for a temperature, and for label sets at up to 99.9%.
 _CALIBRATION_ROWS = 1024
 _CALIBRATION_VALUES = 2**22
-_FROM_NO_ROWS = Calibration(1.0, np.zeros(0), np.zeros(0), np.zeros(0, np.uint64))
+_SCREENED_ROWS = 48
+_FROM_NO_ROWS = Calibration(1.0, np.zeros(0), np.zeros(0), None)
 
 
 @stored
@@ -66,10 +73,11 @@ class UnsavedRows(SampledRows):
 @stored
 @dataclass(frozen=True)
 class CentroidState(ClassState):
-    """``priors`` is None for equal ones."""
+    """``priors`` is None for equal ones. ``listed`` has the classes before any was dropped."""
 
     calibrator: NoCalibration | FixedCalibration | SampledRows = field(default=NoCalibration())
     priors: HostArray | None = field(default=None, metadata=ON_HOST)
+    listed: HostArray | None = field(default=None, metadata=ON_HOST)
 
     @cached_property
     def rule(self) -> CentroidRule:
@@ -99,10 +107,24 @@ class CentroidState(ClassState):
         has_queries = has_queries and bound == "conditional"
         size = sample_size(batch, has_queries)
         state = self.with_batch(batch, bounds=bound is not None, debias=debias)
-        state = replace(state, priors=read_priors(priors, state.counts))
+        priors = priors_among(priors, state.classes, self.listed)
+        state = replace(state, priors=read_priors(priors, state.classes, state.counts))
         sample = RowSample.of(batch.table, batch.codes, batch.weights, len(places), size, kept)
         earlier = earlier.carried_over(np.append(self._shares(), 0)[places], state._shares())
         return replace(state, calibrator=SampledRows(sample, has_queries, earlier))
+
+    def with_groups(self, rows: LabelledRows, groups: Indices | None) -> Self:
+        """Calibrate on all rows now, as a sample holds only part of a group or of the copies."""
+        table, codes = rows.table, rows.codes
+        size = _calibration_size(table.shape[1], len(self.classes))
+        copies = Copies.of(table, codes, self.rule.origin)
+        is_clumped = groups is None and copies.is_clumped
+        groups = copies.groups if groups is None else groups[copies.groups]
+        sampled, _ = choose_rows(codes, size, np.zeros(len(self.classes), np.intp))
+        left_out = without_groups(self.rule, self.summary, rows, groups, sampled)
+        is_single = lie_in_one_group(codes, groups, len(self.classes))
+        calibration = self._calibrate(left_out, is_single, copies, is_clumped)
+        return replace(self, calibrator=FixedCalibration(calibration))
 
     def with_moments(self, backend: Backend) -> Self:
         """Work out the moments if they are pending, and those of the queries if they are wanted."""
@@ -128,7 +150,8 @@ class CentroidState(ClassState):
 
     def with_only(self, kept: Indices) -> Self:
         priors = None if self.priors is None else self.priors[kept] / self.priors[kept].sum()
-        state = replace(super().with_only(kept), priors=priors)
+        listed = self.classes if self.listed is None else self.listed
+        state = replace(super().with_only(kept), priors=priors, listed=listed)
         then, now, was = self._shares()[kept], state._shares(), self.calibrator
         # With very many classes, the sample may hold no row of those that are kept.
         if isinstance(was, SampledRows) and np.isin(was.sample.codes, kept).any():
@@ -142,13 +165,24 @@ class CentroidState(ClassState):
     def _calibrate_on(self, sample: RowSample) -> Calibration:
         with backend_of(sample.rows).active():
             sample = sample.first(_calibration_size(sample.rows.shape[1], len(self.classes)))
-            hashes = fingerprints(Rows.of(sample.rows))
-            left_out = left_out_scores(self.rule, self.summary, sample, hashes)
-        priors = None if self.priors is None else self.priors[self.counts > 0]
+            copies = Copies.of(Rows.of(sample.rows), sample.codes, self.rule.origin)
+            left_out = without_copies(self.rule, self.summary, sample, copies)
+        is_single = (sample.n_seen == 1) & (self.counts <= 1)
+        fresh = self._calibrate(left_out, is_single, copies, copies.is_clumped)
         # A sample of the later batches alone may lack some classes.
         sampled = self._shares() * (sample.n_seen > 0)
-        fresh = calibrate(left_out, priors, hashes)
         return fresh.carried_over(sampled / sampled.sum(), self._shares())
+
+    def _calibrate(
+        self, left_out: LeftOutScores, is_single: Mask, copies: Copies, is_clumped: bool
+    ) -> Calibration:
+        is_seen, codes = self.counts > 0, left_out.codes
+        classes, is_single = self.classes[is_seen], is_single[is_seen]
+        # For a class with sampled rows, what counts is whether one of them could be left out.
+        is_single[codes] = np.bincount(codes, left_out.weights)[codes] == 0
+        priors = None if self.priors is None else self.priors[is_seen]
+        calibration = calibrate(left_out, classes, is_single, priors, Fingerprints.of(copies))
+        return replace(calibration, is_clumped=is_clumped)
 
     def _shares(self) -> HostArray:
         """Return the share of each class in use; 0 for one that has no rows."""
@@ -160,6 +194,27 @@ def sample_size(rows: LabelledRows, has_queries: bool) -> int:
     """Return how many rows to sample, or refuse queries that would not fit in memory."""
     for_queries = query_sample_size(rows.table, len(rows.classes)) if has_queries else 0
     return max(_calibration_size(rows.table.shape[1]), for_queries)
+
+
+def draw_sample(rows: LabelledRows, counts: HostArray, size: int) -> tuple[RowSample, bool]:
+    """Return a sample, and whether the rows seem to have copies that it would not show."""
+    table, codes, screened = rows.table, rows.codes, np.zeros(0, np.intp)
+    if len(codes) > _calibration_size(table.shape[1], len(counts)):
+        # Look at the first rows of the smallest classes, where a copy does the most harm. A class
+        # of one row has none.
+        smallest = np.argsort(np.where(counts == 1, np.inf, counts), kind="stable")
+        for code in smallest[:_SCREENED_ROWS]:
+            screened = np.append(screened, np.flatnonzero(codes == code))[:_SCREENED_ROWS]
+            if len(screened) == _SCREENED_ROWS:
+                break
+    n_earlier = np.zeros(len(counts), np.intp)
+    sample, values = RowSample.with_others(table, codes, rows.weights, n_earlier, size, screened)
+    with np.errstate(all="ignore"):  # a square that overflows only ends the search
+        if values is None or not may_have_copies(move(values, HOST)):
+            return sample, False
+    copies = Copies.of(Rows.of(values), codes[screened])
+    n_distinct = len(np.unique(copies.groups))
+    return sample, copies.is_clumped or n_distinct < (1 - TOLERATED_COPIES) * len(screened)
 
 
 def _calibration_size(n_features: int, n_classes: int = 1) -> int:

@@ -12,16 +12,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
-from .._blocks.copies import fingerprints
+from .._base.ties import warn_of_clumps
+from .._blocks.fingerprints import matches_by_chance
 from .._blocks.rows import Rows, Table
 from .._certify.certify import certify
 from .._confidence.certificate import Certificate
 from .._input.arguments import check_fraction
-from .._input.labels import positions_in, read_labels, read_weights, take_labels
+from .._input.labels import (
+    format_labels,
+    positions_in,
+    read_labels,
+    read_weights,
+    take_labels,
+    warn_of_unknown,
+)
 from .._input.matrix import read_matrix
+from .._input.per_class import snapshot
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .calibration import Calibration
+from .centroids import first_best
 
 # Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
 _TOLERATED_OVERLAP = 0.05
@@ -29,6 +39,10 @@ _TOLERATED_OVERLAP = 0.05
 
 class Rule(Protocol):
     """What scores rows against the classes that have training rows."""
+
+    @property
+    def extent(self) -> float:
+        """The size of the terms that cancel in a score, which sets its rounding."""
 
     def scores(self, rows: Rows) -> Iterator[Array]:
         """Yield blocks of scores: the greater, the more like that class."""
@@ -75,9 +89,10 @@ class Decision:
         """Return the position of each row's best class among those seen. Ties go to the first."""
         xp, winners, checks = rows.backend.xp, [], []
         for scores in self._shifted(self.rule.relative_scores(rows)):
-            winners.append(xp.argmax(scores, axis=1))
-            checks.append(xp.max(xp.abs(scores[:, 0])))  # NaN in a row shows in every score
-        rows.require_finite(xp.stack(checks))
+            first, best = first_best(scores, self.rule.extent)
+            winners.append(first)
+            checks.append(best)
+        rows.require_finite(xp.concat(checks))
         return xp.concat(winners)
 
     def labels(self, rows: Rows) -> Array:
@@ -104,20 +119,31 @@ class Decision:
         blocks = map(rows.backend.xp.exp, self._log_softmax(temperature, rows))
         return self.columns(rows, blocks, 0.0)
 
-    def sets(self, temperature: float, threshold: float, rows: Rows) -> Array:
-        values = self.log_probabilities(temperature, rows)
-        with rows.input_backend.active():
-            return values >= threshold
+    def sets(self, temperature: float, thresholds: HostArray, rows: Rows) -> Array:
+        backend, checks = rows.backend, []
+        least = backend.asarray(thresholds)
 
-    def columns(self, rows: Rows, blocks: Iterator[Array], unseen: float) -> Array:
+        def members(values: Array) -> Array:
+            checks.append(backend.xp.abs(values[:, 0]))  # NaN in a row shows in every column
+            return values >= least
+
+        sets = self.columns(rows, map(members, self._log_softmax(temperature, rows)), False)
+        rows.require_finite(backend.xp.concat(checks))
+        return sets
+
+    def columns(self, rows: Rows, blocks: Iterator[Array], unseen: float | bool) -> Array:
         """Stack the blocks, and give a column of ``unseen`` to each class without rows."""
-        values, backend = rows.gather_results(blocks, int(self.is_seen.sum())), rows.input_backend
+        backend, flags = rows.input_backend, isinstance(unseen, bool)
+        values = rows.gather_results(blocks, int(self.is_seen.sum()), flags=flags)
         if self.is_seen.all():
             return values
         with backend.active():
             columns = backend.asarray(np.maximum(np.cumsum(self.is_seen) - 1, 0))
-            values = backend.xp.take(values, columns, axis=1)
-            return backend.xp.where(backend.asarray(self.is_seen), values, unseen)
+            values, is_seen = (
+                backend.xp.take(values, columns, axis=1),
+                backend.asarray(self.is_seen),
+            )
+            return values & is_seen if flags else backend.xp.where(is_seen, values, unseen)
 
     def _log_softmax(self, temperature: float, rows: Rows) -> Iterator[Array]:
         backend, xp = rows.backend, rows.backend.xp
@@ -136,7 +162,9 @@ class Decision:
 class ScoringClassifierMixin(ClassifierMixin):
     """The methods that both classifiers share. They read the fitted ``_state``."""
 
+    priors: Any
     _state: ClassifierState
+    _fitted_priors: Any
 
     @entry_point
     def predict(self, X: Any) -> Array:
@@ -158,7 +186,9 @@ class ScoringClassifierMixin(ClassifierMixin):
     def decision_function(self, X: Any) -> Array:
         """Return the score of each class, shifted by the priors unless they are uniform.
 
-        For nearest centroid, the score is minus the squared distance.
+        For nearest centroid, the score is minus the squared distance. It compares the classes
+        within a row, and not rows with each other: to rank rows, as a ROC curve does, use
+        `predict_proba`.
 
         Parameters
         ----------
@@ -210,7 +240,8 @@ class ScoringClassifierMixin(ClassifierMixin):
         """Return, for each row, a set of classes that is likely to hold the true one.
 
         The threshold comes from leaving out training rows in turn, so the coverage is approximate
-        and is not a certificate. A set is empty if no class is probable enough.
+        and is not a certificate. A set is empty if no class is probable enough. Classes of one
+        row or one group cannot be left out, so unless they are rare they are in every set.
 
         Parameters
         ----------
@@ -226,7 +257,8 @@ class ScoringClassifierMixin(ClassifierMixin):
         check_fraction("confidence", confidence)
         table, decision = self._read("predict_set", X)
         calibration = self._calibration()
-        threshold = calibration.threshold(confidence)
+        is_listed, share_missed = self._allow_for_uncalibrated(calibration, 1 - confidence)
+        threshold = calibration.threshold(confidence / (1 - share_missed))
         holds_every_class = threshold == -math.inf and len(calibration.shares) > 0
         if holds_every_class and calibration.is_carried_over:
             warn(
@@ -235,11 +267,13 @@ class ScoringClassifierMixin(ClassifierMixin):
                 "more rows of every class, or refit with resumable=True."
             )
         elif holds_every_class:
+            units = "rows" if calibration.n_groups is None else "rows or groups"
             warn(
-                f"{len(calibration.shares):,} rows to calibrate on are too few for "
+                f"{calibration.n_independent:,} {units} to calibrate on are too few for "
                 f"confidence={confidence}, so each set holds every class. Lower the confidence."
             )
-        function = partial(decision.sets, calibration.temperature, threshold)
+        thresholds = np.where(is_listed, -math.inf, threshold)
+        function = partial(decision.sets, calibration.temperature, thresholds)
         return table.apply(function, len(decision.classes), np.bool_)
 
     @entry_point
@@ -274,13 +308,22 @@ class ScoringClassifierMixin(ClassifierMixin):
         """
         table, decision = self._read("score", X)
         n_rows = table.shape[0]
-        truth = positions_in(decision.classes[decision.is_seen], read_labels(y, n_rows))
+        labels = read_labels(y, n_rows)
+        truth = positions_in(decision.classes[decision.is_seen], labels)
+        if truth.min() < 0:
+            warn_of_unknown(decision.classes, labels)
         weights = read_weights(sample_weight, n_rows)
         weights = np.ones(n_rows) if weights is None else weights
         return table.reduce(decision.hits, float.__add__, truth, weights) / n_rows
 
     def certify(
-        self, X: Any, y: Any, *, confidence: float = 0.95, class_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        confidence: float = 0.95,
+        class_weight: Any = None,
+        groups: Any = None,
     ) -> Certificate:
         """Certify the error of this fitted classifier on held-out rows.
 
@@ -290,14 +333,15 @@ class ScoringClassifierMixin(ClassifierMixin):
             Rows that neither this classifier nor the representation has seen.
         y : array-like of shape (n_samples,)
         confidence : float, default=0.95
-        class_weight : "balanced", dict or array-like, optional
-            As in `skdircol.fewshot.certify`.
+        class_weight : "balanced", dict, Series or array-like, optional
+        groups : array-like of shape (n_samples,), optional
+            Both as in `skdircol.fewshot.certify`.
 
         Returns
         -------
         skdircol.fewshot.Certificate
         """
-        return certify(self, X, y, confidence=confidence, class_weight=class_weight)
+        return certify(self, X, y, confidence=confidence, class_weight=class_weight, groups=groups)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -306,6 +350,8 @@ class ScoringClassifierMixin(ClassifierMixin):
 
     def _read(self, method: str, X: Any) -> tuple[Table, Decision]:
         table = read_for(self, method, X, "class_counts_")
+        if snapshot(self.priors) != self._fitted_priors:
+            warn("priors has changed since the fit, and takes effect only when you fit again.")
         state, offsets = self._state, None
         is_seen = state.counts > 0
         if state.priors is not None and state.calibrated is not None:
@@ -316,18 +362,33 @@ class ScoringClassifierMixin(ClassifierMixin):
     def _warn_if_fitted_on(self, X: Any) -> None:
         check_is_fitted(self)
         calibration, n_fitted = self._state.calibrated, self._state.n_rows
-        if calibration is None or len(calibration.fingerprints) == 0:
+        if calibration is None or not calibration.fingerprints:
             return
-        hashes = fingerprints(read_matrix(X, for_fit=False))
-        n_matches = int(np.isin(calibration.fingerprints, hashes).sum())
+        table, fingerprints = read_matrix(X, for_fit=False), calibration.fingerprints
+        n_matches, n_rows = fingerprints.count_in(table), table.shape[0]
+        if n_matches > 2:
+            n_matches -= matches_by_chance(table, len(fingerprints))
         # Only some training rows have a fingerprint, so the overlap is an estimate.
-        n_shared = n_matches / len(calibration.fingerprints) * n_fitted
-        if n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(len(hashes), n_fitted):
+        n_shared = n_matches / len(fingerprints) * n_fitted
+        if n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted):
             warn(
-                f"About {min(round(n_shared), len(hashes)):,} of these {len(hashes):,} rows are "
+                f"About {min(round(n_shared), n_rows):,} of these {n_rows:,} rows are "
                 "among those that the classifier was fitted on, so the certificate does not hold. "
                 "Pass held-out rows."
             )
+
+    def _allow_for_uncalibrated(
+        self, calibration: Calibration, alpha: float
+    ) -> tuple[Mask | bool, float]:
+        """Return the classes to put in every set or, if they are rare, the share to give up on."""
+        if len(calibration.uncalibrated) == 0:
+            return False, 0.0
+        state = self._state
+        is_seen = state.counts > 0
+        is_unknown = positions_in(calibration.uncalibrated, state.classes[is_seen]) >= 0
+        priors = None if state.priors is None else state.priors[is_seen]
+        share = float(np.average(is_unknown, weights=priors))
+        return (False, share) if share <= alpha / 2 else (is_unknown, 0.0)
 
     def _calibration(self) -> Calibration:
         calibration = self._state.calibrated
@@ -336,9 +397,21 @@ class ScoringClassifierMixin(ClassifierMixin):
                 f"This {type(self).__name__} was fitted by skdircol 0.1, which kept nothing to "
                 "calibrate probabilities with. Refit it."
             )
+        if calibration.is_clumped:
+            warn_of_clumps("Most training rows", "probabilities and sets are too sure")
         if len(calibration.shares) == 0:
             warn(
                 "With one row a class there is nothing to calibrate on: the probabilities are a "
-                "guess, and each set holds every class. Give at least 2 distinct rows a class."
+                "guess, and each set holds every class. Give at least 2 distinct rows a class, "
+                "in different groups if there are groups."
             )
+        elif len(calibration.uncalibrated):
+            labels = calibration.uncalibrated
+            labels = labels[positions_in(self._state.classes, labels) >= 0]  # some may be dropped
+            if len(labels):
+                warn(
+                    f"Classes {format_labels(labels)} have one distinct row or one group, so they "
+                    "cannot be calibrated: probabilities are cautious, and sets are wider. "
+                    "Label another row of each."
+                )
         return calibration

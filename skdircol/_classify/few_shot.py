@@ -1,23 +1,29 @@
 """The classifier that learns its own metric from a few labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
+from .._blocks.copies import Copies
+from .._blocks.fingerprints import Fingerprints
 from .._blocks.records import ON_HOST, move_record, stored
-from .._input.arguments import check_flag, check_number, check_option
-from .._input.labels import read_classes
+from .._blocks.rows import Table
+from .._input.arguments import check_count, check_number, check_option
+from .._input.labels import read_classes, read_groups, read_labels, read_weights
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed
+from .._input.per_class import snapshot
+from .._input.priors import read_priors
+from .._input.seeds import Seed, read_seed
 from ..backends import Backend, HostArray, Indices, backend_of
-from .calibration import Calibration, calibrate, read_priors
+from .calibration import Calibration, calibrate
 from .classifier import ScoringClassifierMixin
 from .ridge import KernelRule
+from .training import TrainingRows
 from .tuning import RIDGES, WHITENINGS, draw_landmarks, tune_kernel_ridge
 
 
@@ -27,22 +33,19 @@ class KernelState:
     """What a fitted `FewShotClassifier` answers from."""
 
     classes: HostArray = field(metadata=ON_HOST)
-    counts: Indices
+    counts: HostArray = field(metadata=ON_HOST)
     rule: KernelRule
     calibrated: Calibration
     priors: HostArray | None = field(metadata=ON_HOST)
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.counts.sum())
+    n_rows: int
 
 
 class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
     """Nearest centroid in a learned space, tuned by leave-one-out, with nothing to set.
 
     Rows are centred, perhaps whitened in part, and scaled to unit length. Kernel ridge regression
-    onto the classes then scores them, with all classes weighted equally. A repeated row counts
-    once, except in ``class_counts_`` and in empirical priors.
+    onto the classes then scores them, with all classes weighted equally. Copies and near copies
+    of a row are merged into one row, with their total weight.
 
     **The model stores its training rows**, or ``n_landmarks`` of them. **The bounds of nearest
     centroid do not apply to it**, as its space is fitted on the same rows: use `certify`, or
@@ -54,16 +57,18 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         ``"auto"`` takes the one from 0.03 to 30 with the least leave-one-out log loss.
     whitening : bool or "auto", default="auto"
         Whether to damp the directions of most variance. ``"auto"`` chooses as for ``ridge``.
-    priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default="uniform"
-        How often each class is expected in use. Priors shift the predictions and probabilities.
+    priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
+        How often each class is expected in use: by label, or in the order of ``classes_``. Priors
+        shift the predictions and probabilities. **Uniform ones give a broad class, such as
+        "other", no more room than a narrow one**, so it is often missed: use ``"empirical"``.
     n_landmarks : int or "auto", default="auto"
         With more rows than this, the solution is sought in the span of so many, drawn evenly from
         the classes. Time is then linear in the rows. ``"auto"`` is exact up to 3,000 distinct
-        rows, and takes 2,000 beyond, or 2 a class if that is more.
+        rows, and falls to 2,000 at 4,500 rows, or to 2 a class if that is more.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the draw of landmarks.
+        Seeds the draw of landmarks, and then of the rows to calibrate on.
 
     Attributes
     ----------
@@ -103,6 +108,8 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
     0.91
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+
     def __init__(
         self,
         *,
@@ -121,7 +128,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         self.random_state = random_state
 
     @entry_point
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn the space, the class scores and their temperature.
 
         Parameters
@@ -129,29 +136,43 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             Class labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales each row's loss, and 0 removes the row. Classes still weigh the same in all.
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together, such as the augmentations of one image. They are
+            left out together, so that probabilities and sets hold for new groups.
 
         Returns
         -------
         self
         """
         ridges, whitenings = self._candidates()
-        table = read_matrix(X, self.backend)
-        classes, codes = read_classes(y, table.shape[0])
-        counts = np.bincount(codes)
-        priors = read_priors(self.priors, counts)
+        check_count("n_landmarks", self.n_landmarks, 2, also=["auto"])
+        table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
+        table, classes, codes, weights, groups = _read_weighted(table, y, sample_weight, groups)
+        counts = np.bincount(codes, weights)
+        priors = read_priors(self.priors, classes, counts)
 
-        landmarks = draw_landmarks(table, codes, self.n_landmarks, self.random_state)
-        best = tune_kernel_ridge(table, codes, landmarks, ridges, whitenings)
-        calibration = calibrate(best.left_out, priors, landmarks.fingerprints)
+        copies = Copies.of(table, codes)
+        training = TrainingRows.of(codes, copies, weights, groups)
+        landmarks = draw_landmarks(table, codes, copies, self.n_landmarks, rng)
+        fingerprints, is_clumped = Fingerprints.of(copies), groups is None and copies.is_clumped
+        del copies  # it holds 16 numbers for each row
 
-        state = KernelState(classes, counts, best.rule, calibration, priors)
+        best = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
+        calibration = calibrate(best.left_out, classes, training.is_single, priors, fingerprints)
+        calibration = replace(calibration, is_clumped=is_clumped)
+
+        state = KernelState(classes, counts, best.rule, calibration, priors, len(codes))
         attributes = {
             "_state": move_record(state, table.input_backend),
             "classes_": backend_of(y).asarray(classes),
             "class_counts_": table.input_backend.asarray(counts.copy()),
             "ridge_": best.ridge,
             "whitening_": best.whitening,
-            "n_landmarks_": len(landmarks.rows),
+            "n_landmarks_": len(landmarks),
+            "_lengths": best.lengths,
+            "_fitted_priors": snapshot(self.priors),
         }
         return swap_in(self, attributes, columns_of(X, table))
 
@@ -159,8 +180,20 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         """Return the values of ``ridge`` and of ``whitening`` to choose from."""
         check_number("ridge", self.ridge, positive=True, also=["auto"])
         ridges = RIDGES if isinstance(self.ridge, str) else [float(self.ridge)]
-        if isinstance(self.whitening, str):
-            check_option("whitening", self.whitening, [True, False, "auto"])
-            return ridges, WHITENINGS
-        check_flag("whitening", self.whitening)
-        return ridges, [bool(self.whitening)]
+        if isinstance(self.whitening, bool | np.bool_):
+            return ridges, [bool(self.whitening)]
+        check_option("whitening", self.whitening, [True, False, "auto"])
+        return ridges, WHITENINGS
+
+
+def _read_weighted(
+    table: Table, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Table, HostArray, Indices, HostArray | None, Indices | None]:
+    """Return the rows whose weight is not 0, their classes, and their codes, weights and groups."""
+    n_rows = table.shape[0]
+    weights, ids = read_weights(sample_weight, n_rows, rescale=False), read_groups(groups, n_rows)
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        table, y, weights = table.select(kept), read_labels(y, n_rows)[kept], weights[kept]
+        ids = None if ids is None else ids[kept]
+    return table, *read_classes(y, table.shape[0]), weights, ids

@@ -3,11 +3,12 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.drift import length_range
 from .._base.entry_point import entry_point
 from .._base.estimators import (
     MatrixTransformerMixin,
@@ -22,14 +23,14 @@ from .._blocks.rows import Rows
 from .._bounds.methods import METHODS
 from .._classes.bounds import BoundsMixin
 from .._classes.moments import require_class_memory
-from .._classes.sample import RowSample
 from .._classes.state import LabelledRows
 from .._input.arguments import check_flag, check_option
-from .._input.labels import format_labels, positions_in, read_classes, read_labels
+from .._input.labels import format_labels, positions_in, read_classes, read_groups, read_labels
 from .._input.matrix import read_matrix
+from .._input.per_class import snapshot
+from .._input.priors import read_priors
 from ..backends import Array, Backend, backend_of
-from .calibration import read_priors
-from .centroid_state import CentroidState, SampledRows, UnsavedRows, sample_size
+from .centroid_state import CentroidState, SampledRows, UnsavedRows, draw_sample, sample_size
 from .classifier import Decision, ScoringClassifierMixin
 
 
@@ -47,9 +48,9 @@ class NearestCentroidCertified(
         4,000 rows. None keeps centroids only, which is several times faster to fit.
     debias : bool, default=True
         Correct the moments for the optimism of a small sample.
-    priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default="uniform"
-        How often each class is expected in use. Priors shift the predictions and probabilities;
-        the bounds speak of uniform ones.
+    priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
+        How often each class is expected in use: by label, or in the order of ``classes_``. Priors
+        shift the predictions and probabilities; the bounds speak of uniform ones.
     resumable : bool or "auto", default="auto"
         Whether to keep the state that `partial_fit` goes on from. **It holds training rows.** True
         always keeps it, and False never does. ``"auto"`` keeps it after `partial_fit`, and after
@@ -91,6 +92,8 @@ class NearestCentroidCertified(
     0.12
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     classes_: Array
     centroids_: Array
     _state: CentroidState
@@ -111,7 +114,7 @@ class NearestCentroidCertified(
         self.backend = backend
 
     @entry_point
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn the classes' centroids and moments.
 
         Parameters
@@ -121,6 +124,10 @@ class NearestCentroidCertified(
             Class labels.
         sample_weight : array-like of shape (n_samples,), optional
             Frequencies: a weight of 2 counts as the row given twice, in the bounds too.
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together, such as the augmentations of one image. They are
+            left out together, so that probabilities and sets hold for new groups. The bounds
+            still take rows to be independent.
 
         Returns
         -------
@@ -129,6 +136,7 @@ class NearestCentroidCertified(
         self._check_parameters()
         table = read_matrix(X, self.backend)
         rows = LabelledRows.of(table, *read_classes(y, table.shape[0]), sample_weight)
+        ids = read_groups(groups, table.shape[0])
         bounds, has_queries = self.bound is not None, self.bound == "conditional"
         require_class_memory(table, len(rows.classes), table.shape[0], bounds)
         size = sample_size(rows, has_queries)
@@ -137,12 +145,15 @@ class NearestCentroidCertified(
         resumable = keeps_resume_state(self.resumable, n_values)
 
         state = CentroidState.of_fit(rows, bounds, bool(self.debias), resumable)
-        sample = RowSample.of(table, rows.codes, rows.weights, len(rows.classes), size)
+        sample, has_copies = draw_sample(rows, state.counts, size)
         calibrator = (SampledRows if resumable else UnsavedRows)(sample, has_queries)
-        state = replace(state, calibrator=calibrator, priors=read_priors(self.priors, state.counts))
-        state = state.with_moments(table.backend)
+        priors = read_priors(self.priors, state.classes, state.counts)
+        state = replace(state, calibrator=calibrator, priors=priors).with_moments(table.backend)
+        if ids is not None or has_copies:
+            state = state.with_groups(rows, ids)
         state = state if keeps_resume_state(self.resumable) else state.without_rows()
-        return swap_in(self, state.attributes(table, y), columns_of(X, table))
+        checks = {"_lengths": length_range(sample.rows), "_fitted_priors": snapshot(self.priors)}
+        return swap_in(self, state.attributes(table, y) | checks, columns_of(X, table))
 
     @entry_point
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -167,8 +178,11 @@ class NearestCentroidCertified(
         state.require_resumable(self.resumable, bounds=bounds)
         batch = state.read_batch(table, y, classes, sample_weight, bounds=bounds)
         state = state.after_batch(batch, self.bound, bool(self.debias), self.priors)
+        assert isinstance(state.calibrator, SampledRows)
+        lengths = length_range(state.calibrator.sample.rows, getattr(self, "_lengths", ()))
+        checks = {"_lengths": lengths, "_fitted_priors": snapshot(self.priors)}
         state = state if keeps_resume_state(self.resumable) else state.without_rows()
-        return swap_in_batch(self, state.attributes(table, y), X, table)
+        return swap_in_batch(self, state.attributes(table, y) | checks, X, table)
 
     @entry_point
     def drop_classes(self, labels: Any) -> Self:

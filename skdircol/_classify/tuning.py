@@ -9,93 +9,109 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._blocks.copies import fingerprints, first_copies
+from .._base.drift import LengthRange, length_range
+from .._blocks.copies import Copies
+from .._blocks.groups import group_sizes
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
 from .._classes.sample import choose_rows
-from .._input.arguments import check_count
-from .._input.seeds import Seed, read_seed
-from ..backends import HostArray, Indices
+from .._input.labels import by_first_appearance
+from ..backends import Indices
 from .calibration import LeftOutScores, fit_temperature
 from .kernel import Kernel
 from .ridge import KernelRule, RidgePath
+from .training import MOST_IN_A_GROUP, TrainingRows
 
 RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 WHITENINGS = (False, True)
 # With n_landmarks="auto", every distinct row is a landmark, if there are at most this many.
 MOST_EXACT = 3000
 _LANDMARKS_BEYOND = 2000
-
-
-@dataclass(frozen=True)
-class Landmarks:
-    """``rows`` are the landmarks' positions in the table, rising.
-
-    ``originals`` has, for each row of the table, the first row that is the same and has the same
-    class. ``fingerprints`` are those of the landmarks and of their copies.
-    """
-
-    rows: Indices
-    originals: Indices
-    fingerprints: HostArray
+# If only some rows are landmarks: how many choose the whitening, and how many rows are left out.
+_TRIAL_ROWS, _PROBED_ROWS = 1500, 2000
 
 
 @dataclass(frozen=True)
 class TunedRidge:
-    """The best settings, their rule, and each landmark's scores from a fit without it."""
+    """The best settings, their rule, and the scores of some rows, each from a fit without it."""
 
     ridge: float
     whitening: bool
     rule: KernelRule
     left_out: LeftOutScores
+    lengths: LengthRange
 
 
 def draw_landmarks(
-    table: Table, codes: Indices, n_landmarks: int | str = "auto", random_state: Seed = 0
-) -> Landmarks:
-    """Take all distinct rows or, if they are too many, a random share of each class."""
-    n_classes, rng = int(codes.max()) + 1, read_seed(random_state)
-    check_count("n_landmarks", n_landmarks, 2, also=["auto"])
+    table: Table, codes: Indices, copies: Copies, n_landmarks: int | str, rng: np.random.Generator
+) -> Indices:
+    """Return all distinct rows or, if they are too many, a random share of each class."""
+    n_classes, is_distinct = int(codes.max()) + 1, copies.originals == np.arange(len(codes))
     if not isinstance(n_landmarks, str) and n_landmarks < n_classes:
         raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
-    hashes = fingerprints(table)
-    originals = first_copies(hashes, codes)
-    rows = np.unique(originals)
-    size = _count_landmarks(n_landmarks, table, len(rows), n_classes)
-    if len(rows) > size:
-        shuffled = rng.permutation(len(codes))
-        shuffled_codes = _without_copies(codes, originals)[shuffled]
-        chosen, _ = choose_rows(shuffled_codes, size, n_earlier=np.zeros(n_classes, np.intp))
-        rows = np.sort(shuffled[chosen])
-    return Landmarks(rows, originals, hashes[np.isin(hashes, hashes[rows])])
+    size = _count_landmarks(n_landmarks, table, int(is_distinct.sum()), n_classes)
+    return _draw_evenly(np.where(is_distinct, codes, -1), size, rng)
 
 
 def tune_kernel_ridge(
     table: Table,
-    codes: Indices,
-    landmarks: Landmarks,
+    training: TrainingRows,
+    landmarks: Indices,
+    rng: np.random.Generator,
     ridges: Sequence[float] = RIDGES,
     whitenings: Sequence[bool] = WHITENINGS,
 ) -> TunedRidge:
     """Fit with the ridge and the whitening that give the least leave-one-out log loss."""
-    points, trials = Rows.of(table.take(landmarks.rows), table.backend), []
+    points = Rows.of(table.take(landmarks), table.backend)
+    if len(landmarks) == training.sizes.sum():
+        return _tune_exactly(points, training.select(landmarks), ridges, whitenings)
+
+    whitening = whitenings[0]
+    if len(whitenings) > 1:
+        some = _draw_evenly(
+            training.codes[landmarks], max(_TRIAL_ROWS, 2 * len(training.sizes)), rng
+        )
+        trial = Rows.of(points.take(some), table.backend), training.select(landmarks[some])
+        whitening = _tune_exactly(*trial, ridges, whitenings).whitening
+    kernel, probed = Kernel.of(points, whitening), _draw_probed(training, rng)
+    path = RidgePath.on_landmarks(kernel, table, training, landmarks, probed)
+    _, ridge = _best_ridge(path, ridges)
+    return TunedRidge(
+        ridge, whitening, path.rule(ridge), path.left_out(ridge), length_range(points.data)
+    )
+
+
+def _tune_exactly(
+    rows: Rows, training: TrainingRows, ridges: Sequence[float], whitenings: Sequence[bool]
+) -> TunedRidge:
+    trials = []
     for whitening in whitenings:
-        path = RidgePath.on_landmarks(Kernel.of(points, whitening), points, codes[landmarks.rows])
-        loss, ridge = _best_ridge(path, ridges)
-        trials.append((loss, ridge, whitening, path))
+        path = RidgePath.exact(Kernel.of(rows, whitening), rows, training)
+        trials.append((*_best_ridge(path, ridges), whitening, path))
     _, ridge, whitening, path = min(trials, key=lambda trial: trial[0])
-
-    # If only some rows are landmarks, now learn from the others too. More rows want another ridge.
-    distinct_codes = _without_copies(codes, landmarks.originals)
-    if len(landmarks.rows) < np.count_nonzero(distinct_codes >= 0):
-        path = path.on_all_rows(table, distinct_codes)
-        _, ridge = _best_ridge(path, ridges)
-    return TunedRidge(ridge, whitening, path.rule(ridge), path.left_out(ridge))
+    return TunedRidge(
+        ridge, whitening, path.rule(ridge), path.left_out(ridge), length_range(rows.data)
+    )
 
 
-def _without_copies(codes: Indices, originals: Indices) -> Indices:
-    """Give the code -1 to each copy of an earlier row. It would vouch for that row if left in."""
-    return np.where(originals == np.arange(len(codes)), codes, -1)
+def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:
+    """Return at most so many random rows, rising, shared among the classes. -1 is never drawn."""
+    if np.count_nonzero(codes >= 0) <= size:
+        return np.flatnonzero(codes >= 0)
+    shuffled = rng.permutation(len(codes))
+    chosen, _ = choose_rows(codes[shuffled], size, n_earlier=np.zeros(codes.max() + 1, np.intp))
+    return np.sort(shuffled[chosen])
+
+
+def _draw_probed(training: TrainingRows, rng: np.random.Generator) -> Indices:
+    """Return the rows to leave out in turn: whole groups, whether they hold landmarks or not."""
+    drawn = _draw_evenly(training.codes, max(_PROBED_ROWS, len(training.sizes)), rng)
+    if training.groups is None:
+        return drawn
+    groups = np.where(training.codes >= 0, training.groups, -1)
+    ids, _ = by_first_appearance(groups[rng.permutation(drawn)])
+    ids = ids[np.cumsum(group_sizes(groups)[ids]) <= 2 * MOST_IN_A_GROUP]
+    return np.flatnonzero(np.isin(groups, ids))
 
 
 def _best_ridge(path: RidgePath, ridges: Sequence[float]) -> tuple[float, float]:
@@ -113,8 +129,8 @@ def _count_landmarks(n_landmarks: int | str, table: Table, n_distinct: int, n_cl
     """Return how many landmarks to take, and refuse so many if they would not fit in memory."""
     n_rows, n_features = table.shape
     if isinstance(n_landmarks, str):
-        is_exact = n_distinct <= MOST_EXACT
-        n_landmarks = n_distinct if is_exact else max(_LANDMARKS_BEYOND, 2 * n_classes)
+        # Past the exact fit their number falls gradually, so that one more row costs no accuracy.
+        n_landmarks = max(MOST_EXACT**2 // n_distinct, _LANDMARKS_BEYOND, 2 * n_classes)
     size = min(int(n_landmarks), n_distinct)
     require_memory(
         table.backend,

@@ -40,18 +40,24 @@ def starting_thresholds(
 
 
 def certified_threshold(
-    scores: HostArray, is_wrong: Mask, starts: HostArray, target_error: float, confidence: float
+    scores: HostArray,
+    is_wrong: Mask,
+    starts: HostArray,
+    target_error: float,
+    confidence: float,
+    is_distinct: Mask | None = None,
 ) -> float:
     """Return the lowest t for which "answer if score >= t" is certified; infinity if none is.
 
     Thresholds are tested from high to low. Each start adds its share to the level, a test that
-    passes keeps the level, and one that fails spends it.
+    passes keeps the level, and one that fails spends it. With ``is_distinct``, a test must also
+    pass on those rows alone.
     """
-    order = np.argsort(-scores, kind="stable")
     thresholds = np.unique(np.append(scores, starts))[::-1]
-    n_answered = np.searchsorted(-scores[order], -thresholds, side="right")
-    n_errors = np.append(0, np.cumsum(is_wrong[order]))[n_answered]
-    p_values = special.bdtr(n_errors, n_answered, target_error)
+    p_values = _p_values(scores, is_wrong, thresholds, target_error)
+    if is_distinct is not None:
+        distinct = scores[is_distinct], is_wrong[is_distinct]
+        p_values = np.maximum(p_values, _p_values(*distinct, thresholds, target_error))
     n_starts = np.sum(thresholds[:, None] == starts, axis=1)
     level, lowest = 0.0, math.inf
     for threshold, p_value, n_new in zip(
@@ -80,3 +86,13 @@ def rows_that_would_help(
         if np.any(p_values <= (1 - confidence) / 5):
             return math.ceil(float(n_rows))
     return None
+
+
+def _p_values(
+    scores: HostArray, is_wrong: Mask, thresholds: HostArray, target_error: float
+) -> HostArray:
+    """Return, for each threshold, the chance of so few errors if their rate were the target."""
+    order = np.argsort(-scores, kind="stable")
+    n_answered = np.searchsorted(-scores[order], -thresholds, side="right")
+    n_errors = np.append(0, np.cumsum(is_wrong[order]))[n_answered]
+    return np.asarray(special.bdtr(n_errors, n_answered, target_error))

@@ -1,10 +1,11 @@
 """An upper limit on an error that holds with a stated confidence."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # A few-shot certificate that is wider than this says how many rows would bring it there.
 USEFUL_WIDTH = 0.05
+_FITTED_MODEL = "this fitted model's error"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Certificate:
     rows_needed: int | None = None
 
     def __repr__(self) -> str:
-        subject, trials = "this fitted model's error", "held-out rows"
+        subject, trials = _FITTED_MODEL, "held-out rows"
         if self.n_shots is not None:
             subject = f"the expected class-balanced {self.n_shots}-shot error of nearest centroid"
             trials = "disjoint support sets"
@@ -59,3 +60,9 @@ class Certificate:
             f"is at most {math.ceil(1e4 * self.upper) / 1e4:.4f}; observed {self.error:.4f} on "
             f"{self.n_trials:,} {trials}; assumes i.i.d. rows that no fit has seen{advice})"
         )
+
+
+def by_group(certificate: Certificate) -> Certificate:
+    """Say that one random row stood for each group."""
+    subject = certificate.subject or _FITTED_MODEL
+    return replace(certificate, subject=f"{subject}, on a random row of a random group,")

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._base.any_classifier import rows_of
+from .._base.any_classifier import require_plain_rows, rows_of
 from .._base.estimators import steps_of
 from .._base.progress import with_progress
 from .._blocks.rows import Rows
@@ -59,6 +59,7 @@ class Learner:
     ) -> None:
         if estimator is not None and not all(hasattr(estimator, m) for m in ("fit", "predict")):
             raise ValueError(f"estimator must be a classifier or None; got {estimator!r}.")
+        require_plain_rows(estimator)
         self.rows, self.pool, self.estimator, self.n_jobs = rows, pool, estimator, n_jobs
         self._runner: NearestCentroidRunner | None = None
 

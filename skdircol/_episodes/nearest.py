@@ -11,7 +11,7 @@ import numpy as np
 
 from .._blocks.groups import group_means
 from .._blocks.rows import Rows, in_batches
-from .._classify.centroids import CentroidRule, centroid_scores, stacked_scores
+from .._classify.centroids import CentroidRule, centroid_scores, first_best, stacked_scores
 from ..backends import HOST, Array, Indices, Mask, move
 from .pool import Episodes, Pool
 
@@ -40,6 +40,10 @@ class NearestCentroidRunner:
         rule = CentroidRule.of(group_means(rows, pool.codes, len(pool.classes)))
         self.rows = replace(rows, in_float64=rows.in_float64 or rule.needs_float64)
         self.pool, self.origin = pool, rule.origin
+        # The centroid of a few shots lies about as far from the origin as a row does.
+        some = rows.take(np.arange(0, rows.shape[0], 1 + rows.shape[0] // 16))
+        offsets = move(some, HOST) - move(rule.origin, HOST)
+        self.extent = rule.extent + float(np.median(np.vecdot(offsets, offsets)))
 
     def batch_size(self, n_ways: int) -> int:
         """Return how many episodes to pass to `classify` at once."""
@@ -118,7 +122,7 @@ class NearestCentroidRunner:
         else:
             points = xp.reshape(centroids, (len(rows), -1, width))
             blocks = [stacked_scores(self.rows, rows, self.origin, points)]
-        return xp.concat([xp.argmax(xp.reshape(block, (-1, n_ways)), axis=1) for block in blocks])
+        return xp.concat([first_best(xp.reshape(b, (-1, n_ways)), self.extent)[0] for b in blocks])
 
     def _centroids(self, support: Indices) -> Array:
         """Return the mean of each support set, about the origin."""

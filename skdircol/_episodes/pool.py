@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._base.any_classifier import rows_of
+from .._base.ties import Ties
 from .._blocks.groups import ranks_in_groups
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
 from .._input.arguments import check_count, check_n_ways
-from .._input.labels import format_labels, read_classes
+from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_local_matrix
 from ..backends import HOST, HostArray, Indices
 
@@ -41,14 +43,15 @@ class Episodes:
 
 @dataclass(frozen=True)
 class Pool:
-    """The sorted classes, and the code of each row's class."""
+    """The sorted classes, and the code of each row's class. ``counting`` is for messages."""
 
     classes: HostArray
     codes: Indices
+    counting: str = ""
 
     @cached_property
     def sizes(self) -> Indices:
-        return np.bincount(self.codes)
+        return np.bincount(self.codes, minlength=len(self.classes))
 
     @cached_property
     def by_class(self) -> Indices:
@@ -83,7 +86,8 @@ class Pool:
         if len(short):
             raise ValueError(
                 f"{purpose} needs at least {n_rows:,} rows a class, and y has fewer for "
-                f"{format_labels(short)}; the smallest class has {self.sizes.min()}.{way_out}"
+                f"{format_labels(short)}; the smallest class has {self.sizes.min()}."
+                f"{self.counting}{way_out}"
             )
 
     def draw_classes(self, n_episodes: int, n_ways: int, rng: np.random.Generator) -> Indices:
@@ -144,9 +148,23 @@ class Pool:
         return self.members(code)[picks]
 
 
-def read_pool(X: Any, y: Any, caller: str) -> tuple[Rows, Pool]:
+def read_pools(X: Any, y: Any, caller: str, groups: Any = None) -> list[tuple[Rows, Pool]]:
+    """Return a pool for each of the `Ties.samples`. In the last, no query repeats a shot."""
     rows = read_local_matrix(X, caller)
-    return rows, Pool(*read_classes(y, rows.shape[0]))
+    classes, codes = read_classes(y, rows.shape[0])
+    pools = []
+    for kept in Ties.of(rows.data, codes, read_groups(groups, len(codes))).samples():
+        if len(kept) == len(codes):
+            pools.append((rows, Pool(classes, codes)))
+        else:
+            counted = " Copies of a row count once, as do the rows of a group."
+            some = read_local_matrix(rows_of(rows.data, kept), caller)
+            pools.append((some, Pool(classes, codes[kept], counted)))
+    return pools
+
+
+def read_pool(X: Any, y: Any, caller: str) -> tuple[Rows, Pool]:
+    return read_pools(X, y, caller)[-1]
 
 
 def distinct_picks(rng: np.random.Generator, n_draws: int, size: int, n_picks: int) -> Indices:

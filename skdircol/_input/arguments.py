@@ -1,15 +1,17 @@
 """Checks of scalar arguments, shared by the formulas and the estimators."""
 
 import math
-from collections.abc import Collection, Sequence
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..backends import HOST, Array, HostArray, backend_of, move
+from .per_class import in_label_order
 
-Shots: TypeAlias = float | Sequence[float] | HostArray
+Shots: TypeAlias = float | Sequence[float] | Mapping[Any, float] | HostArray
 
 
 def check_count(name: str, value: Any, minimum: int = 1, also: Collection[Any] = ()) -> None:
@@ -53,7 +55,7 @@ def check_n_ways(n_ways: Any, n_classes: int) -> int:
 
 def inverse_shots(n_shots: Shots, per_class: Array) -> Array:
     """Return one over the shots of each class, as an array like ``per_class``."""
-    shots, n_classes = move(n_shots, HOST), per_class.shape[0]
+    shots, n_classes = move(in_label_order(n_shots), HOST), per_class.shape[0]
     if (
         shots.dtype.kind not in "iuf"
         or shots.shape not in ((), (n_classes,))
@@ -62,6 +64,11 @@ def inverse_shots(n_shots: Shots, per_class: Array) -> Array:
         wanted = f"a whole number of at least 1, math.inf, or one for each of {n_classes} classes"
         _refuse("n_shots", n_shots, wanted, ())
     return backend_of(per_class).asarray(np.ones(n_classes) / shots, per_class.dtype)
+
+
+def brief(value: Any) -> str:
+    """Show an argument in a message, cut short if it has a value for each of many classes."""
+    return reprlib.repr(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def _is_number(value: Any) -> bool:
@@ -74,4 +81,4 @@ def _is_among(value: Any, options: Collection[Any]) -> bool:
 
 def _refuse(name: str, value: Any, wanted: str, also: Collection[Any]) -> None:
     others = "".join(f" or {option!r}" for option in also)
-    raise ValueError(f"{name} must be {wanted}{others}; got {value!r}.")
+    raise ValueError(f"{name} must be {wanted}{others}; got {brief(value)}.")

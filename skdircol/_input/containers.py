@@ -1,6 +1,7 @@
 """From the containers that rows arrive in to a matrix on the host, or to a Dask array."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -13,7 +14,13 @@ from ..backends import HOST, HostArray, backend_of
 from ..backends._foreign import is_foreign, read_foreign, with_standard_dtype
 
 _NUMERIC_COLUMNS = ("bool", "int", "uint", "float")
+_VECTOR_AS_TEXT = re.compile(r"\s*((array|tensor)\()?[\[({]|\s*-?[\d.e-]+[ ,;]+-?[\d.]")
 _NESTED_COLUMNS = ("list", "array", "large_list", "fixed_size_list", "struct")
+
+
+def libraries_of(data: Any) -> set[str]:
+    """Return the packages that define the type of ``data`` and its bases."""
+    return {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
 
 
 def is_cudf(data: Any) -> bool:
@@ -59,6 +66,7 @@ def as_host_matrix(X: Any, name: str, where: str = "") -> Any:
         raise ValueError(f"{name} must be a 2-D array; got {got}.")
     if hasattr(type(X), "collect"):
         raise ValueError(f"{name} is a lazy frame. Pass {name}.collect(), or a Dask DataFrame.")
+    _refuse_wrappers(X, name)
     X = X.to_pandas() if is_cudf(X) else X
     if is_frame(X):
         return _from_frame(X, name)
@@ -136,20 +144,45 @@ def _as_numbers(X: Any, name: str, where: str) -> Any:
             raise ValueError(f"Its dtype is {checked.dtype}.")
         return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
     except (TypeError, ValueError) as error:
-        if isinstance(X, np.ndarray) and X.dtype.kind in "OU":
+        if isinstance(X, list | tuple) and len(X) and not _holds_vectors(X):
+            _explain_cells(np.fromiter(X, object, len(X)), name, where)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "OUST":
             _explain_cells(X, name, where)
         # scikit-learn's checks ask for a TypeError if a cell is neither a number nor text.
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} is not a 2-D matrix of real numbers{where}. {error}") from error
+        cause = re.sub(r"\s*array=.*\n(?=Reshape)", " ", str(error), flags=re.DOTALL)  # no data
+        raise kind(f"{name} is not a 2-D matrix of real numbers{where}. {cause}") from error
 
 
 def _explain_cells(X: Any, name: str, where: str) -> None:
     if any(map(is_missing, X.flat)):
         raise ValueError(f"{name} has missing values{where}. Drop or impute those rows first.")
-    if X.size and isinstance(X.flat[0], str) and X.flat[0].startswith("["):
+    first = X.flat[0] if X.size else None
+    text = first.decode(errors="replace") if isinstance(first, bytes) else first
+    if isinstance(text, str) and _VECTOR_AS_TEXT.match(text):
         raise ValueError(
             f"{name} holds vectors that were turned into text{where}. A CSV file does that, so use "
             "Parquet; so does Dask, unless its setting 'dataframe.convert-string' is False."
+        )
+    if isinstance(text, str) and any(map(str.isalpha, text)) and X.shape[1:] in ((), (1,)):
+        raise ValueError(
+            f"{name} is not a 2-D matrix of real numbers{where}: it holds strings, like "
+            f"{text[:40]!r}. Embed the texts first, or put an encoder ahead in a Pipeline."
+        )
+
+
+def _refuse_wrappers(X: Any, name: str) -> None:
+    """Refuse an object that holds rows or yields them, and say how to get them out."""
+    if hasattr(X, "__array__"):
+        return
+    if hasattr(X, "obs") and hasattr(X, "X"):
+        raise ValueError(
+            f"{name} is an annotated matrix. Pass {name}.X, or an embedding in {name}.obsm."
+        )
+    if "torch" in libraries_of(X) or "tensorflow" in libraries_of(X):
+        raise ValueError(
+            f"{name} is a {type(X).__name__}, and must be a 2-D array. Concatenate its batches, "
+            "as torch.cat does, or give each batch to partial_fit."
         )
 
 
@@ -171,7 +204,8 @@ def _explain_unlike_cells(cells: Sequence[Any], name: str) -> None:
 def _refuse_batches(name: str) -> NoReturn:
     raise ValueError(
         f"{name} is not a 2-D matrix: its entries are matrices, and not rows. Concatenate "
-        "batches, or pool the tokens of each sample, first."
+        "batches, or pool the tokens of each sample, first. If they are two views, pass the "
+        "second to PCAPlusPlus.fit as X_pos."
     )
 
 

@@ -1,14 +1,14 @@
 """Labels, ids and weights: one value a row, always handled on the host."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, HostArray, Indices, move
+from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
 from ..backends._foreign import survives_as
 from .columns import exact_numbers, read_column
 from .containers import column_names, named_columns
+from .warn import warn
 
 _TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
 _COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
@@ -39,7 +39,50 @@ def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[HostAr
     classes, codes = np.unique(read_labels(y, n_rows, name=name), return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"{name} has {len(classes)} class, and at least 2 classes are needed.")
+    warn_of_unlabelled(classes, codes, name)
     return classes, codes
+
+
+def warn_of_unlabelled(labels: HostArray, codes: Indices, name: str = "y") -> None:
+    """Warn if -1, among these distinct labels, seems to mean "no label"."""
+    if not {-1, "-1"} & set(labels.tolist()):
+        return
+    is_marker = marks_no_label(labels)
+    others, n_marked = labels[~is_marker], int(is_marker[codes].sum())
+    # -1 is a class on a scale that goes lower, beside +1 alone, and as a minority beside 0 and 1.
+    is_scale = any(str(label).startswith("-") for label in others.tolist())
+    signs = {str(label).removesuffix(".0") for label in others.tolist()}
+    if not (is_scale or signs == {"1"} or (signs == {"0", "1"} and 2 * n_marked <= len(codes))):
+        warn(
+            f"{name} is -1 in {n_marked:,} of {len(codes):,} rows, and that is taken as a label "
+            "like any other. If it marks unlabelled rows, drop them. If it is a real label, use "
+            "another to silence this."
+        )
+
+
+def warn_of_unknown(classes: HostArray, labels: HostArray, tolerated: float = 0.0) -> None:
+    """Warn if no held-out label is a class, or if more than a share are a -1 that is none."""
+    distinct, counts = np.unique(labels, return_counts=True)
+    is_unknown = positions_in(classes, distinct) < 0
+    n_marked = int(counts[is_unknown & marks_no_label(distinct)].sum())
+    if n_marked > tolerated * len(labels):
+        warn(
+            f"y is -1 in {n_marked:,} of {len(labels):,} rows. That is not a class, so they count "
+            "as errors. Drop them if they are unlabelled, or use another label if they are out of "
+            "scope."
+        )
+    elif is_unknown.all():
+        warn(
+            f"None of the labels in y ({format_labels(distinct)}) is among the classes "
+            f"({format_labels(classes)}), so every row counts as an error."
+        )
+
+
+def marks_no_label(labels: HostArray) -> Mask:
+    """Tell which labels are -1. Among strings, NumPy turns it into "-1"."""
+    marker = "-1" if len(labels) and _type_of(labels) == "strings" else -1
+    is_comparable = labels.dtype.kind in "ifUTO"
+    return np.asarray(labels == marker) if is_comparable else np.zeros(len(labels), bool)
 
 
 def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
@@ -49,6 +92,12 @@ def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
         _, own = by_first_appearance(read_labels(column, n_rows, name=name, ids=True))
         codes = by_first_appearance(codes * n_rows + own)[1] if codes.any() else own
     return codes
+
+
+def read_groups(groups: Any, n_rows: int) -> Indices | None:
+    """Number the groups from 0. Return None if there are none, or if no two rows share one."""
+    ids = None if groups is None else read_ids(groups, n_rows, "groups")
+    return None if ids is None or ids.max(initial=-1) + 1 == n_rows else ids
 
 
 def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:
@@ -125,18 +174,6 @@ def format_labels(labels: HostArray) -> str:
     """List a few labels for a message."""
     shown = ", ".join(map(repr, labels[:5].tolist()))
     return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
-
-
-def shown_names(classes: Any, class_names: Any) -> list[Any]:
-    """Return what to show for each class, given names in their order or by label."""
-    labels: list[Any] = move(classes, HOST).tolist()
-    if class_names is None:
-        return labels
-    if isinstance(class_names, Mapping):
-        return [class_names.get(label, label) for label in labels]
-    if len(class_names) != len(labels):
-        raise ValueError(f"class_names has {len(class_names)} names for {len(labels)} classes.")
-    return list(np.asarray(class_names).tolist())
 
 
 def _columns_of(ids: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """From any matrix that users pass to a table, without copying it whole."""
 
+from dataclasses import replace
 from typing import Any
 
 import array_api_compat
@@ -8,7 +9,7 @@ import scipy.sparse
 from .._blocks.dask_rows import DaskRows
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
-from ..backends import HOST, Backend, backend_of
+from ..backends import HOST, Backend, backend_of, get_backend
 from ..backends._foreign import is_foreign, with_standard_dtype
 from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
 
@@ -17,6 +18,8 @@ def read_matrix(
     X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
 ) -> Table:
     """Check the shape and dtype of ``X``. NaN and infinity are refused when the rows are read."""
+    if isinstance(X, Rows):
+        return replace(X, backend=get_backend(backend, X.data))
     if is_dask_frame(X):
         X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.stats
 
+from .._base.drift import LengthRange, length_range
 from .._blocks.groups import ranks_in_groups
 from .._blocks.rows import Table, rounding_unit
 from .._input.warn import warn
@@ -44,6 +45,9 @@ class PairSample:
             return cls(first[:0], second[:0], 0.0)  # The pass over the rows reports it.
         is_made_up = pairs.source == "neighbors"
         return cls(first, second, 0.0 if is_made_up else _autocorrelation(first - second))
+
+    def lengths(self, earlier: LengthRange = ()) -> LengthRange:
+        return length_range(self.first, length_range(self.second, earlier))
 
     def warn_if_unlike(self) -> None:
         first, second = self.first, self.second

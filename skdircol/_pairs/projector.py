@@ -112,6 +112,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         attributes = projection_attributes(fitted, table, pairs.source, solver)
         attributes |= self._choices(fitted.choice, outliers, table)
         attributes["_state"] = move_record(state, table.input_backend)
+        attributes["_lengths"] = sample.lengths()
         return swap_in(self, attributes, columns_of(X, table))
 
     @entry_point
@@ -147,7 +148,9 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         attributes = {"_state": move_record(kept, table.input_backend)}
         fitted = fit_moments(table.backend, state.folded(), settings, state.rounding)
         if fitted is not None:
-            warn_of_faults(pairs, PairSample.of(pairs), settings, fitted, is_batch=True)
+            sample = PairSample.of(pairs)
+            warn_of_faults(pairs, sample, settings, fitted, is_batch=True)
+            attributes["_lengths"] = sample.lengths(getattr(self, "_lengths", ()))
             attributes |= projection_attributes(fitted, table, pairs.source, "features")
             attributes |= self._choices(fitted.choice, outliers, table)
         return swap_in_batch(self, attributes, X, table)

@@ -12,7 +12,7 @@ from .._blocks.memory import require_memory
 from .._blocks.neighbors import neighbor_means
 from .._blocks.rows import Rows, Table, count_bytes, result_dtype
 from .._input.containers import column_names
-from .._input.labels import by_first_appearance, read_ids, read_labels
+from .._input.labels import by_first_appearance, read_ids, read_labels, warn_of_unlabelled
 from .._input.matrix import read_matrix
 from ..backends import HOST, Array, Backend
 from .moments import N_FOLDS
@@ -72,6 +72,7 @@ def from_labels(table: Table, y: Any) -> Pairs:
     if y is None:
         raise ValueError(_NO_SOURCE)
     labels, codes = by_first_appearance(read_labels(y, table.shape[0]))
+    warn_of_unlabelled(labels, codes)
     return Pairs("y", (table,), codes, labels=labels)
 
 

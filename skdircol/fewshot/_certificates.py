@@ -11,10 +11,10 @@ from .._base.entry_point import entry_point
 from .._base.progress import with_progress
 from .._blocks.groups import ranks_in_groups
 from .._confidence.betting import betting_upper, trials_needed
-from .._confidence.certificate import USEFUL_WIDTH, Certificate
+from .._confidence.certificate import USEFUL_WIDTH, Certificate, by_group
 from .._confidence.quantiles import fewest_classifiers, quantile_upper, useful_classifiers
 from .._episodes.learner import Learner
-from .._episodes.pool import Episodes, Pool, read_pool
+from .._episodes.pool import Episodes, Pool, read_pools
 from .._input.arguments import check_count, check_fraction, check_n_ways
 from .._input.seeds import Seed, read_seed
 
@@ -35,6 +35,7 @@ def certify_few_shot(
     n_ways: int | None = None,
     quantile: float | None = None,
     estimator: Any = None,
+    groups: Any = None,
     n_splits: int = 10,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -60,6 +61,9 @@ def certify_few_shot(
     estimator : classifier, optional
         Cloned and fitted on each support set; by default nearest centroid. It must not have been
         tuned on these rows, and its prediction for a row must not depend on the other queries.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together. A random row stands for each group. Copies are treated
+        as in `certify`.
     n_splits : int, default=10
         Random splits of the pool to average; more make the result steadier. A quantile takes one.
     n_jobs : int, optional
@@ -94,15 +98,21 @@ def certify_few_shot(
     check_count("n_shots", n_shots)
     check_count("n_splits", n_splits)
     check_fraction("confidence", confidence)
-    rows, pool = read_pool(X, y, "certify_few_shot")
-    n_shots, n_ways = int(n_shots), check_n_ways(n_ways, len(pool.classes))
-    pool.require(n_shots + 1, f"A certificate for n_shots={n_shots}")
-    learner, rng = Learner(rows, pool, estimator, n_jobs), read_seed(random_state)
-    learner.require_feasible(n_ways, n_splits * len(pool.codes))
-    if quantile is None:
-        return _certify_mean(learner, n_shots, n_ways, float(confidence), n_splits, rng, progress)
-    check_fraction("quantile", quantile)
-    return _certify_quantile(learner, n_shots, n_ways, float(confidence), quantile, rng, progress)
+    check_fraction("quantile", quantile, optional=True)
+    n_shots, confidence, rng = int(n_shots), float(confidence), read_seed(random_state)
+    certificates = []
+    for rows, pool in read_pools(X, y, "certify_few_shot", groups):
+        n_ways = check_n_ways(n_ways, len(pool.classes))
+        pool.require(n_shots + 1, f"A certificate for n_shots={n_shots}")
+        learner = Learner(rows, pool, estimator, n_jobs)
+        learner.require_feasible(n_ways, n_splits * len(pool.codes))
+        task = learner, n_shots, n_ways, confidence
+        if quantile is None:
+            certificates.append(_certify_mean(*task, n_splits, rng, progress))
+        else:
+            certificates.append(_certify_quantile(*task, quantile, rng, progress))
+    highest = max(certificates, key=lambda certificate: certificate.upper)
+    return highest if groups is None else by_group(highest)
 
 
 def _certify_mean(

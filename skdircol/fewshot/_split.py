@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from .._base.entry_point import entry_point
+from .._base.ties import Ties
 from .._blocks.groups import ranks_in_groups
 from .._episodes.pool import Pool
-from .._input.labels import by_first_appearance, format_labels, read_classes, read_labels
+from .._input.labels import format_labels, read_classes, read_groups
 from .._input.seeds import Seed, read_seed
 from ..backends import Indices
 
@@ -20,7 +21,8 @@ class FewShotSplit(BaseCrossValidator):
     """A ``cv=`` splitter whose training sets are a few shots of each class.
 
     The test set of an episode is every other row of its classes. With ``groups``, it leaves out
-    the rows that share a group with a shot.
+    the rows that share a group with a shot. If over 5% of the rows are near copies, they count as
+    a group with their original.
 
     Parameters
     ----------
@@ -77,9 +79,12 @@ class FewShotSplit(BaseCrossValidator):
         n_rows = None if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         pool, rng = Pool(*read_classes(y, n_rows)), read_seed(self.random_state)
         episodes = pool.episodes(self.n_shots, self.n_ways, self.n_episodes, rng).support
-        if groups is None:
+        ids = read_groups(groups, len(pool.codes))
+        if ids is None and X is not None:
+            ties = Ties.of(X, pool.codes)
+            ids = ties.units if len(ties.samples()) > 1 else None
+        if ids is None:
             return ((np.sort(shots, axis=None), pool.other_rows(shots)) for shots in episodes)
-        _, ids = by_first_appearance(read_labels(groups, len(pool.codes), name="groups", ids=True))
         return (_split_by_group(pool, support, ids, rng) for support in episodes)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -104,7 +109,7 @@ def _split_by_group(
     raise ValueError(
         f"Found no split of groups that gives {format_labels(pool.classes[codes[lacks_queries]])} "
         f"both {n_shots} shots and a query. Each class needs rows in two groups or more, and "
-        "n_shots rows outside one of them."
+        "n_shots rows outside one of them. Without groups, the copies of a row are a group."
     )
 
 

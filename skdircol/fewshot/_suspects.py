@@ -1,21 +1,25 @@
 """Finding wrong labels in a small set."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.base import clone
 
-from .._base.any_classifier import class_scores, count_rows, rows_of
+from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
+from .._base.ties import Ties, warn_of_clumps
+from .._blocks.copies import Copies
 from .._blocks.groups import rows_by_group
 from .._blocks.rows import Table
 from .._classify.calibration import fit_temperature
 from .._classify.few_shot import FewShotClassifier
-from .._classify.tuning import MOST_EXACT, draw_landmarks, tune_kernel_ridge
-from .._input.labels import format_labels, read_classes
+from .._classify.training import TrainingRows, lie_in_one_group
+from .._classify.tuning import draw_landmarks, tune_kernel_ridge
+from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_matrix
+from .._input.seeds import read_seed
 from .._input.warn import warn
 from ..backends import HostArray, Indices
 
@@ -23,7 +27,7 @@ _N_FOLDS = 5
 
 
 @entry_point
-def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
+def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None) -> ResultTable:
     """Rank rows by how strongly the other rows contradict their label.
 
     Parameters
@@ -32,7 +36,9 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     y : array-like of shape (n_samples,)
     estimator : classifier or Pipeline, optional
         Cloned, and judged in 5 folds. By default `~skdircol.FewShotClassifier`, which up to 3,000
-        rows leaves out one row at a time.
+        distinct rows leaves out one row at a time.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together. They are left out together, as near copies always are.
 
     Returns
     -------
@@ -58,19 +64,14 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     """
     table = read_matrix(X) if estimator is None else None
     classes, codes = read_classes(y, count_rows(X) if table is None else table.shape[0])
-    alone = classes[np.bincount(codes) == 1]
-    if len(alone):
-        warn(f"Classes {format_labels(alone)} have one row, which no other row can support.")
-    if table is not None and len(codes) <= MOST_EXACT:
-        scores = _left_out_probabilities(table, codes)
+    ids = read_groups(groups, len(codes))
+    if table is None:
+        judged = _held_out(estimator, X, classes, codes, Ties.of(X, codes, ids))
     else:
-        estimator = FewShotClassifier() if estimator is None else estimator
-        scores = _held_out_scores(estimator, X, classes, codes)
-    rows = np.arange(len(codes))
-    own = scores[rows, codes]
-    scores[rows, codes] = -np.inf
-    margins = scores.max(axis=1) - own
-    suggested = np.where(margins > 0, scores.argmax(axis=1), codes)
+        judged = _by_few_shot_classifier(table, X, classes, codes, ids)
+    own, rival, rivals = judged[:, 0], judged[:, 1], judged[:, 2].astype(np.intp)
+    margins = rival - own
+    suggested = np.where(margins > 0, rivals, codes)
     # The label's own probability separates wrong labels from hard rows better than the margin does.
     doubts = 1 - own if estimator is None or hasattr(estimator, "predict_proba") else margins
     names = classes.tolist()
@@ -85,23 +86,55 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None) -> ResultTable:
     )
 
 
-def _left_out_probabilities(table: Table, codes: Indices) -> HostArray:
-    """Return what the classifier gives each row when fitted without that row and its copies."""
-    landmarks = draw_landmarks(table, codes)
-    left_out = tune_kernel_ridge(table, codes, landmarks).left_out
+def _by_few_shot_classifier(
+    table: Table, X: Any, classes: HostArray, codes: Indices, groups: Indices | None
+) -> HostArray:
+    """Return `_against_rival` of each row, from a fit without it, its copies and its group."""
+    copies, rng = Copies.of(table, codes), read_seed(0)
+    if groups is None and copies.is_clumped:
+        warn_of_clumps("Most rows of X", "they support each other's labels")
+    # This comes first, as it refuses more classes than memory can hold.
+    landmarks = draw_landmarks(table, codes, copies, "auto", rng)
+    if not np.array_equal(landmarks, np.unique(copies.groups)):
+        ties = Ties(copies.groups, groups, copies.points[:, 0])
+        return _held_out(FewShotClassifier(), X, classes, codes, ties)
+    training = TrainingRows.of(codes, copies, groups=groups)
+    _warn_of_single(classes[training.is_single])
+    left_out = tune_kernel_ridge(table, training, landmarks, rng).left_out
     temperature, _ = fit_temperature(left_out)
     probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
-    return np.asarray(probabilities[np.searchsorted(landmarks.rows, landmarks.originals)])
+    return _against_rival(probabilities, left_out.codes)[np.searchsorted(landmarks, copies.groups)]
 
 
-def _held_out_scores(estimator: Any, X: Any, classes: HostArray, codes: Indices) -> HostArray:
-    order, _, sizes = rows_by_group(codes)
-    folds = np.empty_like(order)
-    folds[order] = np.arange(len(codes)) % _N_FOLDS
-    # The only row of a class stays in every training set, so that all fits know all classes.
-    scores = np.empty((len(codes), len(classes)))
+def _held_out(estimator: Any, X: Any, classes: HostArray, codes: Indices, ties: Ties) -> HostArray:
+    """Return `_against_rival` of each row, from a fit on the folds that its unit is not in."""
+    units = ties.units
+    _warn_of_single(classes[lie_in_one_group(codes, units)])
+    order, _, _ = rows_by_group(codes[np.unique(units, return_index=True)[1]])
+    folds = (np.argsort(order) % _N_FOLDS)[units]
+    judged = np.empty((len(codes), 3))
     for fold in np.unique(folds):
-        training, held_out = np.flatnonzero((folds != fold) | (sizes[codes] == 1)), folds == fold
-        fitted = clone(estimator).fit(rows_of(X, training), classes[codes[training]])
-        scores[held_out] = class_scores(fitted, rows_of(X, np.flatnonzero(held_out)))
-    return scores
+        # A class that lies wholly in this fold stays in, so that all fits know all classes.
+        is_training = (folds != fold) | ~np.isin(codes, codes[folds != fold])
+        training = np.flatnonzero(is_training)
+        fitted = fit_on_rows(estimator, X, classes[codes], training, groups=ties.groups)
+        waiting = np.flatnonzero(folds == fold)
+        for block in in_blocks(fitted, X, waiting):
+            with warnings.catch_warnings():  # these were given once already
+                warnings.filterwarnings("ignore", "Classes .* cannot be calibrated|.* tight clumps")
+                scores = class_scores(fitted, block)
+            rows, waiting = np.split(waiting, [len(scores)])
+            judged[rows] = _against_rival(scores, codes[rows])
+    return judged
+
+
+def _against_rival(scores: HostArray, codes: Indices) -> HostArray:
+    """Return three columns: the score of each row's label, the best other one, and its class."""
+    is_own = codes[:, None] == np.arange(scores.shape[1])
+    others = np.where(is_own, -np.inf, scores)
+    return np.column_stack([scores[is_own], others.max(axis=1), others.argmax(axis=1)])
+
+
+def _warn_of_single(classes: HostArray) -> None:
+    if len(classes):
+        warn(f"Classes {format_labels(classes)} have one row or group, which no other can support.")

@@ -9,6 +9,7 @@ from .._base.entry_point import check_index
 from .._base.estimators import bounding_step
 from .._base.progress import with_progress
 from .._base.result_table import ResultTable
+from .._base.ties import Ties
 from .._bounds.collapse import pairwise_directional_cdnv
 from .._classes.collapse import mean_cdnv
 from .._episodes.learner import Learner
@@ -16,8 +17,9 @@ from .._episodes.measure import affordable_queries, fit_for_bounds, measure_erro
 from .._episodes.pool import Pool
 from .._input.arguments import Shots, check_count, check_flag
 from .._input.containers import column_names, named_columns
-from .._input.labels import read_classes, shown_names
+from .._input.labels import read_classes
 from .._input.matrix import read_local_matrix
+from .._input.per_class import shown_names
 from .._input.representations import Representations, read_representations
 from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
@@ -99,6 +101,11 @@ def compare_representations(
         for labeling, labels in labelings.items():
             check_index(**{rows.name: X, str(labeling): labels})
             pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
+            # Dropping them here would give each representation other episodes.
+            if len(Ties.of(rows.data, pool.codes).samples()) > 1:
+                warn(
+                    f"{rows.name} has many copies of rows, so its figures are too good. Drop them."
+                )
             learner, n_queries = Learner(rows, pool, estimator), affordable_queries(pool, n_ways)
             shots = min(n_shots, max(1, int(pool.sizes.min()) - 1))
             if shots < n_shots:

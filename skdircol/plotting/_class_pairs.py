@@ -10,7 +10,7 @@ from scipy.cluster import hierarchy
 from .. import theory
 from .._base.estimators import bounding_step
 from .._input.arguments import Shots, check_count, check_flag, check_option
-from .._input.labels import shown_names
+from .._input.per_class import in_label_order, shown_names
 from ..backends import HOST, HostArray, Indices, move
 from ._axes import Axes, Colormap, Text, get_axes, literal, literal_names, pyplot
 
@@ -76,6 +76,7 @@ class ClassPairDisplay:
             )
         if np.isnan(self.values[~np.eye(n_classes, dtype=bool)]).any():
             raise ValueError("values contains NaN off its diagonal.")
+        class_names = in_label_order(class_names)
         self.class_names = list(range(n_classes) if class_names is None else class_names)
         if len(self.class_names) != n_classes:
             n_names = len(self.class_names)

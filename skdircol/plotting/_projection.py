@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from .._input.arguments import check_count
-from .._input.labels import read_labels, shown_names
+from .._input.labels import read_labels
+from .._input.per_class import shown_names
 from ..backends import HOST, HostArray, move
 from ._axes import Axes, Text, get_axes, literal_names, pyplot
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.any_classifier import class_scores, judge_answers
+from .._base.any_classifier import judge_answers, top_scores
 from .._base.entry_point import entry_point
 from .._input.arguments import check_count, check_fraction, check_option
 from ..backends import HOST, move
@@ -124,7 +124,7 @@ class ReliabilityDisplay:
         pyplot()
         if not hasattr(estimator, "predict_proba"):
             raise ValueError(f"estimator must have predict_proba; {estimator!r} has none.")
-        confidence = class_scores(estimator, X).max(axis=1)
+        confidence = top_scores(estimator, X)
         _, is_wrong = judge_answers(estimator, X, y)
         target_error = target_error or getattr(estimator, "target_error", None)
         display = cls(confidence, ~is_wrong, n_bins=n_bins, target_error=target_error, name=name)

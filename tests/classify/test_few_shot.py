@@ -11,10 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import FewShotClassifier
+from skdircol._blocks.copies import Copies
 from skdircol._blocks.rows import Rows
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.ridge import RidgePath
+from skdircol._classify.training import TrainingRows
 from skdircol._classify.tuning import RIDGES, draw_landmarks
+from skdircol._input.seeds import read_seed
 
 
 def plain_kernel(landmarks, whitening):
@@ -33,19 +36,26 @@ def plain_kernel(landmarks, whitening):
     return lambda X: np.exp(-np.sum((unit(X)[:, None] - unit(landmarks)) ** 2, axis=2))
 
 
-def plain_coefficients(K, K_landmarks, y, ridge, left_out=None):
+def plain_coefficients(K, K_landmarks, y, ridge, left_out=(), weights=1.0):
     """Minimise the weighted squared error, plus the ridge times the squared norm."""
-    counts = np.bincount(y)
-    weights = (counts.mean() / counts)[y] * (np.arange(len(y)) != left_out)
-    Y = np.eye(len(counts))[y] - 1 / len(counts)
+    totals = np.bincount(y, weights * np.ones(len(y)))
+    weights = weights * (len(y) / len(totals) / totals)[y] * ~np.isin(np.arange(len(y)), left_out)
+    Y = np.eye(len(totals))[y] - 1 / len(totals)
     root = np.linalg.cholesky(K_landmarks)
     F = np.linalg.solve(root, K.T).T
     solution = np.linalg.solve(F.T * weights @ F + ridge * np.eye(len(root)), F.T * weights @ Y)
     return np.linalg.solve(root.T, solution)
 
 
-def plain_left_out(K, K_landmarks, y, ridge, rows):
-    return np.array([K[i] @ plain_coefficients(K, K_landmarks, y, ridge, i) for i in rows])
+def plain_left_out(K, y, ridge, groups, weights=1.0):
+    """Refit without each row's group, and without its landmarks, which are the first rows."""
+    scores = np.empty((len(y), y.max() + 1))
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        kept = np.setdiff1d(np.arange(K.shape[1]), rows)
+        coefficients = plain_coefficients(K[:, kept], K[kept][:, kept], y, ridge, rows, weights)
+        scores[rows] = K[rows][:, kept] @ coefficients
+    return scores
 
 
 @pytest.mark.parametrize("whitening", [False, True])
@@ -63,29 +73,98 @@ def test_scores_are_those_of_kernel_ridge(backend, labelled, whitening, n_featur
 
 
 @pytest.mark.parametrize("n_landmarks", [140, 20])
+@pytest.mark.parametrize("grouped", [False, True])
 def test_left_out_scores_and_landmarks_equal_refitting(
-    backend, labelled, small_blocks, n_landmarks
+    backend, labelled, small_blocks, n_landmarks, grouped
 ):
-    X, y = labelled
+    (X, y), every, rng = labelled, np.arange(140), np.random.default_rng(0)
+    groups, weights = rng.integers(50, size=140) if grouped else every, rng.uniform(0.5, 2, 140)
     landmarks, rows = Rows.of(backend.asarray(X[:n_landmarks])), Rows.of(backend.asarray(X))
-    path = RidgePath.on_landmarks(Kernel.of(landmarks, True), landmarks, y[:n_landmarks])
-    path = path.on_all_rows(rows, y) if n_landmarks < len(y) else path
-    K = plain_kernel(X[:n_landmarks], True)(X)
-    expected = plain_left_out(K, K[:n_landmarks], y, 0.1, range(20))
-    np.testing.assert_allclose(path.left_out(0.1).scores[:20], expected, atol=1e-8)
-    scores = np.vstack([host(block) for block in path.rule(0.1).scores(rows)])
-    np.testing.assert_allclose(
-        scores, K @ plain_coefficients(K, K[:n_landmarks], y, 0.1), atol=1e-8
+    kernel, training = (
+        Kernel.of(landmarks, True),
+        TrainingRows(y, weights, groups if grouped else None),
     )
+    if n_landmarks == 140:
+        path = RidgePath.exact(kernel, rows, training)
+    else:
+        path = RidgePath.on_landmarks(kernel, rows, training, every[:n_landmarks], every)
+    K = plain_kernel(X[:n_landmarks], True)(X)
+    expected = plain_left_out(K, y, 0.1, groups, weights)
+    np.testing.assert_allclose(path.left_out(0.1).scores, expected, atol=1e-8)
+    scores = np.vstack([host(block) for block in path.rule(0.1).scores(rows)])
+    expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1, weights=weights)
+    np.testing.assert_allclose(scores, expected, atol=1e-8)
 
 
 def test_a_fit_with_few_landmarks_learns_from_all_rows(labelled):
     X, y = labelled
     fitted = FewShotClassifier(ridge=0.1, whitening=True, n_landmarks=20).fit(X, y)
-    chosen = draw_landmarks(Rows.of(X), y, 20).rows
+    chosen = draw_landmarks(Rows.of(X), y, Copies.of(Rows.of(X), y), 20, read_seed(0))
     K = plain_kernel(X[chosen], True)(X)
     expected = K @ plain_coefficients(K, K[chosen], y, 0.1)
     np.testing.assert_allclose(fitted.decision_function(X), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_landmarks", [20, 60, 290, 300])
+def test_sets_cover_with_any_number_of_landmarks(n_landmarks):
+    def draw(n_rows, rng):
+        y = np.arange(n_rows) % 10
+        return means[y] + rng.normal(size=(n_rows, 200)), y
+
+    rng, shares = np.random.default_rng(0), []
+    means = 0.25 * rng.normal(size=(10, 200))
+    for _ in range(8):
+        fitted, (X, y) = (
+            FewShotClassifier(n_landmarks=n_landmarks).fit(*draw(300, rng)),
+            draw(500, rng),
+        )
+        shares.append(fitted.predict_set(X)[np.arange(500), y].mean())
+    assert 0.87 < np.mean(shares) < 0.96
+
+
+@pytest.mark.parametrize("n_features", [1, 3])
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_landmarks", [20, 300])
+def test_landmarks_whose_kernel_is_singular_in_float32(n_features, convert, n_landmarks):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    X = rng.normal(size=(2000, n_features)) * 100.0 ** -np.arange(n_features) + 1000
+    X[:, 0] += 4 * y
+    X, model = convert(X.astype("f")), FewShotClassifier(n_landmarks=n_landmarks, whitening=True)
+    sets = model.fit(X[:1000], y[:1000]).predict_set(X[1000:])
+    assert model.score(X[1000:], y[1000:]) > 0.96
+    assert 0.86 < sets[np.arange(1000), y[1000:]].mean() < 0.96
+
+
+def test_a_weight_scales_the_loss_and_zero_removes_the_row(backend, labelled):
+    X, y = labelled
+    weights = np.random.default_rng(0).uniform(0.3, 3, 140) * (np.arange(140) % 5 > 0) * (y != 2)
+    model = FewShotClassifier(ridge=0.3, whitening=False)
+    fitted = model.fit(backend.asarray(X), y, sample_weight=weights)
+    assert fitted.classes_.tolist() == [0, 1, 3]
+    kept, codes = X[weights > 0], np.searchsorted([0, 1, 3], y[weights > 0])
+    kernel = plain_kernel(kept, False)
+    coefficients = plain_coefficients(*[kernel(kept)] * 2, codes, 0.3, weights=weights[weights > 0])
+    np.testing.assert_allclose(fitted.decision_function(X), kernel(X) @ coefficients, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("weight", [1e3, 1e7])
+def test_one_heavy_row_does_not_drown_its_class(dtype, weight):
+    X, y = load_digits(return_X_y=True)
+    X, weights = X.astype(dtype), np.where(np.arange(100) < 10, weight, 1)
+    plain, heavy = (FewShotClassifier().fit(X[:100], y[:100], w) for w in (None, weights))
+    assert heavy.score(X, y) > plain.score(X, y) - 0.02
+    assert heavy.predict_set(X[:100]).sum(axis=1).mean() < 2
+
+
+def test_a_broad_class_needs_empirical_priors():
+    rng, narrow = np.random.default_rng(0), np.arange(2000) % 20
+    X = 0.5 * rng.normal(size=(20, 30))[narrow] + rng.normal(size=(2000, 30))
+    y, recalls = np.minimum(narrow, 10), []
+    for priors in "uniform", "empirical":
+        fitted = FewShotClassifier(priors=priors).fit(X[:200], y[:200])
+        recalls.append(np.mean(fitted.predict(X[200:][y[200:] == 10]) == 10))
+    assert recalls[1] > recalls[0] + 0.15
 
 
 def test_auto_takes_the_least_left_out_loss(labelled):
@@ -95,7 +174,7 @@ def test_auto_takes_the_least_left_out_loss(labelled):
     for whitening in False, True:
         K = plain_kernel(X, whitening)(X)
         for ridge in RIDGES:
-            S = plain_left_out(K, K, y, ridge, rows)
+            S = plain_left_out(K, y, ridge, rows)
             rival = np.where(np.eye(4, dtype=bool)[y], -np.inf, S).argmax(axis=1)
 
             def loss(log_temperature, S=S, rival=rival):
@@ -112,7 +191,7 @@ def test_auto_takes_the_least_left_out_loss(labelled):
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 140])
-def test_repeated_rows_count_once(labelled, n_landmarks):
+def test_repeating_every_row_changes_nothing(labelled, n_landmarks):
     X, y = labelled
     once = FewShotClassifier().fit(X, y)
     thrice = FewShotClassifier(n_landmarks=n_landmarks).fit(np.tile(X, (3, 1)), np.tile(y, 3))
@@ -124,7 +203,9 @@ def test_repeats_do_not_end_the_exact_fit(labelled, monkeypatch):
     monkeypatch.setattr("skdircol._classify.tuning._LANDMARKS_BEYOND", 100)
     X, y = np.tile(labelled[0], (2, 1)), np.tile(labelled[1], 2)
     assert FewShotClassifier().fit(X, y).n_landmarks_ == 140
-    assert FewShotClassifier().fit(X + np.arange(280)[:, None] / 280, y).n_landmarks_ == 100
+    X = X + np.random.default_rng(0).normal(size=X.shape)
+    n_landmarks = [FewShotClassifier().fit(X[:n], y[:n]).n_landmarks_ for n in (151, 180, 280)]
+    assert n_landmarks == [149, 125, 100]
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 30])
@@ -165,9 +246,9 @@ def test_classes_along_one_ray():
 
 
 def test_the_stored_size_does_not_grow_beyond_the_landmarks():
-    rng, y = np.random.default_rng(0), np.arange(4000) % 4
-    X = rng.normal(size=(4000, 8)) + 3 * np.eye(8)[y]
-    small, large = (FewShotClassifier(n_landmarks=50).fit(X[:n], y[:n]) for n in (400, 4000))
+    rng, y = np.random.default_rng(0), np.arange(20_000) % 4
+    X = rng.normal(size=(20_000, 8)) + 3 * np.eye(8)[y]
+    small, large = (FewShotClassifier(n_landmarks=50).fit(X[:n], y[:n]) for n in (2000, 20_000))
     assert small.n_landmarks_ == large.n_landmarks_ == 50
     assert len(pickle.dumps(large)) < 1.1 * len(pickle.dumps(small))
     assert large.score(X, y) > 0.93

@@ -78,12 +78,12 @@ def test_the_loss_and_the_threshold_weigh_classes_and_not_rows(strength):
         return (by_row[:150].mean() + by_row[150:].mean()) / 2
 
     best = optimize.minimize_scalar(loss, bounds=(-3, 5), options={"xatol": 1e-9})
-    left_out, priors = LeftOutScores(S, y, np.ones(200)), np.array([0.2, 0.8])
+    left_out, priors = LeftOutScores(S, y, np.ones(200), 0.0), np.array([0.2, 0.8])
     assert fit_temperature(left_out) == pytest.approx((np.exp(best.x), best.fun), rel=1e-5)
     own = special.log_softmax(S / np.exp(best.x) + np.log(priors), axis=1)[rows, y]
     shares = (priors / [150, 50])[y]
     expected = max(value for value in own if shares[own <= value].sum() <= 0.1 * 201 / 200)
-    calibration = calibrate(left_out, priors, np.arange(200, dtype=np.uint64))
+    calibration = calibrate(left_out, np.arange(2), np.zeros(2, bool), priors, None)
     assert calibration.threshold(0.9) == pytest.approx(expected, rel=1e-4)
 
 

@@ -145,7 +145,9 @@ class Calls(RuleBasedStateMachine):
             covered = coverage(self.model, self.model.class_counts_ if is_empirical else None)
         # From the fewest rows here, 120, true 90% sets cover less once in a million times.
         assert covered > 0.72
-        assert not caught or (covered == 1 and not self.holds_rows)
+        stale = [warning for warning in caught if "priors has changed" in str(warning.message)]
+        assert bool(stale) == (self.model.priors != self.parameters["priors"])
+        assert caught == stale or (covered == 1 and not self.holds_rows)
 
 
 TestCalls = Calls.TestCase

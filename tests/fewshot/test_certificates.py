@@ -7,6 +7,7 @@ misses on all of those, which is clearly more often than its confidence allows.
 import numpy as np
 import pandas as pd
 import pytest
+from outcomes import host
 from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +17,14 @@ from sklearn.preprocessing import StandardScaler
 from skdircol import NearestCentroidCertified
 from skdircol._episodes.pool import Pool
 from skdircol.datasets import ClassDistribution
-from skdircol.fewshot import Certificate, certify, certify_classes, certify_few_shot
+from skdircol.fewshot import (
+    Certificate,
+    FewShotSplit,
+    certify,
+    certify_classes,
+    certify_few_shot,
+    few_shot_error,
+)
 from skdircol.fewshot._certificates import disjoint_blocks
 from skdircol.testing import simulate_pairwise_error
 
@@ -145,6 +153,38 @@ def test_nearest_centroid_with_a_known_risk(law):
     # The proof needs each block's loss to be unbiased.
     assert abs(errors.mean() - risk) < 4 * stats.sem(errors)
     assert uppers.mean() - risk < 0.2
+
+
+def binary_rows(y, rng):
+    return rng.random((len(y), 6)) < np.array([0.02, 0.5])[y, None]
+
+
+@pytest.mark.parametrize("quantile", [None, 0.5])
+def test_misses_with_tied_distances(quantile):
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    # In whole numbers ties are exact, and go to the first class.
+    queries, shots = 1 * binary_rows(y, rng), 1 * binary_rows(np.arange(4000) % 2, rng)
+    distances = np.sum((queries[:, None] - shots) ** 2, axis=2).reshape(600, -1, 2)
+    errors = np.mean(distances.argmin(axis=2) != y[:, None], axis=0)
+    risk = errors.mean() if quantile is None else np.median(errors)
+    pools = (1.0 * binary_rows(y, rng) for _ in range(40))
+    limits = [certify_few_shot(X, y, 1, quantile=quantile, n_splits=2).upper for X in pools]
+    assert_misses_rarely(np.less(limits, risk), 0.95)
+
+
+@pytest.mark.parametrize("n_shots", [1, 3])
+@pytest.mark.parametrize("values", [(0, 1, "d"), (0, 1, "f"), (0.1, 0.7, "d"), (1000, 1001, "f")])
+def test_ties_go_to_the_first_class_in_the_classifier_and_in_episodes(backend, n_shots, values):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    whole = 1 * (rng.random((90, 6)) < np.array([0.1, 0.5, 0.8])[y, None])
+    X, expected = backend.asarray(np.array(values[:2], values[2])[whole]), []
+    for shots, queries in FewShotSplit(n_shots, n_episodes=20).split(None, y):
+        sums = np.array([whole[shots[y[shots] == label]].sum(axis=0) for label in range(3)])
+        winners = np.sum((n_shots * whole[:, None] - sums) ** 2, axis=2).argmin(axis=1)
+        fitted = NearestCentroidCertified(bound=None).fit(backend.take(X, shots), y[shots])
+        np.testing.assert_array_equal(host(fitted.predict(X)), winners)
+        expected.append(np.mean(winners[queries] != y[queries]))
+    np.testing.assert_allclose(few_shot_error(X, y, n_shots, n_episodes=20).errors, expected)
 
 
 @pytest.mark.parametrize("n_ways", [2, 5])

@@ -5,7 +5,7 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skdircol import NearestCentroidCertified
-from skdircol.fewshot import _suspects, suspect_labels
+from skdircol.fewshot import suspect_labels
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,8 @@ def test_an_estimator_is_judged_on_held_out_rows(flipped, estimator):
 @pytest.mark.parametrize("most_exact", [3000, 100])
 def test_flipped_labels_come_first(flipped, most_exact, monkeypatch):
     X, y, truth = flipped
-    monkeypatch.setattr(_suspects, "MOST_EXACT", most_exact)
+    monkeypatch.setattr("skdircol._classify.tuning.MOST_EXACT", most_exact)
+    monkeypatch.setattr("skdircol._classify.tuning._LANDMARKS_BEYOND", 100)
     table = suspect_labels(X, y.astype(str))
     assert sorted(table["row"]) == list(range(300))
     assert table["score"] == sorted(table["score"], reverse=True)

@@ -1,5 +1,7 @@
 """Bad input gets a ValueError that names the argument and the cause."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,25 @@ def test_a_value_too_large_for_float32(job, labelled):
     X, y = labelled
     with pytest.raises(ValueError, match="X contains values too large"):
         make(job).fit(spoilt(X, 1e30).astype(np.float32), **targets(job, X, y, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [
+        (lambda X: [str(row) for row in X.tolist()], "turned into text"),
+        (lambda X: np.array([repr(row) for row in X]), "turned into text"),
+        (lambda X: pd.Series([" ".join(map(str, row)) for row in X]), "turned into text"),
+        (lambda X: ["where is my card"] * len(X), "Embed the texts"),
+        (lambda X: SimpleNamespace(X=X, obs=None), r"Pass X\.X"),
+        (lambda X: [X, X], "X_pos"),
+        (lambda X: pytest.importorskip("torch").utils.data.DataLoader(X), "torch.cat"),
+        (lambda X: X[:, 0].tolist(), "1D array instead: Reshape"),
+    ],
+)
+def test_a_message_says_how_to_get_the_rows(labelled, convert, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        PCAPlusPlus().fit(convert(labelled[0]), labelled[1])
+    assert len(str(caught.value)) < 300
 
 
 @jobs_with_labels

@@ -10,6 +10,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -95,6 +96,18 @@ def test_format_1_loads_before_skdircol_is_imported(tmp_path):
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
     result = subprocess.run([sys.executable, "-c", code, tmp_path / "model"], capture_output=True)
     assert result.stdout.strip() == b"DirectionalCollapseScorer()"
+
+
+@pytest.mark.parametrize("case", ["few-shot", "classifier not resumable"])
+def test_format_2_still_knows_its_training_rows_and_its_priors(case):
+    stored, X, _, arguments, *_ = cases(2)["estimators"][case]
+    fitted = pickle.loads(pickle.dumps(pickle.loads(stored["pickle"])))
+    with warnings.catch_warnings(action="error"):
+        fitted.certify(X + 1, **arguments)
+    with pytest.warns(UserWarning, match="was fitted on"):
+        fitted.certify(X, **arguments)
+    with pytest.warns(UserWarning, match="priors has changed"):
+        fitted.set_params(priors="empirical").predict(X)
 
 
 def named_modules(stored):

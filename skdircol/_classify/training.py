@@ -1,0 +1,82 @@
+"""How much each training row counts in kernel ridge regression, and which go out together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._blocks.copies import Copies
+from .._blocks.groups import group_sizes, ranks_in_groups
+from .._input.warn import warn
+from ..backends import HostArray, Indices, Mask
+
+# Toward its class's total, a row counts as at most so many typical ones. Otherwise one message
+# that is given a thousand times would leave the class's other rows no weight.
+_HEAVIEST = 10
+# Leaving out a group takes a solve of its size.
+MOST_IN_A_GROUP = 3000
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """For each row of a table: its class, its weight, and perhaps its group.
+
+    A copy would vouch for its original when that is left out. So it has the code -1, and its
+    weight has gone to the original.
+    """
+
+    codes: Indices
+    weights: HostArray
+    groups: Indices | None = None
+
+    @classmethod
+    def of(
+        cls,
+        codes: Indices,
+        copies: Copies,
+        weights: HostArray | None = None,
+        groups: Indices | None = None,
+    ) -> Self:
+        totals = np.bincount(copies.groups, weights, minlength=len(codes))
+        codes = np.where(totals > 0, codes, -1)
+        if groups is not None and np.bincount(groups[codes >= 0]).max() > MOST_IN_A_GROUP:
+            warn(
+                f"A group of over {MOST_IN_A_GROUP:,} rows is left out in parts, so probabilities "
+                "and sets may be too sure on new groups. Fit on fewer rows of each group."
+            )
+            parts = ranks_in_groups(np.where(codes >= 0, groups, -1)) // MOST_IN_A_GROUP
+            groups = np.unique(groups * len(codes) + parts, return_inverse=True)[1]
+        return cls(codes, totals, groups)
+
+    def select(self, rows: Indices) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        return type(self)(self.codes[rows], self.weights[rows], groups)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return group_sizes(self.codes)
+
+    @cached_property
+    def capped_weights(self) -> HostArray:
+        by_class = np.lexsort((self.weights, self.codes))[-self.sizes.sum() :]
+        medians = self.weights[by_class[np.cumsum(self.sizes) - (self.sizes + 1) // 2]]
+        return np.asarray(np.minimum(self.weights, _HEAVIEST * medians[self.codes]))
+
+    @cached_property
+    def roots(self) -> HostArray:
+        """The root of each row's weight in the loss. Classes weigh the same, and a row about 1."""
+        totals = group_sizes(self.codes, weights=self.capped_weights)
+        return np.asarray(np.sqrt(self.weights * (self.sizes.mean() / totals)[self.codes]))
+
+    @cached_property
+    def is_single(self) -> Mask:
+        """For each class, whether it is one row or one group, and so cannot be left out."""
+        return lie_in_one_group(self.codes, self.groups)
+
+
+def lie_in_one_group(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Mask:
+    """Tell for each class whether all its rows lie in one group; by default each row is one."""
+    if groups is not None:
+        codes = codes[np.unique(groups * (codes.max() + 2) + codes, return_index=True)[1]]
+    return np.asarray(group_sizes(codes, n_classes) == 1)
