@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from timing import best_times
 
 from skdircol import FewShotClassifier, NearestCentroidCertified
@@ -102,6 +102,62 @@ def calibration(folder: Path, draws: int, _: bool):
             yield {"set": name, "5 shots": key, **means}
 
 
+def coverage(fitted, X: NDArray, y: NDArray) -> float:
+    """Return the coverage of 90% sets, with every class weighted equally."""
+    return balanced_accuracy_score(y, np.where(fitted.predict_set(X)[np.arange(len(y)), y], y, -1))
+
+
+def copies(folder: Path, draws: int, _: bool):
+    """Each of 5 shots is given three times, with noise of some share of its length."""
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        for key, kind in OURS.items():
+            shares = {noise: [] for noise in (0, 1e-6, 1e-3, 1e-2, 1e-1)}
+            for seed in range(draws):
+                train, test = split(y, 5, seed)
+                rows = np.repeat(train, 3)
+                steps = normalize(np.random.default_rng(seed).normal(size=X[rows].shape))
+                steps *= np.linalg.norm(X[rows], axis=1, keepdims=True)
+                for noise, values in shares.items():
+                    fitted = kind().fit(X[rows] + np.float32(noise * steps), y[rows])
+                    values.append(coverage(fitted, X[test], y[test]))
+            means = {f"{noise:g}": float(np.mean(values)) for noise, values in shares.items()}
+            yield {"set": name, "90% sets cover": key, **means}
+
+
+def landmarks(folder: Path, *_):
+    for name in "banking77_minilm", "clinc150_minilm", "mnist5k":
+        X, y = load(folder / f"{name}.npz")
+        rows = np.random.default_rng(0).permutation(len(y))
+        n_most = len(y) - max(1000, len(y) // 7)
+        test = rows[n_most:]
+        for n_rows, size in (3000, "auto"), (3010, "auto"), (n_most, "auto"), (n_most, 150):
+            fitted = FewShotClassifier(n_landmarks=size).fit(X[rows[:n_rows]], y[rows[:n_rows]])
+            yield {
+                "set": name,
+                "rows": n_rows,
+                "landmarks": fitted.n_landmarks_,
+                "accuracy": balanced_accuracy_score(y[test], fitted.predict(X[test])),
+                "90% sets cover": coverage(fitted, X[test], y[test]),
+            }
+
+
+def broad_class(folder: Path, draws: int, _: bool):
+    """Ten intents, with 10 shots each like the others, are merged into one."""
+    X, intents = load(folder / "banking77_minilm.npz")
+    for priors in "uniform", "empirical":
+        recalls = []
+        for seed in range(draws):
+            merged = np.random.default_rng(seed).choice(77, 10, replace=False)
+            y, (train, test) = (
+                np.where(np.isin(intents, merged), 77, intents),
+                split(intents, 10, seed),
+            )
+            fitted = FewShotClassifier(priors=priors).fit(X[train], y[train])
+            recalls.append(np.mean(fitted.predict(X[test[y[test] == 77]]) == 77))
+        yield {"priors": priors, "recall of the merged class": float(np.mean(recalls))}
+
+
 def out_of_scope(folder: Path, draws: int, _: bool):
     X, y = load(path := folder / "clinc150_minilm.npz")
     with np.load(path) as data:
@@ -160,9 +216,8 @@ def cost(folder: Path, *_):
 
 
 def main() -> None:
-    parts = {
-        f.__name__: f for f in (accuracy, calibration, out_of_scope, abstention, suspects, cost)
-    }
+    measures = accuracy, calibration, copies, landmarks, broad_class, out_of_scope, abstention
+    parts = {f.__name__: f for f in (*measures, suspects, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
