@@ -34,6 +34,7 @@ def share_of_quiet_fits(fit, design, n_draws):
     [
         (PCAPlusPlus().fit, ("pair_ids", 10, 20, 12), 120),
         (lambda X, **ids: PCAPlusPlus().partial_fit(X, **ids), ("pair_ids", 30, 6, 12), 120),
+        (lambda X, **ids: PCAPlusPlus().fit(1.0 * (X > 0), **ids), ("pair_ids", 40, 3, 20), 60),
         (PCAPlusPlus(1).fit, ("X_pos", 20, 2, 5), 30),
         (PCAPlusPlus().fit, ("y", 4, 6, 40), 30),
         (PCAPlusPlus(scaling="signal").fit, ("y", 3, 10, 5), 30),
