@@ -13,6 +13,7 @@ from ..backends import HostArray, Indices
 
 # Real data has a few copies. Up to this share of the rows, they hardly change a count.
 TOLERATED_COPIES = 0.05
+COUNTED_ONCE = " Copies of a row count once, as do the rows of a group."
 # A column with more distinct texts than this holds messages or ids, and not categories.
 _MOST_CATEGORIES = 20
 
@@ -59,8 +60,8 @@ class Ties:
     def samples_beside(self, training: Indices, held_out: Indices) -> list[Indices]:
         """Return `samples` of held-out rows. No row of the last is a copy of a training row."""
         samples = self.samples(held_out)
-        is_new = ~np.isin(self.originals[samples[-1]], self.originals[training])
         if self.groups is not None:
+            is_new = ~np.isin(self.originals[samples[-1]], self.originals[training])
             return [samples[0], samples[-1][is_new]]
         # The split keeps copies together, so a common message would be missing from the traffic if
         # it went to training. Its other copies stand in for it.

@@ -22,7 +22,7 @@ from .._base.any_classifier import (
 from .._base.entry_point import entry_point
 from .._base.estimators import steps_of, swap_in
 from .._base.storage import StoredEstimator
-from .._base.ties import Ties
+from .._base.ties import COUNTED_ONCE, Ties
 from .._confidence import abstention
 from .._confidence.certificate import Certificate, by_group
 from .._input.arguments import check_fraction
@@ -339,7 +339,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
                 "target_error, or improve the classifier. With no error at all it takes "
                 f"{abstention.least_rows(self.target_error, 1 - self.confidence):,} rows."
             )
-        copies = " Copies of a row count once, as do the rows of a group." if has_ties else ""
+        copies = COUNTED_ONCE if has_ties else ""
         warn(
             f"No threshold certifies target_error={self.target_error} from {len(scores):,} "
             f"calibration rows, so nothing is answered. {advice}{copies}"

@@ -95,6 +95,7 @@ def calibrate(
     is_single: Mask,
     priors: HostArray | None,
     fingerprints: Fingerprints,
+    is_clumped: bool = False,
 ) -> Calibration:
     """Fit the temperature, and rank the left-out rows by the probability of their own label.
 
@@ -103,7 +104,9 @@ def calibrate(
     unknown_share = float(np.average(is_single, weights=priors))
     temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
     if not left_out.weights.any():
-        return Calibration(temperature, np.zeros(0), np.zeros(0), fingerprints)
+        return Calibration(
+            temperature, np.zeros(0), np.zeros(0), fingerprints, is_clumped=is_clumped
+        )
     logits = left_out.scores / temperature + (0.0 if priors is None else np.log(priors))
     own = special.log_softmax(logits, axis=1)[np.arange(len(logits)), left_out.codes]
     order = np.argsort(own, kind="stable")
@@ -112,9 +115,14 @@ def calibrate(
     n_groups = None
     if left_out.groups is not None:
         n_groups = len(np.unique(left_out.groups[order] * len(classes) + left_out.codes[order]))
-    ranked = own[order].astype(float)
     return Calibration(
-        temperature, ranked, shares, fingerprints, False, n_groups, classes[is_single]
+        temperature,
+        own[order].astype(float),
+        shares,
+        fingerprints,
+        n_groups=n_groups,
+        uncalibrated=classes[is_single],
+        is_clumped=is_clumped,
     )
 
 
@@ -137,7 +145,7 @@ def fit_temperature(
     # A typical margin is the unit of the search, so that the scale of the scores does not matter.
     margins = np.abs(own - rival)
     margins[margins <= left_out.rounding] = 0
-    margins.sort()
+    margins.sort()  # numpy.median would slow a small fit, which comes here for each ridge
     median = (margins[len(margins) // 2] + margins[(len(margins) - 1) // 2]) / 2
     scale = float(median or margins[-1] or 1.0)
     if not left_out.weights.any():

@@ -181,8 +181,7 @@ class CentroidState(ClassState):
         # For a class with sampled rows, what counts is whether one of them could be left out.
         is_single[codes] = np.bincount(codes, left_out.weights)[codes] == 0
         priors = None if self.priors is None else self.priors[is_seen]
-        calibration = calibrate(left_out, classes, is_single, priors, Fingerprints.of(copies))
-        return replace(calibration, is_clumped=is_clumped)
+        return calibrate(left_out, classes, is_single, priors, Fingerprints.of(copies), is_clumped)
 
     def _shares(self) -> HostArray:
         """Return the share of each class in use; 0 for one that has no rows."""

@@ -1,7 +1,7 @@
 """The classifier that learns its own metric from a few labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -160,8 +160,9 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         del copies  # it holds 16 numbers for each row
 
         best = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
-        calibration = calibrate(best.left_out, classes, training.is_single, priors, fingerprints)
-        calibration = replace(calibration, is_clumped=is_clumped)
+        calibration = calibrate(
+            best.left_out, classes, training.is_single, priors, fingerprints, is_clumped
+        )
 
         state = KernelState(classes, counts, best.rule, calibration, priors, len(codes))
         attributes = {

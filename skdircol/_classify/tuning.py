@@ -64,34 +64,44 @@ def tune_kernel_ridge(
     """Fit with the ridge and the whitening that give the least leave-one-out log loss."""
     points = Rows.of(table.take(landmarks), table.backend)
     if len(landmarks) == training.sizes.sum():
-        return _tune_exactly(points, training.select(landmarks), ridges, whitenings)
-
-    whitening = whitenings[0]
-    if len(whitenings) > 1:
-        some = _draw_evenly(
-            training.codes[landmarks], max(_TRIAL_ROWS, 2 * len(training.sizes)), rng
+        path, ridge, whitening = _best_exact_path(
+            points, training.select(landmarks), ridges, whitenings
         )
-        trial = Rows.of(points.take(some), table.backend), training.select(landmarks[some])
-        whitening = _tune_exactly(*trial, ridges, whitenings).whitening
-    kernel, probed = Kernel.of(points, whitening), _draw_probed(training, rng)
-    path = RidgePath.on_landmarks(kernel, table, training, landmarks, probed)
-    _, ridge = _best_ridge(path, ridges)
-    return TunedRidge(
-        ridge, whitening, path.rule(ridge), path.left_out(ridge), length_range(points.data)
-    )
+    else:
+        whitening = _choose_whitening(points, training.select(landmarks), rng, ridges, whitenings)
+        kernel, probed = Kernel.of(points, whitening), _draw_probed(training, rng)
+        path = RidgePath.on_landmarks(kernel, table, training, landmarks, probed)
+        _, ridge = _best_ridge(path, ridges)
+    lengths = length_range(points.data)
+    return TunedRidge(ridge, whitening, path.rule(ridge), path.left_out(ridge), lengths)
 
 
-def _tune_exactly(
+def _best_exact_path(
     rows: Rows, training: TrainingRows, ridges: Sequence[float], whitenings: Sequence[bool]
-) -> TunedRidge:
+) -> tuple[RidgePath, float, bool]:
+    """Return the path with the least loss, its ridge, and whether it whitens."""
     trials = []
     for whitening in whitenings:
         path = RidgePath.exact(Kernel.of(rows, whitening), rows, training)
         trials.append((*_best_ridge(path, ridges), whitening, path))
     _, ridge, whitening, path = min(trials, key=lambda trial: trial[0])
-    return TunedRidge(
-        ridge, whitening, path.rule(ridge), path.left_out(ridge), length_range(rows.data)
-    )
+    return path, ridge, whitening
+
+
+def _choose_whitening(
+    landmarks: Rows,
+    training: TrainingRows,
+    rng: np.random.Generator,
+    ridges: Sequence[float],
+    whitenings: Sequence[bool],
+) -> bool:
+    """Choose by an exact fit on some of the landmarks. ``training`` is of the landmarks alone."""
+    if len(whitenings) == 1:
+        return whitenings[0]
+    some = _draw_evenly(training.codes, max(_TRIAL_ROWS, 2 * len(training.sizes)), rng)
+    rows = Rows.of(landmarks.take(some), landmarks.backend)
+    _, _, whitening = _best_exact_path(rows, training.select(some), ridges, whitenings)
+    return whitening
 
 
 def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:

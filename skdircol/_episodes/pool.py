@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.any_classifier import rows_of
-from .._base.ties import Ties
+from .._base.ties import COUNTED_ONCE, Ties
 from .._blocks.groups import ranks_in_groups
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
@@ -157,9 +157,8 @@ def read_pools(X: Any, y: Any, caller: str, groups: Any = None) -> list[tuple[Ro
         if len(kept) == len(codes):
             pools.append((rows, Pool(classes, codes)))
         else:
-            counted = " Copies of a row count once, as do the rows of a group."
             some = read_local_matrix(rows_of(rows.data, kept), caller)
-            pools.append((some, Pool(classes, codes[kept], counted)))
+            pools.append((some, Pool(classes, codes[kept], COUNTED_ONCE)))
     return pools
 
 

@@ -45,9 +45,9 @@ def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[HostAr
 
 def warn_of_unlabelled(labels: HostArray, codes: Indices, name: str = "y") -> None:
     """Warn if -1, among these distinct labels, seems to mean "no label"."""
-    if not {-1, "-1"} & set(labels.tolist()):
-        return
     is_marker = marks_no_label(labels)
+    if not is_marker.any():
+        return
     others, n_marked = labels[~is_marker], int(is_marker[codes].sum())
     # -1 is a class on a scale that goes lower, beside +1 alone, and as a minority beside 0 and 1.
     is_scale = any(str(label).startswith("-") for label in others.tolist())

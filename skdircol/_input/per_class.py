@@ -28,15 +28,17 @@ def read_per_class(values: Any, classes: HostArray, name: str) -> HostArray:
     Labels that are not classes are passed over, since a fold or a batch may lack some.
     """
     labelled = by_label(values)
-    if labelled is None or is_unlabelled_series(values, classes):
-        return np.asarray(move(values, HOST) if labelled is None else labelled[1])
-    labels = read_keys(labelled[0], classes, name)
-    places = positions_in(labels, classes)
+    if labelled is None:
+        return np.asarray(move(values, HOST))
+    keys, given = labelled
+    if is_unlabelled_series(values, classes):
+        return given
+    places = positions_in(read_keys(keys, classes, name), classes)
     if np.any(places < 0):
         raise ValueError(
             f"{name} is read by label, and has no value for {format_labels(classes[places < 0])}."
         )
-    return labelled[1][places]
+    return given[places]
 
 
 def read_keys(keys: Any, classes: HostArray, name: str) -> HostArray:

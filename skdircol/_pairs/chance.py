@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import betaincc
 
 from ..backends import HostArray
+from .components import ratio_or_zero
 
 # The p-value at which held-out pairs show that something is shared. It is this low because the best
 # of many candidates is tested, on folds that train each other: 1 to 3% of pure noise passes.
@@ -48,13 +49,15 @@ class TrainingAxes:
         squares = np.sum(self.variances**2, axis=1, keepdims=True)
         # Box's number of independent axes. Few rows add a known amount to the sum of squares.
         squares = np.maximum(squares - total**2 / (self.n_rows - 1), 1e-6 * squares)
-        n_axes = _ratio(total**2, squares).clip(1)
-        p_values = self._p_values(_ratio(self.shared.sum(axis=1, keepdims=True), total), n_axes)
+        n_axes = ratio_or_zero(total**2, squares).clip(1)
+        p_values = self._p_values(
+            ratio_or_zero(self.shared.sum(axis=1, keepdims=True), total), n_axes
+        )
         return bool(np.median(p_values) < OVERALL_LEVEL)
 
     def n_aligned_axes(self) -> float:
         """Return how many axes align beyond chance, on average over the folds."""
-        p_values = self._p_values(_ratio(self.shared, self.variances), 1.0)
+        p_values = self._p_values(ratio_or_zero(self.shared, self.variances), 1.0)
         return float(np.mean(np.sum(p_values < CHANCE_AXES / p_values.shape[1], axis=1)))
 
     def n_aligned_components(self, alignments: HostArray, truncation: int) -> float:
@@ -81,7 +84,3 @@ def _share(alignments: HostArray, group_size: HostArray | float) -> HostArray:
 def _p_value(shares: HostArray, between: HostArray, within: HostArray) -> HostArray:
     """Return the chance of a greater share, given the degrees of freedom of its two parts."""
     return np.asarray(betaincc(between / 2, within / 2, shares))
-
-
-def _ratio(numerator: HostArray, denominator: HostArray) -> HostArray:
-    return numerator / np.where(denominator > 0, denominator, np.inf)
