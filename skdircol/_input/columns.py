@@ -12,12 +12,18 @@ from sklearn.exceptions import DataConversionWarning
 
 from ..backends import HOST, HostArray, backend_of, move
 from ..backends._foreign import is_foreign, read_foreign
-from .containers import is_cudf, is_dask_frame, is_missing, stack_cells
+from .containers import is_cudf, is_dask_frame, is_missing, libraries_of, stack_cells
 from .warn import warn
 
 
 def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") -> HostArray:
     """Return values of one type, none of them None or masked. ``advice`` is for 2-D input."""
+    column = read_cells(values, n_rows, name, advice)
+    return _from_objects(column, name, advice) if column.dtype.kind == "O" else column
+
+
+def read_cells(values: Any, n_rows: int | None, name: str, advice: str = "") -> HostArray:
+    """Return one value for each row, whatever their types."""
     column = _on_host(values, name)
     if column.ndim == 2 and column.shape[1] == 1:
         warn(
@@ -36,7 +42,7 @@ def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") ->
         )
     if hasattr(column.dtype, "na_object"):  # NumPy's strings that may be missing
         column = column.astype(object)
-    return _from_objects(column, name, advice) if column.dtype.kind == "O" else column
+    return column
 
 
 def exact_numbers(values: Sequence[Any]) -> HostArray:
@@ -60,6 +66,10 @@ def _on_host(values: Any, name: str) -> HostArray:
         values = values.compute()
     if is_cudf(values):
         values = values.to_pandas()
+    if "pyarrow" in libraries_of(values):
+        column = values.column(0) if getattr(values, "num_columns", 0) == 1 else values
+        if getattr(column, "null_count", 0):  # NumPy would turn a null category into a real one
+            values = column.to_pylist()
     if is_foreign(values):
         values = read_foreign(values)
     if scipy.sparse.issparse(values):

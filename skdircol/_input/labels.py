@@ -55,8 +55,8 @@ def warn_of_unlabelled(labels: HostArray, codes: Indices, name: str = "y") -> No
     if not (is_scale or signs == {"1"} or (signs == {"0", "1"} and 2 * n_marked <= len(codes))):
         warn(
             f"{name} is -1 in {n_marked:,} of {len(codes):,} rows, and that is taken as a label "
-            "like any other. If it marks unlabelled rows, drop them. If it is a real label, use "
-            "another to silence this."
+            "like any other. If it marks unlabelled rows, drop them, or learn from them with "
+            "SemiSupervisedClassifier. If it is a real label, use another to silence this."
         )
 
 
