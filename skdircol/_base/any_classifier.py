@@ -7,6 +7,7 @@ import array_api_compat
 import numpy as np
 import sklearn
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -15,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._input.containers import libraries_of
 from .._input.labels import positions_in, read_labels
 from .._input.matrix import read_matrix
+from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, Mask, move
 from .estimators import steps_of
 
@@ -114,24 +116,45 @@ def top_scores(estimator: Any, X: Any, rows: Indices | None = None) -> HostArray
     return np.concatenate([class_scores(estimator, block).max(axis=1) for block in blocks])
 
 
+def predicted_labels(
+    estimator: Any, X: Any, rows: Indices | None = None, name: str = "estimator"
+) -> HostArray:
+    blocks = map(estimator.predict, in_blocks(estimator, X, rows))
+    return np.concatenate([read_labels(b, None, name=f"{name}.predict(X)") for b in blocks])
+
+
 def judge_answers(
     estimator: Any, X: Any, y: Any, rows: Indices | None = None, name: str = "estimator"
 ) -> tuple[HostArray, Mask]:
     """Return the labels, and which a fitted classifier gets wrong. An unknown label is wrong."""
-    blocks = map(estimator.predict, in_blocks(estimator, X, rows))
-    answers = [read_labels(block, None, name=f"{name}.predict(X)") for block in blocks]
-    predicted, codes = np.unique(np.concatenate(answers), return_inverse=True)
+    predicted, codes = np.unique(predicted_labels(estimator, X, rows, name), return_inverse=True)
     labels = read_labels(y, len(codes))
     return labels, positions_in(predicted, labels) != codes
 
 
 def warn_if_fitted_on(estimator: Any, X: Any) -> None:
-    """Warn if a skdircol classifier, alone or ending a Pipeline, was fitted on many rows of X."""
-    *ahead, last = steps_of(estimator) or [None]
-    if last is not None and hasattr(last, "_warn_if_fitted_on"):
-        for step in ahead:
-            X = step.transform(X) if hasattr(step, "transform") else X  # a resampler has none
-        last._warn_if_fitted_on(X)
+    n_shared = count_fitted_rows(estimator, X)
+    if n_shared:
+        warn(
+            f"About {n_shared:,} of these {count_rows(X):,} rows are among those that the "
+            "classifier was fitted on, so the certificate does not hold. Pass held-out rows."
+        )
+
+
+def count_fitted_rows(estimator: Any, X: Any) -> int:
+    """Tell how many rows of X a skdircol classifier, alone or ending a Pipeline, was fitted on."""
+    last = (steps_of(estimator) or [None])[-1]
+    inner = getattr(last, "estimator", None)
+    if isinstance(inner, FrozenEstimator):  # as in CalibratedClassifierCV
+        return count_fitted_rows(inner, as_last_step_sees(estimator, X))
+    is_ours = hasattr(last, "_count_fitted_rows")
+    return int(last._count_fitted_rows(as_last_step_sees(estimator, X))) if is_ours else 0
+
+
+def as_last_step_sees(estimator: Any, X: Any) -> Any:
+    for step in steps_of(estimator)[:-1]:
+        X = step.transform(X) if hasattr(step, "transform") else X  # a resampler has none
+    return X
 
 
 def _may_hold_anything(X: Any) -> bool:

@@ -12,8 +12,9 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
-from ..backends import HOST, Array, HostArray, Indices, move
+from ..backends import HOST, Array, HostArray, Indices, Mask, move
 from .groups import rows_by_group
 from .products import centred_products
 from .rows import Rows, Table
@@ -82,6 +83,13 @@ class Copies:
     @property
     def are_all_equal(self) -> bool:
         return not _vary(self.points)
+
+    def are_near(self, rows: Indices, others: Indices) -> Mask:
+        """Tell which rows are near copies of any of the others. A tree finds what grids miss."""
+        tree = KDTree(self.points[np.unique(self.originals[others])])
+        reach = self.resolution * _N_DIRECTIONS**0.5
+        gaps, _ = tree.query(self.points[self.originals[rows]], distance_upper_bound=reach)
+        return np.asarray(np.isfinite(gaps))
 
 
 def may_have_copies(rows: HostArray) -> bool:

@@ -26,12 +26,12 @@ class Fingerprints:
     hashes: HostArray
 
     @classmethod
-    def of(cls, copies: Copies) -> Self:
+    def of(cls, copies: Copies, most_rows: int = _MOST_ROWS) -> Self:
         rows, n_copies = np.unique(copies.originals, return_counts=True)
         if copies.by_chance:
             # A match reveals a training row only if that row is rare, and most rows are.
             rows = rows[(n_copies == 1) & (2 * len(rows) > len(copies.originals))]
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS), dtype=np.intp)]
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), most_rows), dtype=np.intp)]
         side = copies.resolution
         return cls(copies.origin, side, cell_hashes(copies.points[rows] / side))
 

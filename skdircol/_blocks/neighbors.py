@@ -21,16 +21,20 @@ def neighbor_means(rows: Rows, n_neighbors: int) -> Any:
 
     Each row of L sums to 1, so the result moves with X, and is sparse if X is.
     """
-    n = rows.shape[0]
-    nearest = nearest_neighbors(rows, n_neighbors)
-    starts = np.arange(0, nearest.size + 1, n_neighbors)
-    graph = scipy.sparse.csr_array((np.ones(nearest.size), nearest.ravel(), starts), shape=(n, n))
-    graph = graph.maximum(graph.T).tocsr()
+    graph = link_both_ways(nearest_neighbors(rows, n_neighbors))
     degrees = np.diff(graph.indptr)
     graph.data /= np.repeat(degrees, degrees)
     if rows.is_sparse:
         return (graph @ rows.data).astype(np.float32 if rows.is_float32 else np.float64)
     return rows.gather_results(_graph_products(rows, graph), rows.shape[1])
+
+
+def link_both_ways(nearest: Indices) -> Any:
+    """Return a sparse matrix that is 1 where either row is among the other's nearest."""
+    n, k = nearest.shape
+    starts = np.arange(0, nearest.size + 1, k)
+    graph = scipy.sparse.csr_array((np.ones(nearest.size), nearest.ravel(), starts), shape=(n, n))
+    return graph.maximum(graph.T).tocsr()
 
 
 def nearest_neighbors(rows: Rows, k: int) -> Indices:

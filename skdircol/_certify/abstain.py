@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.any_classifier import (
+    count_fitted_rows,
     count_rows,
     fit_on_rows,
     judge_answers,
@@ -34,6 +35,7 @@ from .._input.labels import (
     warn_of_unknown,
     warn_of_unlabelled,
 )
+from .._input.partial_labels import read_partial_labels
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
@@ -49,8 +51,9 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
 
     With probability ``confidence`` over the draw of the calibration rows, the error among the rows
     that `answers` accepts is at most ``target_error``. Those rows must be i.i.d. with the ones in
-    use. A label that the classifier does not know is out of scope, and answering it is an error.
-    If the classifier is fitted again or changed afterwards, nothing is answered.
+    use, which chosen rows are not. A label that the classifier does not know is out of scope, and
+    answering it is an error. If the classifier is fitted again or changed afterwards, nothing is
+    answered.
 
     Parameters
     ----------
@@ -83,6 +86,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     See Also
     --------
     certify : The error over all rows.
+    skdircol.labeling.plan_audit : For about 100 labels: fix the share to answer, not the error.
     skdircol.plotting.ReliabilityDisplay : Error against the share of rows answered.
 
     References
@@ -143,6 +147,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         """
         for name in "target_error", "confidence", "test_size":
             check_fraction(name, getattr(self, name))
+        _refuse_unlabelled(self.estimator, y, count_rows(X))
         labels, rng = read_labels(y, count_rows(X)), read_seed(self.random_state)
         if len(labels) == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to calibrate on.")
@@ -162,7 +167,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             by_row = {"sample_weight": weights, "groups": ties.groups}
             fitted = fit_on_rows(fitted, X, labels, training, **by_row)
             samples = ties.samples_beside(training, held_out)
-            is_ours = hasattr(steps_of(fitted)[-1], "_warn_if_fitted_on")  # ours have warned
+            is_ours = hasattr(steps_of(fitted)[-1], "_count_fitted_rows")  # ours have warned
             if not is_ours and marks_no_label(move(getattr(fitted, "classes_", []), HOST)).any():
                 warn_of_unlabelled(classes, codes)
         calibration = self._calibrate(fitted, X, labels, ties, samples, rng)
@@ -281,8 +286,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     def _is_stale(self) -> bool:
         return self._certified is None or not self._certified.is_that_of(self.estimator_)
 
-    def _warn_if_fitted_on(self, X: Any) -> None:
-        warn_if_fitted_on(self.estimator_, X)
+    def _count_fitted_rows(self, X: Any) -> int:
+        return count_fitted_rows(self.estimator_, X)
 
     def _calibrate(
         self,
@@ -343,6 +348,18 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         warn(
             f"No threshold certifies target_error={self.target_error} from {len(scores):,} "
             f"calibration rows, so nothing is answered. {advice}{copies}"
+        )
+
+
+def _refuse_unlabelled(estimator: Any, y: Any, n_rows: int) -> None:
+    """The labelled rows of a pool are usually chosen, so no part of them can be held out."""
+    takes_a_pool = any(hasattr(step, "max_unlabeled") for step in steps_of(estimator))
+    is_fitted_here = takes_a_pool and not isinstance(estimator, FrozenEstimator)
+    if is_fitted_here and len(read_partial_labels(y, n_rows)[0]) < n_rows:
+        raise ValueError(
+            "y has unlabelled rows, and a certificate needs labelled ones that are random. Fit the "
+            "SemiSupervisedClassifier first, and then use skdircol.labeling.plan_audit, or pass it "
+            "here in a FrozenEstimator with held-out rows."
         )
 
 

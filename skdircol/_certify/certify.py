@@ -35,7 +35,8 @@ def certify(
     fitted_estimator : classifier or Pipeline
     X : array-like of shape (n_samples, n_features)
         I.i.d. rows that played no part in fitting or choosing the model or its representation.
-        With ``class_weight`` they need only be i.i.d. within each class.
+        With ``class_weight`` they need only be i.i.d. within each class. Rows from
+        `skdircol.labeling.rows_to_label` are not i.i.d.
     y : array-like of shape (n_samples,)
         A label that the model has never seen counts as a miss.
     confidence : float, default=0.95
@@ -92,7 +93,7 @@ def certify_classes(
     fitted_estimator : classifier or Pipeline
     X : array-like of shape (n_samples, n_features)
         Rows, i.i.d. within each class, that played no part in fitting or choosing the model or
-        its representation.
+        its representation. Rows that were chosen for labelling are not i.i.d.
     y : array-like of shape (n_samples,)
     confidence : float, default=0.95
         The least probability that all limits hold at once, so you may pick out any of them.

@@ -53,6 +53,17 @@ class Calibration:
         rank = np.searchsorted(self.shares, allowed + 1e-12)
         return float(self.log_probabilities[rank - 1]) if rank else -math.inf
 
+    def capped_by(self, unlabelled_scores: HostArray, priors: HostArray | None) -> Self:
+        """Lower each threshold that would leave more of these rows' sets empty than it may miss.
+
+        An empty set is a miss whatever the label is. This helps where the labelled rows are easier
+        than the others, as the typical rows of a first batch are.
+        """
+        logits = unlabelled_scores / self.temperature + (0.0 if priors is None else np.log(priors))
+        best = special.log_softmax(logits.astype(float), axis=1).max(axis=1)
+        caps = np.quantile(best, np.minimum(self.shares, 1))
+        return replace(self, log_probabilities=np.minimum(self.log_probabilities, caps))
+
     def carried_over(self, then: HostArray, now: HostArray) -> Self:
         """Allow for a change in the share of each class, from ``then`` to ``now``.
 
@@ -94,7 +105,7 @@ def calibrate(
     classes: HostArray,
     is_single: Mask,
     priors: HostArray | None,
-    fingerprints: Fingerprints,
+    fingerprints: Fingerprints | ExactFingerprints | None,
     is_clumped: bool = False,
 ) -> Calibration:
     """Fit the temperature, and rank the left-out rows by the probability of their own label.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -85,6 +85,14 @@ class Decision:
     is_seen: Mask
     offsets: HostArray | None = None
 
+    @classmethod
+    def of(cls, state: ClassifierState) -> Self:
+        is_seen, offsets = state.counts > 0, None
+        if state.priors is not None and state.calibrated is not None:
+            priors = state.priors[is_seen]
+            offsets = state.calibrated.temperature * np.log(priors / priors.mean())
+        return cls(state.rule, state.classes, is_seen, offsets)
+
     def winners(self, rows: Rows) -> Array:
         """Return the position of each row's best class among those seen. Ties go to the first."""
         xp, winners, checks = rows.backend.xp, [], []
@@ -97,6 +105,14 @@ class Decision:
 
     def labels(self, rows: Rows) -> Array:
         return take_labels(self.classes[self.is_seen], self.winners(rows), rows.input_backend)
+
+    def accuracy(self, table: Table, labels: HostArray, sample_weight: Any) -> float:
+        truth = positions_in(self.classes[self.is_seen], labels)
+        if truth.min() < 0:
+            warn_of_unknown(self.classes, labels)
+        weights = read_weights(sample_weight, len(labels))
+        weights = np.ones(len(labels)) if weights is None else weights
+        return table.reduce(self.hits, float.__add__, truth, weights) / len(labels)
 
     def hits(self, rows: Rows, truth: Indices, weights: HostArray) -> float:
         return float(weights[move(self.winners(rows), HOST) == truth].sum())
@@ -160,7 +176,7 @@ class Decision:
 
 
 class ScoringClassifierMixin(ClassifierMixin):
-    """The methods that both classifiers share. They read the fitted ``_state``."""
+    """The methods that the classifiers share. They read the fitted ``_state``."""
 
     priors: Any
     _state: ClassifierState
@@ -243,6 +259,9 @@ class ScoringClassifierMixin(ClassifierMixin):
         and is not a certificate. A set is empty if no class is probable enough. Classes of one
         row or one group cannot be left out, so unless they are rare they are in every set.
 
+        The training rows must be random. On rows from `skdircol.labeling.rows_to_label` the
+        sets can be too small after a first batch, and are too large after many.
+
         Parameters
         ----------
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
@@ -307,14 +326,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         float
         """
         table, decision = self._read("score", X)
-        n_rows = table.shape[0]
-        labels = read_labels(y, n_rows)
-        truth = positions_in(decision.classes[decision.is_seen], labels)
-        if truth.min() < 0:
-            warn_of_unknown(decision.classes, labels)
-        weights = read_weights(sample_weight, n_rows)
-        weights = np.ones(n_rows) if weights is None else weights
-        return table.reduce(decision.hits, float.__add__, truth, weights) / n_rows
+        return decision.accuracy(table, read_labels(y, table.shape[0]), sample_weight)
 
     def certify(
         self,
@@ -330,7 +342,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         Parameters
         ----------
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-            Rows that neither this classifier nor the representation has seen.
+            Random rows, not chosen ones, that neither classifier nor representation has seen.
         y : array-like of shape (n_samples,)
         confidence : float, default=0.95
         class_weight : "balanced", dict, Series or array-like, optional
@@ -352,30 +364,22 @@ class ScoringClassifierMixin(ClassifierMixin):
         table = read_for(self, method, X, "class_counts_")
         if snapshot(self.priors) != self._fitted_priors:
             warn("priors has changed since the fit, and takes effect only when you fit again.")
-        state, offsets = self._state, None
-        is_seen = state.counts > 0
-        if state.priors is not None and state.calibrated is not None:
-            priors = state.priors[is_seen]
-            offsets = state.calibrated.temperature * np.log(priors / priors.mean())
-        return table, Decision(state.rule, state.classes, is_seen, offsets)
+        return table, Decision.of(self._state)
 
-    def _warn_if_fitted_on(self, X: Any) -> None:
+    def _count_fitted_rows(self, X: Any) -> int:
+        """Return about how many rows of X were fitted on, or 0 if they are too few to matter."""
         check_is_fitted(self)
         calibration, n_fitted = self._state.calibrated, self._state.n_rows
         if calibration is None or not calibration.fingerprints:
-            return
+            return 0
         table, fingerprints = read_matrix(X, for_fit=False), calibration.fingerprints
         n_matches, n_rows = fingerprints.count_in(table), table.shape[0]
         if n_matches > 2:
             n_matches -= matches_by_chance(table, len(fingerprints))
         # Only some training rows have a fingerprint, so the overlap is an estimate.
         n_shared = n_matches / len(fingerprints) * n_fitted
-        if n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted):
-            warn(
-                f"About {min(round(n_shared), n_rows):,} of these {n_rows:,} rows are "
-                "among those that the classifier was fitted on, so the certificate does not hold. "
-                "Pass held-out rows."
-            )
+        matters = n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted)
+        return min(round(n_shared), n_rows) if matters else 0
 
     def _allow_for_uncalibrated(
         self, calibration: Calibration, alpha: float

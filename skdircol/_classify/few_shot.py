@@ -14,7 +14,6 @@ from .._blocks.fingerprints import Fingerprints
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Table
 from .._input.arguments import check_count, check_number, check_option
-from .._input.labels import read_classes, read_groups, read_labels, read_weights
 from .._input.matrix import read_matrix
 from .._input.per_class import snapshot
 from .._input.priors import read_priors
@@ -23,14 +22,14 @@ from ..backends import Backend, HostArray, Indices, backend_of
 from .calibration import Calibration, calibrate
 from .classifier import ScoringClassifierMixin
 from .ridge import KernelRule
-from .training import TrainingRows
-from .tuning import RIDGES, WHITENINGS, draw_landmarks, tune_kernel_ridge
+from .training import LabelledRows, TrainingRows
+from .tuning import RIDGES, WHITENINGS, TunedRidge, draw_landmarks, tune_kernel_ridge
 
 
 @stored
 @dataclass(frozen=True)
 class KernelState:
-    """What a fitted `FewShotClassifier` answers from."""
+    """What a fitted kernel classifier answers from."""
 
     classes: HostArray = field(metadata=ON_HOST)
     counts: HostArray = field(metadata=ON_HOST)
@@ -38,6 +37,15 @@ class KernelState:
     calibrated: Calibration
     priors: HostArray | None = field(metadata=ON_HOST)
     n_rows: int
+
+    def attributes(self, table: Table, y: Any, priors: Any) -> dict[str, Any]:
+        """Return the fitted attributes that `ScoringClassifierMixin` reads."""
+        return {
+            "_state": move_record(self, table.input_backend),
+            "classes_": backend_of(y).asarray(self.classes),
+            "class_counts_": table.input_backend.asarray(self.counts.copy()),
+            "_fitted_priors": snapshot(priors),
+        }
 
 
 class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
@@ -83,6 +91,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
 
     See Also
     --------
+    SemiSupervisedClassifier : The same, and learns from unlabelled rows too.
     NearestCentroidCertified : Faster and smaller, with bounds and ``partial_fit``.
     skdircol.fewshot.AbstainingClassifier : Answer only where a target error is certified.
     skdircol.fewshot.suspect_labels : Find wrong labels before you fit.
@@ -149,31 +158,14 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         ridges, whitenings = self._candidates()
         check_count("n_landmarks", self.n_landmarks, 2, also=["auto"])
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
-        table, classes, codes, weights, groups = _read_weighted(table, y, sample_weight, groups)
-        counts = np.bincount(codes, weights)
-        priors = read_priors(self.priors, classes, counts)
-
-        copies = Copies.of(table, codes)
-        training = TrainingRows.of(codes, copies, weights, groups)
-        landmarks = draw_landmarks(table, codes, copies, self.n_landmarks, rng)
-        fingerprints, is_clumped = Fingerprints.of(copies), groups is None and copies.is_clumped
-        del copies  # it holds 16 numbers for each row
-
-        best = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
-        calibration = calibrate(
-            best.left_out, classes, training.is_single, priors, fingerprints, is_clumped
-        )
-
-        state = KernelState(classes, counts, best.rule, calibration, priors, len(codes))
+        labelled = LabelledRows.of(table, y, sample_weight, groups)
+        fit = fit_kernel_ridge(labelled, self.priors, rng, self.n_landmarks, ridges, whitenings)
         attributes = {
-            "_state": move_record(state, table.input_backend),
-            "classes_": backend_of(y).asarray(classes),
-            "class_counts_": table.input_backend.asarray(counts.copy()),
-            "ridge_": best.ridge,
-            "whitening_": best.whitening,
-            "n_landmarks_": len(landmarks),
-            "_lengths": best.lengths,
-            "_fitted_priors": snapshot(self.priors),
+            **fit.state.attributes(table, y, self.priors),
+            "ridge_": fit.tuned.ridge,
+            "whitening_": fit.tuned.whitening,
+            "n_landmarks_": len(fit.landmarks),
+            "_lengths": fit.tuned.lengths,
         }
         return swap_in(self, attributes, columns_of(X, table))
 
@@ -187,14 +179,39 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
         return ridges, WHITENINGS
 
 
-def _read_weighted(
-    table: Table, y: Any, sample_weight: Any, groups: Any
-) -> tuple[Table, HostArray, Indices, HostArray | None, Indices | None]:
-    """Return the rows whose weight is not 0, their classes, and their codes, weights and groups."""
-    n_rows = table.shape[0]
-    weights, ids = read_weights(sample_weight, n_rows, rescale=False), read_groups(groups, n_rows)
-    if weights is not None and not weights.all():
-        kept = np.flatnonzero(weights)
-        table, y, weights = table.select(kept), read_labels(y, n_rows)[kept], weights[kept]
-        ids = None if ids is None else ids[kept]
-    return table, *read_classes(y, table.shape[0]), weights, ids
+@dataclass(frozen=True)
+class KernelFit:
+    """A state, and how it was reached."""
+
+    state: KernelState
+    training: TrainingRows
+    landmarks: Indices
+    tuned: TunedRidge
+
+
+def fit_kernel_ridge(
+    labelled: LabelledRows,
+    priors: Any,
+    rng: np.random.Generator,
+    n_landmarks: int | str = "auto",
+    ridges: Sequence[float] = RIDGES,
+    whitenings: Sequence[bool] = WHITENINGS,
+) -> KernelFit:
+    """Merge copies, tune the ridge and the whitening, and calibrate."""
+    table, classes, codes = labelled.table, labelled.classes, labelled.codes
+    counts = np.bincount(codes, labelled.weights)
+    shares = read_priors(priors, classes, counts)
+
+    copies = Copies.of(table, codes)
+    training = TrainingRows.of(codes, copies, labelled.weights, labelled.groups)
+    landmarks = draw_landmarks(table, codes, copies, n_landmarks, rng)
+    fingerprints = Fingerprints.of(copies)
+    is_clumped = labelled.groups is None and copies.is_clumped
+    del copies  # it holds 16 numbers for each row
+
+    tuned = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
+    calibration = calibrate(
+        tuned.left_out, classes, training.is_single, shares, fingerprints, is_clumped
+    )
+    state = KernelState(classes, counts, tuned.rule, calibration, shares, len(codes))
+    return KernelFit(state, training, landmarks, tuned)

@@ -1,13 +1,17 @@
 """A Gaussian kernel on centred, partly whitened rows of unit length."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
+
+import numpy as np
 
 from .._blocks.products import centred_products
 from .._blocks.records import stored
-from .._blocks.rows import Rows, needs_float64_range
-from ..backends import Array, Backend, move
+from .._blocks.rows import Rows, Table, needs_float64_range
+from ..backends import HOST, Array, Backend, HostArray, backend_of, move
 
 # The ridge of the whitening, in units of the mean variance.
 _WHITENING_RIDGE = 3.0
@@ -48,6 +52,13 @@ class Kernel:
         weights = xp.concat([(whitened / lengths[:, None]).T, Q], axis=1)
         return cls(origin, scale, weights, lift, lift / lengths)
 
+    def on_first(self, n_landmarks: int) -> Self:
+        """Keep the first landmarks only, with the centre and the whitening of them all."""
+        xp, n = backend_of(self.weights).xp, self.landmark_lifts.shape[0]
+        parts = [self.weights[:, :n_landmarks], self.weights[:, n:]]
+        lifts = xp.asarray(self.landmark_lifts[:n_landmarks], copy=True)
+        return replace(self, weights=xp.concat(parts, axis=1), landmark_lifts=lifts)
+
     def blocks(self, rows: Rows) -> Iterator[Array]:
         """Yield the kernel between blocks of rows and the landmarks."""
         rows = replace(rows, in_float64=needs_float64_range(self.scale))
@@ -64,6 +75,18 @@ class Kernel:
             exponents *= (2 / xp.sqrt(squared_lengths + lift**2))[:, None]
             exponents -= 2
             yield xp.exp(exponents)
+
+    def on_host(self, table: Table, *, as_float32: bool = False) -> HostArray:
+        """Return the kernel between all rows of a table and the landmarks."""
+        parts = table.reduce(partial(self._host_part, as_float32), operator.add)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _host_part(self, as_float32: bool, rows: Rows) -> list[HostArray]:
+        xp, blocks = rows.backend.xp, self.blocks(rows)
+        parts = [
+            xp.astype(block, xp.float32, copy=False) if as_float32 else block for block in blocks
+        ]
+        return [move(xp.concat(parts), HOST)]
 
 
 def _whitening_factor(A: Array, backend: Backend) -> Array:

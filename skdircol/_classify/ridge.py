@@ -6,7 +6,6 @@ The scores are exact for a fixed kernel and weights: a left-out row still has it
 doc/theory.rst derives them.
 """
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -123,7 +122,7 @@ class RidgePath:
     ) -> Self:
         """Solve on all rows, in the landmarks' span (Nyström's method). Both indices must rise."""
         backend = table.backend
-        between = _kernel_on_host(kernel, table, landmarks)
+        between = kernel.on_host(table.select(landmarks))
         dtype = between.dtype
         to_features = _inverse_root(between).astype(dtype)
         fill = partial(_feature_moments, kernel, to_features, len(training.sizes))
@@ -136,7 +135,7 @@ class RidgePath:
         targets = (by_class - by_class.mean(axis=1, keepdims=True)).astype(dtype)
 
         # A new row is no landmark, so a left-out row must give up its own.
-        features = _kernel_on_host(kernel, table, probed) @ basis
+        features = kernel.on_host(table.select(probed)) @ basis
         features *= training.roots[probed, None]
         entries = np.vstack([features, basis[np.isin(landmarks, probed)]])
         owners = np.append(np.arange(len(probed)), np.flatnonzero(np.isin(probed, landmarks)))
@@ -166,14 +165,6 @@ class RidgePath:
         scores = labels - residuals[: len(codes)] / probe.roots
         rounding = 100 * float(np.finfo(dtype).eps)
         return LeftOutScores(scores, codes, weights, rounding, probe.rows.groups)
-
-
-def _kernel_on_host(kernel: Kernel, table: Table, rows: Indices) -> HostArray:
-    return np.concatenate(table.select(rows).reduce(partial(_kernel_blocks, kernel), operator.add))
-
-
-def _kernel_blocks(kernel: Kernel, rows: Rows) -> list[HostArray]:
-    return [move(rows.backend.xp.concat(list(kernel.blocks(rows))), HOST)]
 
 
 def _inverse_root(gram: HostArray) -> HostArray:

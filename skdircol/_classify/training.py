@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._blocks.copies import Copies
 from .._blocks.groups import group_sizes, ranks_in_groups
+from .._blocks.rows import Table
+from .._input.labels import read_classes, read_groups, read_labels, read_weights
 from .._input.warn import warn
 from ..backends import HostArray, Indices, Mask
 
@@ -16,6 +18,29 @@ from ..backends import HostArray, Indices, Mask
 _HEAVIEST = 10
 # Leaving out a group takes a solve of its size.
 MOST_IN_A_GROUP = 3000
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """Rows with their sorted classes, and for each row its code, weight and group."""
+
+    table: Table
+    classes: HostArray
+    codes: Indices
+    weights: HostArray | None = None
+    groups: Indices | None = None
+
+    @classmethod
+    def of(cls, table: Table, y: Any, sample_weight: Any, groups: Any) -> Self:
+        """Read the arguments of a fit, and leave out the rows of weight 0."""
+        n_rows = table.shape[0]
+        weights = read_weights(sample_weight, n_rows, rescale=False)
+        ids = read_groups(groups, n_rows)
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            table, y, weights = table.select(kept), read_labels(y, n_rows)[kept], weights[kept]
+            ids = None if ids is None else ids[kept]
+        return cls(table, *read_classes(y, table.shape[0]), weights, ids)
 
 
 @dataclass(frozen=True)

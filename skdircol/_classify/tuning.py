@@ -53,6 +53,11 @@ def draw_landmarks(
     return _draw_evenly(np.where(is_distinct, codes, -1), size, rng)
 
 
+def auto_landmarks(n_distinct: int) -> int:
+    """Past the exact fit their number falls gradually, so that one more row costs no accuracy."""
+    return max(MOST_EXACT**2 // n_distinct, _LANDMARKS_BEYOND)
+
+
 def tune_kernel_ridge(
     table: Table,
     training: TrainingRows,
@@ -139,8 +144,7 @@ def _count_landmarks(n_landmarks: int | str, table: Table, n_distinct: int, n_cl
     """Return how many landmarks to take, and refuse so many if they would not fit in memory."""
     n_rows, n_features = table.shape
     if isinstance(n_landmarks, str):
-        # Past the exact fit their number falls gradually, so that one more row costs no accuracy.
-        n_landmarks = max(MOST_EXACT**2 // n_distinct, _LANDMARKS_BEYOND, 2 * n_classes)
+        n_landmarks = max(auto_landmarks(n_distinct), 2 * n_classes)
     size = min(int(n_landmarks), n_distinct)
     require_memory(
         table.backend,

@@ -30,6 +30,8 @@ class Certificate:
     rows_needed : int or None
         For an expected few-shot error whose limit is more than 0.05 above ``error``: an estimate
         of the rows a class that would bring it within 0.05, which tends to be high.
+    holds_for_new_rows : bool
+        False after an audit of a pool that the model was fitted on: it covers that pool alone.
 
     See Also
     --------
@@ -43,12 +45,19 @@ class Certificate:
     n_shots: int | None = None
     subject: str | None = None
     rows_needed: int | None = None
+    holds_for_new_rows: bool = True
 
     def __repr__(self) -> str:
         subject, trials = _FITTED_MODEL, "held-out rows"
         if self.n_shots is not None:
             subject = f"the expected class-balanced {self.n_shots}-shot error of nearest centroid"
             trials = "disjoint support sets"
+        scope = "assumes i.i.d. rows that no fit has seen"
+        if not self.holds_for_new_rows:
+            trials, scope = (
+                "of them",
+                "new rows are not covered, as the fit may have seen this pool",
+            )
         advice = ""
         if self.rows_needed is not None:
             advice = (
@@ -58,7 +67,7 @@ class Certificate:
         return (
             f"Certificate(with {100 * self.confidence:.12g}% confidence, {self.subject or subject} "
             f"is at most {math.ceil(1e4 * self.upper) / 1e4:.4f}; observed {self.error:.4f} on "
-            f"{self.n_trials:,} {trials}; assumes i.i.d. rows that no fit has seen{advice})"
+            f"{self.n_trials:,} {trials}; {scope}{advice})"
         )
 
 
