@@ -1,18 +1,28 @@
-"""Faint digits on photographs: which projection brings them out, and how far can it be trusted?"""
+"""Two jobs on digits: label a few and ship a classifier, then find what two noisy views share."""
 
 import sys
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import sklearn
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
-from sklearn.model_selection import cross_validate
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_validate, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
+from skdircol import (
+    DirectionalCollapseScorer,
+    NearestCentroidCertified,
+    PCAPlus,
+    PCAPlusPlus,
+    SemiSupervisedClassifier,
+)
 from skdircol.datasets import load_digits_on_photos
+from skdircol.labeling import labeling_curve, plan_audit, rows_to_label
 from skdircol.metrics import ResultTable
 from skdircol.plotting import ProjectionDisplay
 
@@ -24,12 +34,40 @@ PROJECTIONS = {
 }
 
 
+def label_a_few() -> None:
+    X, truth = load_digits(return_X_y=True)
+    pool, X_new, pool_truth, new_truth = train_test_split(X, truth, train_size=1200, random_state=0)
+    y, batches, accuracies = np.full(len(pool), -1), [], []
+    for _ in range(4):
+        batches.append(rows_to_label(pool, y, n_rows=20))
+        y[batches[-1]] = pool_truth[batches[-1]]
+        classifier = SemiSupervisedClassifier().fit(pool, y)
+        # The pool is shuffled, so its first rows are random ones.
+        first = slice(20 * len(batches))
+        logistic = make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
+        logistic.fit(pool[first], pool_truth[first])
+        accuracies.append(
+            {
+                "chosen + pool": classifier.score(X_new, new_truth),
+                "random + logistic": logistic.score(X_new, new_truth),
+            }
+        )
+    print("1,200 unlabelled digits, labelled 20 at a time. The last columns are accuracy on new")
+    print("rows. 'changed' tells when to stop, and needs no held-out labels.\n")
+    curve = labeling_curve(pool, y, batches)
+    print(ResultTable(row | accuracy for row, accuracy in zip(curve, accuracies, strict=True)))
+    audit = plan_audit(classifier, X_new, coverage=0.8, n_rows=100)
+    model = audit.certify(new_truth[audit.rows])
+    print(f"\nAnswering {model.coverage_:.0%} of new rows, after an audit of 100 more labels:")
+    print(textwrap.fill(str(model.certificate_), 90), end="\n\n\n")
+
+
 def held_out_bound(pipeline: Pipeline, X: np.ndarray, y: np.ndarray) -> float:
     """Return the 2-way, 10-shot bound from rows that the projection has not seen."""
     return NearestCentroidCertified().fit(pipeline[0].transform(X), y).error_bound(10, n_ways=2)
 
 
-def main(figure_path: Path) -> None:
+def find_what_views_share(figure_path: Path) -> None:
     data, rows = load_digits_on_photos(), []
     scoring = {
         "accuracy": "accuracy",
@@ -76,4 +114,5 @@ def main(figure_path: Path) -> None:
 
 if __name__ == "__main__":
     plt.switch_backend("Agg")
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo.png"))
+    label_a_few()
+    find_what_views_share(Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo.png"))

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import backends, datasets, fewshot, losses, metrics, plotting, testing, theory
+from . import backends, datasets, fewshot, labeling, losses, metrics, plotting, testing, theory
 from ._base.storage import _new_instance as _new_instance
 from ._base.storage import store_by_public_name
 from ._classes.collapse_scorer import DirectionalCollapseScorer
@@ -10,6 +10,7 @@ from ._classify.few_shot import FewShotClassifier
 from ._classify.nearest_centroid import NearestCentroidCertified
 from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
+from ._pool.semi_supervised import SemiSupervisedClassifier
 
 __version__ = "0.3.0"
 
@@ -19,9 +20,11 @@ __all__ = [
     "NearestCentroidCertified",
     "PCAPlus",
     "PCAPlusPlus",
+    "SemiSupervisedClassifier",
     "backends",
     "datasets",
     "fewshot",
+    "labeling",
     "losses",
     "metrics",
     "plotting",
@@ -29,5 +32,7 @@ __all__ = [
     "theory",
 ]
 
-store_by_public_name(sys.modules[__name__], backends, datasets, fewshot, metrics, plotting, theory)
+store_by_public_name(
+    sys.modules[__name__], backends, datasets, fewshot, labeling, metrics, plotting, theory
+)
 del store_by_public_name, sys

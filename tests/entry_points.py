@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytest
 from outcomes import host
 
@@ -14,7 +15,9 @@ from skdircol import (
     NearestCentroidCertified,
     PCAPlus,
     PCAPlusPlus,
+    SemiSupervisedClassifier,
     fewshot,
+    labeling,
     metrics,
     plotting,
     theory,
@@ -36,6 +39,7 @@ class Data:
     fold_ids: Any
     weights: Any
     codes: Callable
+    y_at: Callable
 
 
 def make_data(seed, as_rows=np.asarray, as_labels=np.asarray):
@@ -54,6 +58,7 @@ def make_data(seed, as_rows=np.asarray, as_labels=np.asarray):
         *map(as_labels, (y, y2, ids, ids % 6)),
         weights=rng.integers(1, 4, 72),
         codes=lambda labels: [classes.index(label) for label in as_list(labels)],
+        y_at=lambda rows: as_labels(y[rows]),
     )
 
 
@@ -164,6 +169,25 @@ def scorer(d):
     ]
 
 
+def some_labels(d):
+    """Give 4 labels a class, as codes: not every type of label has a way to say "none"."""
+    codes = np.array(d.codes(d.y))
+    firsts = np.concatenate([np.flatnonzero(codes == code)[:4] for code in range(N_CLASSES)])
+    some = np.where(np.isin(np.arange(len(codes)), firsts), codes, -1)
+    return pd.Series(some, d.y.index) if isinstance(d.y, pd.Series) else some
+
+
+def semi_supervised(d):
+    model = SemiSupervisedClassifier().fit(d.X, some_labels(d))
+    assert model.pool_weight_ > 0
+    return [model.transduction_, model.predict_proba(d.X_new), model.predict_set(d.X_new)]
+
+
+def audit(d):
+    plan = labeling.plan_audit(NearestCentroidCertified(bound=None).fit(d.X, d.y), d.X_new)
+    return [plan.rows, plan.threshold, plan.certify(d.y_at(plan.rows)).certificate_]
+
+
 def projection_display(d):
     display = plotting.ProjectionDisplay.from_estimator(PCAPlusPlus(2).fit(d.X, d.y), d.X, d.y)
     return [np.asarray(points.get_offsets()) for points in display.ax_.collections]
@@ -173,6 +197,10 @@ def projection_display(d):
 BLOCKED = {
     "NearestCentroidCertified": nearest_centroid,
     "FewShotClassifier": lambda d: use_classifier(FewShotClassifier().fit(d.X, d.y), d),
+    "SemiSupervisedClassifier": semi_supervised,
+    "rows_to_label": lambda d: labeling.rows_to_label(d.X, some_labels(d), 5, exclude=[3]),
+    "labeling_curve": lambda d: labeling.labeling_curve(d.X, d.y, [range(6), range(6, 18)]),
+    "plan_audit": audit,
     "conditional bound": conditional_bound,
     "partial_fit": batches,
     "suspect_labels": suspects,
@@ -231,6 +259,9 @@ DISPLAYS = {
         plotting.ReliabilityDisplay.from_estimator(
             NearestCentroidCertified(bound=None).fit(d.X, d.y), d.X_new, d.y
         )
+    ),
+    "LabelingCurveDisplay": lambda d: drawn(
+        plotting.LabelingCurveDisplay.from_data(d.X, d.y, [[0], range(1, 9)])
     ),
     "ProjectionDisplay": projection_display,
     "TaskInterferenceDisplay": lambda d: drawn(

@@ -9,12 +9,14 @@ from skdircol import (
     NearestCentroidCertified,
     PCAPlus,
     PCAPlusPlus,
+    SemiSupervisedClassifier,
 )
 from skdircol.backends import get_backend
 
 JOBS = {
     "classifier": (NearestCentroidCertified, {}, "y"),
     "few-shot": (FewShotClassifier, {}, "y"),
+    "semi-supervised": (SemiSupervisedClassifier, {}, "some of y"),
     "scorer": (DirectionalCollapseScorer, {}, "y"),
     "pca++ y": (PCAPlusPlus, {}, "y"),
     "pca++ X_pos": (PCAPlusPlus, {}, "X_pos"),
@@ -43,6 +45,8 @@ def targets(job, X, y, convert=lambda X: X):
     partner, ids = np.empty((2, len(y)), int)
     partner[order], ids[order] = np.roll(order, 1), np.arange(len(y)) // 3
     source = JOBS[job][2]
+    if source == "some of y":
+        return {"y": np.where(np.arange(len(y)) % 4 == 0, y, -1)}
     return {source: convert(X[partner]) if source == "X_pos" else {"y": y, "pair_ids": ids}[source]}
 
 

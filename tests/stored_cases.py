@@ -20,6 +20,7 @@ import skdircol
 from skdircol import backends, datasets, fewshot, metrics
 
 Y = np.arange(48) % 3
+SOME_OF_Y = np.where(np.arange(48) < 9, Y, -1)
 FIXED = {"n_components": 2, "truncation": 3, "shrinkage": 0.1}
 
 
@@ -73,6 +74,8 @@ def estimators():
             "abstaining": fewshot.AbstainingClassifier(classifier(), target_error=0.3),
         }.items():
             yield name, model, "fit", X, sources["y"]
+    if hasattr(skdircol, "SemiSupervisedClassifier"):
+        yield "semi-supervised", skdircol.SemiSupervisedClassifier(), "fit", X, {"y": SOME_OF_Y}
 
 
 def records():
@@ -94,6 +97,9 @@ def records():
     }
     if hasattr(fewshot, "forecast_curve"):
         result["forecast curve"] = fewshot.forecast_curve(X, Y)
+    if hasattr(skdircol, "labeling"):
+        pooled = skdircol.SemiSupervisedClassifier().fit(X, SOME_OF_Y)
+        result["Audit"] = skdircol.labeling.plan_audit(pooled, X)
     return result
 
 
@@ -101,6 +107,8 @@ def contents(record):
     """Return the public values of a record."""
     if isinstance(record, metrics.ResultTable):
         return {"rows": list(record)}
+    if type(record).__name__ == "Audit":
+        return {"rows": record.rows, **vars(record.certify(Y[record.rows]).certificate_)}
     if hasattr(record, "shots_needed"):
         return {"error": record.error(30).mean}
     return {name: value for name, value in vars(record).items() if not name.startswith("_")}

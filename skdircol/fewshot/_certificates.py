@@ -49,7 +49,8 @@ def certify_few_shot(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
-        Rows, i.i.d. within each class, that the representation was not fitted on.
+        Rows, i.i.d. within each class (chosen ones are not), that the representation was not
+        fitted on.
     y : array-like of shape (n_samples,)
     n_shots : int
     confidence : float, default=0.95

@@ -30,6 +30,10 @@ def forecast_curve(
     class. Between them it is interpolated, and beyond them extrapolated. The intervals allow for
     the sampling of the pilot and for the extrapolation. They are approximate, and no certificate.
 
+    **The pilot must be random within each class.** Rows from `skdircol.labeling.rows_to_label` are
+    not: a forecast from several rounds of them is far too high, and from one batch it may be too
+    low. For those, use `skdircol.labeling.labeling_curve`.
+
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
@@ -90,6 +94,7 @@ def forecast_error(
     """Forecast the class-balanced error of a classifier, even at more shots than the pilot has.
 
     This is ``forecast_curve(X, y).error(n_shots)``, measuring only what that one answer needs.
+    The rows must be random within each class, and not chosen.
 
     Parameters
     ----------

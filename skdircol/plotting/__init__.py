@@ -9,6 +9,7 @@ from ._collapse import CollapseDisplay
 from ._decomposition import VarianceDecompositionDisplay
 from ._few_shot import FewShotErrorDisplay
 from ._interference import TaskInterferenceDisplay
+from ._labeling import LabelingCurveDisplay
 from ._projection import ProjectionDisplay
 from ._reliability import ReliabilityDisplay
 from ._spectrum import SpectrumDisplay
@@ -17,6 +18,7 @@ __all__ = [
     "ClassPairDisplay",
     "CollapseDisplay",
     "FewShotErrorDisplay",
+    "LabelingCurveDisplay",
     "ProjectionDisplay",
     "ReliabilityDisplay",
     "SpectrumDisplay",

@@ -33,7 +33,9 @@ def sparse_blocks(X):
 def test_equals_numpy_and_gathers_nothing(job, labelled, convert, monkeypatch):
     # The classifiers do gather a bounded sample. Make it smaller than this input.
     monkeypatch.setattr("skdircol._classify.centroid_state._CALIBRATION_ROWS", 40)
-    parameters = {"n_landmarks": 40} if job == "few-shot" else {}
+    parameters = {"few-shot": {"n_landmarks": 40}, "semi-supervised": {"max_unlabeled": 30}}.get(
+        job, {}
+    )
     expected, heights, read = outcome(job, *labelled, **parameters), [], Rows.of
     monkeypatch.setattr(
         Rows, "of", lambda data, *a: heights.append(data.shape[0]) or read(data, *a)

@@ -73,7 +73,7 @@ def test_bad_matrices(job, labelled, convert, message):
 
 
 # FewShotClassifier takes no fourth powers, and reads such rows in float64.
-@pytest.mark.parametrize("job", [job for job in JOBS if job != "few-shot"])
+@pytest.mark.parametrize("job", [job for job in JOBS if job not in ("few-shot", "semi-supervised")])
 @pytest.mark.filterwarnings("ignore:X and X_pos differ")
 def test_a_value_too_large_for_float32(job, labelled):
     X, y = labelled

@@ -107,7 +107,13 @@ def test_every_container_and_label_type_gives_one_answer(name):
 
 def test_no_entry_point_is_left_out():
     listed = inspect.getsource(importlib.import_module("entry_points"))
-    for module in skdircol, skdircol.fewshot, skdircol.metrics, skdircol.plotting:
+    for module in (
+        skdircol,
+        skdircol.fewshot,
+        skdircol.labeling,
+        skdircol.metrics,
+        skdircol.plotting,
+    ):
         for name in module.__all__:
             item = getattr(module, name)
             methods = [

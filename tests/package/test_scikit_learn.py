@@ -23,19 +23,23 @@ from skdircol import (
     NearestCentroidCertified,
     PCAPlus,
     PCAPlusPlus,
+    SemiSupervisedClassifier,
 )
 from skdircol.datasets import load_digits_on_photos
 from skdircol.fewshot import AbstainingClassifier
 
 ESTIMATORS = [PCAPlusPlus(), PCAPlus(), NearestCentroidCertified(), DirectionalCollapseScorer()]
+KERNEL_CLASSIFIERS = [
+    FewShotClassifier(),
+    SemiSupervisedClassifier(),
+    AbstainingClassifier(FewShotClassifier()),
+]
 # The checks fit on noise.
 pytestmark = pytest.mark.filterwarnings("ignore:No component is clearly shared")
 
 
-@pytest.mark.filterwarnings("ignore:No threshold certifies")
-@parametrize_with_checks(
-    [*ESTIMATORS, FewShotClassifier(), AbstainingClassifier(FewShotClassifier())]
-)
+@pytest.mark.filterwarnings("ignore:No threshold certifies", "ignore:y holds only -1 and 1")
+@parametrize_with_checks([*ESTIMATORS, *KERNEL_CLASSIFIERS])
 def test_check_estimator(estimator, check):
     check(estimator)
 
@@ -55,9 +59,7 @@ def test_checks_outside_the_default_suite(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore:X .*feature names", "ignore:No threshold certifies")
-@pytest.mark.parametrize(
-    "estimator", [FewShotClassifier(), AbstainingClassifier(FewShotClassifier())], ids=repr
-)
+@pytest.mark.parametrize("estimator", KERNEL_CLASSIFIERS, ids=repr)
 def test_classifiers_check_their_column_names(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 

@@ -121,6 +121,8 @@ def test_a_pickle_names_only_public_classes():
     for value in [*models, *stored_cases.records().values()]:
         modules = named_modules(pickle.dumps(value, protocol=2))
         others = {name.split(".")[0] for name in modules - public}
+        if type(value).__name__ == "Audit":  # its classifier is in a FrozenEstimator
+            others.remove("sklearn")
         assert others <= {"numpy", "_codecs", "__builtin__", "stored_cases"}, value
     assert named_modules(pickle.dumps(models[0], protocol=2)) & public == {"skdircol"}
 

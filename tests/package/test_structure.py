@@ -8,6 +8,7 @@ import typing
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import skdircol
@@ -18,7 +19,7 @@ LAYOUT = (ROOT / "doc/contributing.rst").read_text(encoding="utf-8").split("\nLa
 LAYERS = [re.findall(r"``(\w+)(?:/|\.py)``", row) for row in re.findall(r"\* - (``.*)", LAYOUT)]
 LEVELS = {name: -depth for depth, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".backends", ".datasets", ".fewshot", ".metrics", ".plotting", ".testing", ".theory"]
-PUBLIC += [".losses"]
+PUBLIC += [".labeling", ".losses"]
 
 
 def imported_paths():
@@ -114,6 +115,10 @@ def test_each_public_class_shows_its_source_and_its_type_hints(suffix):
 def test_the_demo(tmp_path):
     command = [sys.executable, ROOT / "doc/demo.py", tmp_path / "demo.png"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rounds = np.array(re.findall(r"^(\d+) +\d+ +\S+ +(\S+) +(\S+)$", output, re.M), float)
+    assert rounds[:, 0].tolist() == [20, 40, 60, 80]
+    assert np.all(rounds[:, 1] > rounds[:, 2] + 0.05)
+    assert "Certificate(with 95% confidence" in output
     rows = {
         name: list(map(float, row.split()))
         for name, row in re.findall(r"^(raw|PCA\S*) +([\d. ]+)$", output, re.M)

@@ -3,7 +3,12 @@ import sys
 
 import pytest
 
-from skdircol.plotting import CollapseDisplay, FewShotErrorDisplay, SpectrumDisplay
+from skdircol.plotting import (
+    CollapseDisplay,
+    FewShotErrorDisplay,
+    LabelingCurveDisplay,
+    SpectrumDisplay,
+)
 
 
 def test_the_import_does_not_load_matplotlib():
@@ -18,6 +23,7 @@ def test_the_import_does_not_load_matplotlib():
         # The data is not even read.
         lambda: CollapseDisplay.from_data(None, None),
         lambda: FewShotErrorDisplay.from_data(None, None),
+        lambda: LabelingCurveDisplay.from_data(None, None, None),
     ],
 )
 def test_drawing_names_the_extra(monkeypatch, draw):

@@ -1,0 +1,1 @@
+"""Learning from unlabelled rows: drawing them, spreading labels to them, and trusting them."""

@@ -1,0 +1,164 @@
+"""Choosing the rows that are most worth a label."""
+
+import heapq
+import operator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .._base.entry_point import entry_point
+from .._blocks.rows import Rows, Table
+from .._classify.few_shot import fit_kernel_ridge
+from .._classify.kernel import Kernel
+from .._classify.training import LabelledRows
+from .._input.arguments import check_count
+from .._input.matrix import read_matrix
+from .._input.partial_labels import read_partial_labels
+from .._input.seeds import Seed, read_seed
+from .._input.warn import warn
+from .._pool.sample import auto_size, draw_rows, kernel_matrix, read_dense, without_copies
+from ..backends import HOST, HostArray, Indices, move
+from ._positions import read_positions
+
+# Every drawn row is to be covered, but only so many of them are tried as the one to label.
+_CANDIDATES = 4000
+# The classifier that finds the doubtful rows need only be rough.
+_RIDGE, _LANDMARKS = 0.3, 1000
+# Doubt counts for more as labels come in: this much for each label a class, up to a limit.
+_DOUBT_PER_LABEL, _MOST_DOUBT, _LEAST_CLASSES = 0.5, 3.0, 20
+
+
+@entry_point
+def rows_to_label(
+    X: Any, y: Any = None, n_rows: int = 20, *, exclude: Any = None, random_state: Seed = 0
+) -> Indices:
+    """Return the rows that are most worth labelling next.
+
+    Each is the row that best stands for those which no labelled or chosen row is like yet. So the
+    first rows are typical of every cluster, small ones too. As labels come in, the rows that a
+    classifier is in doubt of count for more. Nothing is kept between calls.
+
+    **Chosen rows are not random rows.** Fit on them, but do not measure, forecast or certify on
+    them: use `labeling_curve` and `plan_audit`.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+        Of more than 10,000 unlabelled rows, so many are drawn for each call.
+    y : array-like of shape (n_samples,), optional
+        The labels so far. A row with no label has -1, None, NaN or an empty string.
+    n_rows : int, default=20
+        About as many as there are classes is a good batch.
+    exclude : array-like, optional
+        The positions, or a boolean mask, of rows not to return: skipped ones, or ones kept for
+        testing. They play no part in the choice.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the draw from a large pool.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        Positions in X, best first. None is labelled or excluded, or a near copy of such a row or
+        of another that is returned. If too few are left, there are fewer, with a warning. A near
+        copy lies within 5% of the usual distance between rows, so a pool that is nearly all copies
+        of a few rows shows none.
+
+    See Also
+    --------
+    skdircol.SemiSupervisedClassifier : Learn from these labels and the other rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol.labeling import rows_to_label
+    >>> X, digits = load_digits(return_X_y=True)
+    >>> digits[rows_to_label(X, n_rows=12)]
+    array([0, 1, 6, 3, 4, 7, 2, 5, 1, 9, 5, 8])
+    """
+    check_count("n_rows", n_rows)
+    table = read_matrix(X)
+    n_samples, none = table.shape[0], np.zeros(0, np.intp)
+    labelled, labels = (none, none) if y is None else read_partial_labels(y, n_samples)
+    excluded = none if exclude is None else read_positions(exclude, n_samples, "exclude")
+    # Each round draws other rows, so that no part of a large pool stays out of reach.
+    rng = read_seed(random_state, len(labelled))
+
+    drawn = _draw_distinct(table, labelled, excluded, n_rows, rng)
+    if len(drawn) < n_rows:
+        warn(
+            f"Only {len(drawn):,} rows are left to label, not n_rows={n_rows:,}. The others are "
+            "labelled, excluded or near copies."
+        )
+    if len(drawn) <= 1:
+        return drawn
+    n_candidates = min(len(drawn), max(_CANDIDATES, 2 * n_rows))
+    pool = read_dense(table, drawn, n_candidates, "ask for fewer rows at a time")
+    kernel = Kernel.of(pool, whitening=False)
+    similarities = kernel_matrix(kernel, pool.select(np.arange(n_candidates)))
+    covered, doubts = np.zeros(len(drawn)), np.ones(len(drawn))
+    if len(labelled):
+        parts = table.select(labelled).reduce(partial(_greatest, kernel), operator.add)
+        covered, doubts = np.max(parts, axis=0), _doubts(pool, table.select(labelled), labels, rng)
+    return drawn[_cover_greedily(similarities, covered, doubts, min(n_rows, len(drawn)))]
+
+
+def _draw_distinct(
+    table: Table, labelled: Indices, excluded: Indices, n_rows: int, rng: np.random.Generator
+) -> Indices:
+    """Return rows that are no copies, in random order. If copies leave too few, draw more."""
+    shuffled = draw_rows(table.shape[0], np.append(labelled, excluded), table.shape[0], rng)
+    if len(excluded):  # a row may be excluded because it holds NaN, and then it has no copy
+        excluded = excluded[np.concatenate(table.select(excluded).reduce(_finite, operator.add))]
+    taken = np.union1d(labelled, excluded)
+    size = max(auto_size(table), 2 * n_rows)
+    distinct = without_copies(table, shuffled[:size], taken)
+    if len(distinct) < 2 * n_rows and size < len(shuffled):
+        return without_copies(table, shuffled, taken)[:size]
+    return distinct
+
+
+def _finite(rows: Rows) -> list[HostArray]:
+    xp = rows.backend.xp
+    return [move(xp.concat([xp.all(xp.isfinite(block), axis=1) for block in rows.blocks()]), HOST)]
+
+
+def _greatest(kernel: Kernel, rows: Rows) -> list[HostArray]:
+    """Return each landmark's greatest similarity to any of the rows."""
+    xp = rows.backend.xp
+    by_block = (xp.max(block, axis=0) for block in kernel.blocks(rows))
+    return [move(reduce(xp.maximum, by_block), HOST)]
+
+
+def _doubts(pool: Rows, table: Table, labels: HostArray, rng: np.random.Generator) -> HostArray:
+    """Weigh each row of the pool by how close its two best classes are."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        return np.ones(pool.shape[0])
+    labelled, n_landmarks = LabelledRows(table, classes, codes), max(_LANDMARKS, 2 * len(classes))
+    rule = fit_kernel_ridge(labelled, "uniform", rng, n_landmarks, [_RIDGE]).state.rule
+    best_two = [np.sort(move(scores, HOST))[:, -2:] for scores in rule.scores(pool)]
+    margins = np.diff(np.concatenate(best_two))[:, 0]
+    strength = min(_DOUBT_PER_LABEL * len(labels) / max(len(classes), _LEAST_CLASSES), _MOST_DOUBT)
+    return np.asarray(np.exp(-strength * margins / (np.median(margins) or 1.0)))
+
+
+def _cover_greedily(
+    similarities: HostArray, covered: HostArray, weights: HostArray, n_rows: int
+) -> list[int]:
+    """Facility location: each pick most raises the weighted sum of every column's best similarity.
+
+    A row's gain only falls, so an old one is an upper bound, and few need working out again.
+    """
+    covered, weights = covered.astype(similarities.dtype), weights.astype(similarities.dtype)
+    queue = [(-np.inf, row) for row in range(len(similarities))]
+    chosen: list[int] = []
+    while len(chosen) < n_rows:
+        _, row = heapq.heappop(queue)
+        gain = float(np.maximum(similarities[row] - covered, 0) @ weights)
+        if queue and gain < -queue[0][0]:
+            heapq.heappush(queue, (-gain, row))
+        else:
+            chosen.append(row)
+            covered = np.maximum(covered, similarities[row])
+    return chosen
