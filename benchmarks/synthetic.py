@@ -9,11 +9,15 @@ from skdircol.datasets import make_contrastive_factors
 
 
 def labelled(
-    n_rows: int, n_features: int, n_classes: int, out: NDArray | None = None
+    n_rows: int,
+    n_features: int,
+    n_classes: int,
+    out: NDArray | None = None,
+    separation: float = 0.1,
 ) -> tuple[NDArray, ...]:
     """Return X, y and the true means. Rows come in random order of class."""
     rng = np.random.default_rng(0)
-    means = 0.1 * rng.standard_normal((n_classes, n_features), dtype=np.float32)
+    means = separation * rng.standard_normal((n_classes, n_features), dtype=np.float32)
     y = rng.integers(n_classes, size=n_rows)
     y[: 5 * n_classes] = np.arange(5 * n_classes) % n_classes
     X = np.empty((n_rows, n_features), np.float32) if out is None else out
