@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._input.containers import libraries_of
-from .._input.labels import positions_in, read_labels
+from .._input.labels import are_wrong, read_labels
 from .._input.matrix import read_matrix
 from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, Mask, move
@@ -127,9 +127,9 @@ def judge_answers(
     estimator: Any, X: Any, y: Any, rows: Indices | None = None, name: str = "estimator"
 ) -> tuple[HostArray, Mask]:
     """Return the labels, and which a fitted classifier gets wrong. An unknown label is wrong."""
-    predicted, codes = np.unique(predicted_labels(estimator, X, rows, name), return_inverse=True)
-    labels = read_labels(y, len(codes))
-    return labels, positions_in(predicted, labels) != codes
+    predicted = predicted_labels(estimator, X, rows, name)
+    labels = read_labels(y, len(predicted))
+    return labels, are_wrong(predicted, labels)
 
 
 def warn_if_fitted_on(estimator: Any, X: Any) -> None:

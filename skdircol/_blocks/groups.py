@@ -64,6 +64,12 @@ def ranks_in_groups(codes: Indices) -> Indices:
     return ranks.reshape(codes.shape)
 
 
+def deal_to_folds(codes: Indices, n_folds: int) -> Indices:
+    """Return a fold for each code, dealing group after group, so that each is spread over all."""
+    order, _, _ = rows_by_group(codes)
+    return np.argsort(order) % n_folds
+
+
 def evenly_spread(positions: Indices) -> HostArray:
     """Map positions to [0, 1), so that any run of them covers it evenly and no period shows."""
     return positions * _GOLDEN_RATIO % 1

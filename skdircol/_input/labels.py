@@ -135,6 +135,12 @@ def positions_in(classes: HostArray, labels: HostArray, name: str = "y") -> Indi
     return np.array([lookup.get(label, -1) for label in distinct.tolist()], np.intp)[codes]
 
 
+def are_wrong(predicted: HostArray, labels: HostArray, name: str = "y") -> Mask:
+    """Tell which predictions differ from their labels. Labels of another type are refused."""
+    answers, codes = np.unique(predicted, return_inverse=True)
+    return np.asarray(positions_in(answers, labels, name) != codes)
+
+
 def take_labels(labels: HostArray, positions: Array, backend: Backend) -> Array:
     """Return ``labels[positions]`` on the backend, or on the host if it would change them."""
     if backend is not HOST:

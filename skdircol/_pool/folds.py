@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from .._blocks.groups import rows_by_group
+from .._blocks.groups import deal_to_folds
 from .._classify.calibration import LeftOutScores, fit_temperature
 from .._classify.training import TrainingRows
 from .._input.labels import by_first_appearance
@@ -29,8 +29,7 @@ class Folds:
         """Deal the rows, or their groups, to the folds class by class."""
         units = np.arange(len(labelled.codes)) if labelled.groups is None else labelled.groups
         _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
-        order, _, _ = rows_by_group(by_first_appearance(labelled.codes[firsts])[1])
-        numbers = (np.argsort(order) % _N_FOLDS)[units]
+        numbers = deal_to_folds(by_first_appearance(labelled.codes[firsts])[1], _N_FOLDS)[units]
         return cls(labelled, numbers * ~labelled.is_single.all())
 
     def hold_out(self, score: Callable[[Mask], HostArray]) -> LeftOutScores:

@@ -13,6 +13,7 @@ import array_api_compat
 import numpy as np
 
 from ._base import Array, Backend, HostArray, Indices
+from ._piles import largest_by_piles
 
 _BLOCKS_IN_FLIGHT = 3
 
@@ -126,19 +127,10 @@ class CupyBackend(Backend):
             return super().top_eigenpairs(S, k)
 
     def largest(self, A: Array, k: int) -> Array:
-        xp, (n_rows, n) = self.xp, A.shape
-        depth = math.isqrt(n // k)
+        depth = math.isqrt(A.shape[1] // k)  # so that about 2√(nk) values a row are sorted
         if depth < 4:
             return super().largest(A, k)
-        # Deal the columns to piles. The k largest entries lie in the k piles with the largest
-        # maxima, or in the columns left over, so only about 2√(nk) values a row are sorted.
-        n_piles, n_left = divmod(n, depth)
-        maxima = A[:, : n - n_left].reshape(n_rows, depth, n_piles).max(axis=1)
-        in_piles = super().largest(maxima, k)[:, :, None] + n_piles * xp.arange(depth)
-        left_over = xp.broadcast_to(xp.arange(n - n_left, n), (n_rows, n_left))
-        columns = xp.concat([in_piles.reshape(n_rows, -1), left_over], axis=1)
-        best = super().largest(xp.take_along_axis(A, columns, axis=1), k)
-        return xp.take_along_axis(columns, best, axis=1)
+        return largest_by_piles(self.xp, A, k, depth, super().largest)
 
     def free_memory(self) -> int | None:
         import cupy

@@ -10,8 +10,9 @@ import scipy.linalg
 from threadpoolctl import ThreadpoolController
 
 from ._base import Array, Backend, Indices
+from ._piles import largest_by_piles
 
-_SET_SIZE = 16
+_PILE_DEPTH = 16
 
 
 class NumpyBackend(Backend):
@@ -69,18 +70,9 @@ class NumpyBackend(Backend):
         return values[::-1][:k], np.ascontiguousarray(vectors[:, ::-1][:, :k])
 
     def largest(self, A: Array, k: int) -> Array:
-        n_rows, n_columns = A.shape
-        n_sets = n_columns // _SET_SIZE
-        if n_sets < 4 * k:
+        if A.shape[1] // _PILE_DEPTH < 4 * k:
             return np.argpartition(A, -k, axis=1)[:, -k:].copy()
-        # A maximum is far quicker than a partition, and the k largest entries lie in the k sets of
-        # columns with the largest maxima, or in the columns left over.
-        sets = np.arange(_SET_SIZE * n_sets).reshape(_SET_SIZE, n_sets).T
-        maxima = A[:, : sets.size].reshape(n_rows, _SET_SIZE, n_sets).max(axis=1)
-        left_over = np.tile(np.arange(sets.size, n_columns), (n_rows, 1))
-        columns = np.hstack([sets[self.largest(maxima, k)].reshape(n_rows, -1), left_over])
-        best = np.argpartition(np.take_along_axis(A, columns, axis=1), -k, axis=1)[:, -k:]
-        return np.take_along_axis(columns, best, axis=1)
+        return largest_by_piles(np, A, k, _PILE_DEPTH, self.largest)
 
 
 @cache

@@ -11,7 +11,7 @@ from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._base.ties import Ties, warn_of_clumps
 from .._blocks.copies import Copies
-from .._blocks.groups import rows_by_group
+from .._blocks.groups import deal_to_folds
 from .._blocks.rows import Table
 from .._classify.calibration import fit_temperature
 from .._classify.few_shot import FewShotClassifier
@@ -110,8 +110,7 @@ def _held_out(estimator: Any, X: Any, classes: HostArray, codes: Indices, ties: 
     """Return `_against_rival` of each row, from a fit on the folds that its unit is not in."""
     units = ties.units
     _warn_of_single(classes[lie_in_one_group(codes, units)])
-    order, _, _ = rows_by_group(codes[np.unique(units, return_index=True)[1]])
-    folds = (np.argsort(order) % _N_FOLDS)[units]
+    folds = deal_to_folds(codes[np.unique(units, return_index=True)[1]], _N_FOLDS)[units]
     judged = np.empty((len(codes), 3))
     for fold in np.unique(folds):
         # A class that lies wholly in this fold stays in, so that all fits know all classes.

@@ -24,7 +24,7 @@ from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate
 from .._input.arguments import check_count, check_fraction, check_number
 from .._input.columns import read_cells
-from .._input.labels import by_first_appearance, format_labels, positions_in, warn_of_unknown
+from .._input.labels import are_wrong, by_first_appearance, format_labels, warn_of_unknown
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, fixed_seed, read_seed
 from .._pool.partly_labelled import read_known_labels
@@ -108,8 +108,7 @@ class Audit:
                 "voids the audit, as hard rows are the ones skipped. If no class fits, give any "
                 "unused label of the same type, other than -1: it counts as an error."
             )
-        answers, codes = np.unique(self._predicted, return_inverse=True)
-        is_wrong = positions_in(answers, truth, "labels") != codes
+        is_wrong = are_wrong(self._predicted, truth, "labels")
         warn_of_unknown(classes, truth)
         return int(is_wrong.sum())
 
