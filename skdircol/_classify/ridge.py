@@ -1,12 +1,12 @@
-"""Kernel ridge regression onto the classes, with leave-one-out scores for every ridge.
+"""Kernel ridge regression onto the classes, with leave-one-out scores.
 
-The targets are one-hot labels less 1 / C, and each class has the same total weight. A row of weight
-w is scaled by √w in the features and the targets, which turns the problem into an unweighted one.
+The targets are one-hot labels, and each class has the same total weight. A row of weight w is
+scaled by √w in the features and the targets, which turns the problem into an unweighted one.
 The scores are exact for a fixed kernel and weights: a left-out row still has its part in those.
 doc/theory.rst derives them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -17,7 +17,7 @@ import scipy.linalg
 from .._blocks.groups import plan_stacks
 from .._blocks.records import add_sums, stored
 from .._blocks.rows import Rows, Table, in_batches
-from ..backends import HOST, Array, HostArray, Indices, Mask, move
+from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
 from .calibration import LeftOutScores
 from .kernel import Kernel
 from .training import TrainingRows
@@ -47,44 +47,43 @@ class KernelRule:
 
 @dataclass(frozen=True)
 class Probe:
-    """The training rows that are left out in turn, and after them the landmarks that go with them.
+    """The training rows that are left out in turn, and what is removed to leave them out.
 
-    With D and T as in `RidgePath`, ``left D T`` has each row's fitted values times √w, and each
-    landmark's coefficients. ``left D rightᵀ`` is the hat matrix. Each of ``stacks`` lists, for
-    groups of one size, the entries that go out together, with their part of ``left`` and ``right``.
+    Each entry is a term of the loss or, after the first ``n_losses``, a landmark. With D and T as
+    in `RidgePath`, ``entries D T`` has each term's fitted values times √w, and each landmark's
+    coefficients. Each of ``stacks`` lists, for groups of one size, the entries that go together.
     """
 
     rows: TrainingRows
     roots: HostArray
     is_single: Mask
-    left: HostArray
-    stacks: list[tuple[Indices, HostArray, HostArray]]
+    entries: HostArray
+    n_losses: int
+    stacks: list[tuple[Indices, HostArray]]
 
     @classmethod
     def of(
         cls,
         training: TrainingRows,
         rows: Indices,
-        left: HostArray,
-        right: HostArray,
+        entries: HostArray,
         owners: Indices,
+        n_losses: int,
     ) -> Self:
-        """``owners`` has, for each entry of ``left``, its place in ``rows``."""
+        """``owners`` has, for each entry, its place in ``rows``."""
         if training.groups is None and len(owners) == len(rows):
-            stacks = [(owners[:, None], left[:, None], right[:, None])]
+            stacks = [(owners[:, None], entries[:, None])]
         else:
             ids = owners if training.groups is None else training.groups[rows[owners]]
-            plan = plan_stacks(ids, len(ids), len(ids))
-            parts = [(index, left[index]) for _, index in plan]
-            stacks = [(i, part, part if right is left else right[i]) for i, part in parts]
+            stacks = [(index, entries[index]) for _, index in plan_stacks(ids, len(ids), len(ids))]
         probed = replace(training.select(rows), weights=training.capped_weights[rows])
-        roots = training.roots[rows, None].astype(left.dtype)
-        return cls(probed, roots, training.is_single, left, stacks)
+        roots = training.roots[rows, None].astype(entries.dtype)
+        return cls(probed, roots, training.is_single, entries, n_losses, stacks)
 
 
 @dataclass(frozen=True)
 class RidgePath:
-    """The solutions for all ridges, from one eigendecomposition. It lives on the host.
+    """The solutions for the given ridges, from one decomposition. It lives on the host.
 
     With D = 1 / (eigenvalues + ridge), and T the targets projected on the eigenvectors, the
     coefficients are ``basis D T``.
@@ -97,18 +96,22 @@ class RidgePath:
     probe: Probe
 
     @classmethod
-    def exact(cls, kernel: Kernel, rows: Rows, training: TrainingRows) -> Self:
+    def exact(
+        cls, kernel: Kernel, rows: Rows, training: TrainingRows, ridges: Sequence[float]
+    ) -> Self:
         """Solve with every training row as a landmark."""
         backend, every = rows.backend, np.arange(rows.shape[0])
         gram = backend.xp.concat(list(kernel.blocks(rows)))
         dtype = backend.float64 if training.roots.max() ** 2 > _HEAVIEST_IN_FLOAT32 else gram.dtype
+        gram = backend.asarray(gram, dtype)
         scaling = backend.asarray(training.roots[:, None], dtype)
-        gram = backend.asarray(gram, dtype) * scaling * scaling.T
-        values, vectors = backend.top_eigenpairs(gram, len(every))
-        values, vectors = np.maximum(move(values, HOST), 0), move(vectors, HOST)
+        gram *= scaling
+        gram *= scaling.T
+        values, vectors = _diagonalise(gram, ridges, backend)
         roots = training.roots[:, None].astype(vectors.dtype)
-        targets = roots * _centred_labels(training.codes, len(training.sizes), vectors.dtype)
-        probe = Probe.of(training, every, vectors * values, vectors, every)
+        targets = roots * _one_hot(training.codes, len(training.sizes), vectors.dtype)
+        # Here a row whose coefficients are held at 0 has no part in the fit, so that is enough.
+        probe = Probe.of(training, every, vectors, every, n_losses=0)
         return cls(kernel, values, roots * vectors, vectors.T @ targets, probe)
 
     @classmethod
@@ -119,6 +122,7 @@ class RidgePath:
         training: TrainingRows,
         landmarks: Indices,
         probed: Indices,
+        ridges: Sequence[float],
     ) -> Self:
         """Solve on all rows, in the landmarks' span (Nyström's method). Both indices must rise."""
         backend = table.backend
@@ -129,42 +133,72 @@ class RidgePath:
         gram, by_class = table.reduce(fill, add_sums, training.codes, training.roots)
         if dtype == np.float32 and np.sum(training.roots**2) <= _HEAVIEST_IN_FLOAT32:
             gram = backend.asarray(gram, backend.xp.float32)
-        values, rotation = (move(A, HOST) for A in backend.top_eigenpairs(gram, len(landmarks)))
-        basis, by_class = to_features @ rotation.astype(dtype), rotation.T @ move(by_class, HOST)
-        # Taking off the mean over classes turns one-hot targets into centred ones.
-        targets = (by_class - by_class.mean(axis=1, keepdims=True)).astype(dtype)
+        values, rotation = _diagonalise(gram, ridges, backend)
+        basis = to_features @ rotation.astype(dtype, copy=False)
+        targets = (rotation.T @ move(by_class, HOST)).astype(dtype)
 
         # A new row is no landmark, so a left-out row must give up its own.
         features = kernel.on_host(table.select(probed)) @ basis
         features *= training.roots[probed, None]
         entries = np.vstack([features, basis[np.isin(landmarks, probed)]])
         owners = np.append(np.arange(len(probed)), np.flatnonzero(np.isin(probed, landmarks)))
-        probe = Probe.of(training, probed, entries, entries, owners)
-        return cls(kernel, np.maximum(values, 0).astype(dtype), basis, targets, probe)
+        probe = Probe.of(training, probed, entries, owners, n_losses=len(probed))
+        return cls(kernel, values.astype(dtype), basis, targets, probe)
 
     def rule(self, ridge: float) -> KernelRule:
-        coefficients = self.basis @ (self.projected_targets / (self.eigenvalues + ridge)[:, None])
-        return KernelRule(self.kernel, coefficients)
+        """Return the rule, with scores that sum to 0 over the classes."""
+        targets = self.projected_targets - self.projected_targets.mean(axis=1, keepdims=True)
+        return KernelRule(self.kernel, self.basis @ (targets / (self.eigenvalues + ridge)[:, None]))
 
     def left_out(self, ridge: float) -> LeftOutScores:
         """Score each probed row by the solution that the rows outside its group give."""
         probe, damping = self.probe, 1 / (self.eigenvalues + ridge)
-        codes, dtype = probe.rows.codes, probe.left.dtype
+        codes, dtype, n_losses = probe.rows.codes, probe.entries.dtype, probe.n_losses
         weights = probe.rows.weights * ~probe.is_single[codes]
-        labels = _centred_labels(codes, len(probe.is_single), dtype)
-        residuals = -(probe.left @ (damping[:, None] * self.projected_targets))
-        residuals[: len(codes)] += probe.roots * labels
-        # If no row can be left out, the scores of the fit itself give a guess at the temperature.
-        for index, left, right in probe.stacks if weights.any() else ():
-            hat = (left * damping) @ right.mT
-            if index.shape[1] == 1:  # Leaving a row out divides its residual by 1 - leverage.
-                residuals[index] /= np.maximum(1 - hat, np.finfo(dtype).eps)
-            else:
-                is_row = np.eye(index.shape[1]) * (index < len(codes))[:, None]
-                residuals[index] = np.linalg.solve(is_row - hat, residuals[index])
+        labels = _one_hot(codes, len(probe.is_single), dtype)
+        residuals = -(probe.entries @ (damping[:, None] * self.projected_targets))
+        residuals[:n_losses] += (probe.roots * labels)[:n_losses]
+        if weights.any():
+            for index, entries in probe.stacks:
+                hat = (entries * damping) @ entries.mT
+                residuals[index] = _without_entries(residuals[index], hat, index < n_losses)
+        elif n_losses == 0:
+            # No row can be left out, so the fit's own scores give a guess at the temperature.
+            # The residuals of an exact fit are its coefficients times the ridge.
+            residuals *= -ridge
         scores = labels - residuals[: len(codes)] / probe.roots
         rounding = 100 * float(np.finfo(dtype).eps)
         return LeftOutScores(scores, codes, weights, rounding, probe.rows.groups)
+
+
+def _without_entries(residuals: HostArray, hat: HostArray, is_loss: Mask) -> HostArray:
+    """Return the residuals of each group of entries, from the fit without that group."""
+    if hat.shape[1] > 1:
+        return np.linalg.solve(np.eye(hat.shape[1]) * is_loss[:, None] - hat, residuals)
+    # To leave out a row divides its residual by 1 - leverage, which rounding must not turn to 0.
+    remainders = np.maximum(1 - hat, np.finfo(hat.dtype).eps)
+    return np.asarray(residuals / np.where(is_loss[:, None], remainders, -hat))
+
+
+def _diagonalise(
+    gram: Array, ridges: Sequence[float], backend: Backend
+) -> tuple[HostArray, HostArray]:
+    """Return e and V with ``(gram + ridge I)⁻¹ = V diag(1 / (e + ridge)) Vᵀ``, for each ridge.
+
+    They are eigenpairs in general. For one ridge a Cholesky factor will do, in a tenth of the time.
+    """
+    if len(ridges) == 1:
+        shifted = move(gram, HOST).copy()
+        shifted[np.diag_indices_from(shifted)] += ridges[0]
+        factor, invert = scipy.linalg.get_lapack_funcs(("potrf", "trtri"), (shifted,))
+        # LAPACK works in place on the transpose, which is the same matrix in its own order.
+        root, has_failed = factor(shifted.T, overwrite_a=True)
+        if not has_failed:  # it fails on a ridge that is lost in the rounding of the kernel
+            vectors, _ = invert(root, overwrite_c=True)
+            vectors *= ridges[0] ** 0.5
+            return np.zeros(len(vectors), vectors.dtype), vectors
+    values, vectors = backend.top_eigenpairs(gram, gram.shape[0])
+    return np.maximum(move(values, HOST), 0), move(vectors, HOST)
 
 
 def _inverse_root(gram: HostArray) -> HostArray:
@@ -202,5 +236,5 @@ def _feature_moments(
     return gram, by_class
 
 
-def _centred_labels(codes: Indices, n_classes: int, dtype: Any) -> HostArray:
-    return np.asarray((codes[:, None] == np.arange(n_classes)) - 1 / n_classes, dtype)
+def _one_hot(codes: Indices, n_classes: int, dtype: Any) -> HostArray:
+    return np.asarray(codes[:, None] == np.arange(n_classes), dtype)

@@ -27,8 +27,10 @@ WHITENINGS = (False, True)
 # With n_landmarks="auto", every distinct row is a landmark, if there are at most this many.
 MOST_EXACT = 3000
 _LANDMARKS_BEYOND = 2000
-# If only some rows are landmarks: how many choose the whitening, and how many rows are left out.
-_TRIAL_ROWS, _PROBED_ROWS = 1500, 2000
+# With more landmarks, so many choose the settings, as to try them all takes ten fits' time.
+_TRIAL_ROWS = 800
+# If only some rows are landmarks, so many rows are left out in turn.
+_PROBED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,20 @@ def tune_kernel_ridge(
 ) -> TunedRidge:
     """Fit with the ridge and the whitening that give the least leave-one-out log loss."""
     points = Rows.of(table.take(landmarks), table.backend)
-    if len(landmarks) == training.sizes.sum():
+    n_distinct, is_large = training.sizes.sum(), len(landmarks) > _TRIAL_ROWS
+    is_exact = len(landmarks) == n_distinct
+    if is_large or not is_exact:
+        ridge, whitening = _choose_on_a_sample(points, training, landmarks, rng, ridges, whitenings)
+        whitenings = [whitening]
+        # Few landmarks restrain a fit as a ridge does, so the sample's ridge would be too large.
+        ridges = [ridge] if is_large and 2 * len(landmarks) > n_distinct else ridges
+    if is_exact:
         path, ridge, whitening = _best_exact_path(
             points, training.select(landmarks), ridges, whitenings
         )
     else:
-        whitening = _choose_whitening(points, training.select(landmarks), rng, ridges, whitenings)
         kernel, probed = Kernel.of(points, whitening), _draw_probed(training, rng)
-        path = RidgePath.on_landmarks(kernel, table, training, landmarks, probed)
+        path = RidgePath.on_landmarks(kernel, table, training, landmarks, probed, ridges)
         _, ridge = _best_ridge(path, ridges)
     lengths = length_range(points.data)
     return TunedRidge(ridge, whitening, path.rule(ridge), path.left_out(ridge), lengths)
@@ -87,26 +95,32 @@ def _best_exact_path(
     """Return the path with the least loss, its ridge, and whether it whitens."""
     trials = []
     for whitening in whitenings:
-        path = RidgePath.exact(Kernel.of(rows, whitening), rows, training)
+        path = RidgePath.exact(Kernel.of(rows, whitening), rows, training, ridges)
+        if len(ridges) == len(whitenings) == 1:
+            return path, ridges[0], whitening
         trials.append((*_best_ridge(path, ridges), whitening, path))
     _, ridge, whitening, path = min(trials, key=lambda trial: trial[0])
     return path, ridge, whitening
 
 
-def _choose_whitening(
-    landmarks: Rows,
+def _choose_on_a_sample(
+    points: Rows,
     training: TrainingRows,
+    landmarks: Indices,
     rng: np.random.Generator,
     ridges: Sequence[float],
     whitenings: Sequence[bool],
-) -> bool:
-    """Choose by an exact fit on some of the landmarks. ``training`` is of the landmarks alone."""
-    if len(whitenings) == 1:
-        return whitenings[0]
-    some = _draw_evenly(training.codes, max(_TRIAL_ROWS, 2 * len(training.sizes)), rng)
-    rows = Rows.of(landmarks.take(some), landmarks.backend)
-    _, _, whitening = _best_exact_path(rows, training.select(some), ridges, whitenings)
-    return whitening
+) -> tuple[float, bool]:
+    """Choose the ridge and the whitening by an exact fit on some of the landmarks, ``points``."""
+    if len(ridges) == len(whitenings) == 1:
+        return ridges[0], whitenings[0]
+    some = _draw_evenly(training.codes[landmarks], max(_TRIAL_ROWS, 2 * len(training.sizes)), rng)
+    rows, sample = Rows.of(points.take(some), points.backend), training.select(landmarks[some])
+    # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
+    weight_ratio = float(np.median(training.roots[landmarks[some]] / sample.roots)) ** 2
+    scaled = [ridge / weight_ratio for ridge in ridges]
+    _, ridge, whitening = _best_exact_path(rows, sample, scaled, whitenings)
+    return ridges[scaled.index(ridge)], whitening
 
 
 def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:

@@ -36,11 +36,11 @@ def plain_kernel(landmarks, whitening):
     return lambda X: np.exp(-np.sum((unit(X)[:, None] - unit(landmarks)) ** 2, axis=2))
 
 
-def plain_coefficients(K, K_landmarks, y, ridge, left_out=(), weights=1.0):
+def plain_coefficients(K, K_landmarks, y, ridge, left_out=(), weights=1.0, centred=True):
     """Minimise the weighted squared error, plus the ridge times the squared norm."""
     totals = np.bincount(y, weights * np.ones(len(y)))
     weights = weights * (len(y) / len(totals) / totals)[y] * ~np.isin(np.arange(len(y)), left_out)
-    Y = np.eye(len(totals))[y] - 1 / len(totals)
+    Y = np.eye(len(totals))[y] - centred / len(totals)
     root = np.linalg.cholesky(K_landmarks)
     F = np.linalg.solve(root, K.T).T
     solution = np.linalg.solve(F.T * weights @ F + ridge * np.eye(len(root)), F.T * weights @ Y)
@@ -53,7 +53,9 @@ def plain_left_out(K, y, ridge, groups, weights=1.0):
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)
         kept = np.setdiff1d(np.arange(K.shape[1]), rows)
-        coefficients = plain_coefficients(K[:, kept], K[kept][:, kept], y, ridge, rows, weights)
+        coefficients = plain_coefficients(
+            K[:, kept], K[kept][:, kept], y, ridge, rows, weights, centred=False
+        )
         scores[rows] = K[rows][:, kept] @ coefficients
     return scores
 
@@ -74,8 +76,9 @@ def test_scores_are_those_of_kernel_ridge(backend, labelled, whitening, n_featur
 
 @pytest.mark.parametrize("n_landmarks", [140, 20])
 @pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("ridges", [[0.1], RIDGES], ids=["cholesky", "eigenpairs"])
 def test_left_out_scores_and_landmarks_equal_refitting(
-    backend, labelled, small_blocks, n_landmarks, grouped
+    backend, labelled, small_blocks, n_landmarks, grouped, ridges
 ):
     (X, y), every, rng = labelled, np.arange(140), np.random.default_rng(0)
     groups, weights = rng.integers(50, size=140) if grouped else every, rng.uniform(0.5, 2, 140)
@@ -85,15 +88,67 @@ def test_left_out_scores_and_landmarks_equal_refitting(
         TrainingRows(y, weights, groups if grouped else None),
     )
     if n_landmarks == 140:
-        path = RidgePath.exact(kernel, rows, training)
+        path = RidgePath.exact(kernel, rows, training, ridges)
     else:
-        path = RidgePath.on_landmarks(kernel, rows, training, every[:n_landmarks], every)
+        path = RidgePath.on_landmarks(kernel, rows, training, every[:n_landmarks], every, ridges)
     K = plain_kernel(X[:n_landmarks], True)(X)
     expected = plain_left_out(K, y, 0.1, groups, weights)
     np.testing.assert_allclose(path.left_out(0.1).scores, expected, atol=1e-8)
     scores = np.vstack([host(block) for block in path.rule(0.1).scores(rows)])
     expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1, weights=weights)
     np.testing.assert_allclose(scores, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("ridges", [[0.1], RIDGES], ids=["cholesky", "eigenpairs"])
+@pytest.mark.parametrize("n_landmarks", [4, 8])
+def test_with_no_row_to_leave_out_the_scores_are_the_fit_s_own(ridges, n_landmarks):
+    X, y, every = np.random.default_rng(0).normal(size=(8, 5)), np.arange(8) % 4, np.arange(8)
+    kernel, training = Kernel.of(Rows.of(X[:n_landmarks]), False), TrainingRows(y, np.ones(8), y)
+    if n_landmarks == 8:
+        path = RidgePath.exact(kernel, Rows.of(X), training, ridges)
+    else:
+        path = RidgePath.on_landmarks(kernel, Rows.of(X), training, every[:4], every, ridges)
+    K = plain_kernel(X[:n_landmarks], False)(X)
+    expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1, centred=False)
+    np.testing.assert_allclose(path.left_out(0.1).scores, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("ridge", [1e-12, 1e12])
+def test_a_ridge_far_from_the_kernel_s_size_in_float32(ridge):
+    y = np.arange(600) % 2
+    X = (np.random.default_rng(0).normal(size=(600, 2)) + 5 * y[:, None]).astype("f")
+    fitted = FewShotClassifier(ridge=ridge, whitening=False).fit(X[:300], y[:300])
+    assert np.isfinite(fitted.predict_proba(X)).all()
+    assert ridge < 1 or fitted.score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("n_landmarks", ["auto", 400])
+@pytest.mark.parametrize("is_balanced", [True, False])
+def test_settings_from_a_sample_do_as_well_as_those_from_all_rows(
+    monkeypatch, n_landmarks, is_balanced
+):
+    rng, shares = np.random.default_rng(0), np.array([1 if is_balanced else 30, 1, 1, 1, 1])
+    y, y_new = rng.choice(5, 700, p=shares / shares.sum()), np.arange(2000) % 5
+    means = 0.5 * rng.normal(size=(5, 20))
+    X, X_new = (means[codes] + rng.normal(size=(len(codes), 20)) for codes in (y, y_new))
+    whole = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
+    monkeypatch.setattr("skdircol._classify.tuning._TRIAL_ROWS", 120)
+    sampled = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
+    assert sampled.score(X_new, y_new) > whole.score(X_new, y_new) - 0.02
+    assert 0.86 < sampled.predict_set(X_new)[np.arange(2000), y_new].mean() < 0.95
+
+
+def test_a_sample_s_ridge_is_scaled_by_the_weight_of_its_rows(monkeypatch):
+    # In the fit the small classes' rows weigh 200 / 20, and in the sample 1.
+    y = np.repeat([0, 1, 2], [560, 20, 20])
+    X = np.random.default_rng(0).normal(size=(600, 10)) + 3 * np.eye(3, 10)[y]
+    monkeypatch.setattr("skdircol._classify.tuning._TRIAL_ROWS", 60)
+    monkeypatch.setattr(
+        "skdircol._classify.tuning._draw_evenly", lambda c, n, _: np.arange(len(c))[-n:]
+    )
+    on_the_sample = FewShotClassifier(whitening=False).fit(X[-60:], y[-60:]).ridge_
+    assert 0.03 < on_the_sample <= 3
+    assert FewShotClassifier(whitening=False).fit(X, y).ridge_ == pytest.approx(10 * on_the_sample)
 
 
 def test_a_fit_with_few_landmarks_learns_from_all_rows(labelled):
