@@ -20,16 +20,17 @@ from .._blocks.copies import Copies, may_have_copies
 from .._blocks.fingerprints import Fingerprints
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
+from .._calibration.calibration import Calibration, calibrate
+from .._calibration.class_size import count_units
+from .._calibration.temperature import LeftOutScores
 from .._classes.queries import query_moments, query_sample_size
 from .._classes.sample import RowSample, choose_rows
 from .._classes.state import ClassState, FinalMoments, LabelledRows, ResumableMoments
 from .._input.labels import positions_in
 from .._input.priors import priors_among, read_priors
 from ..backends import HOST, Backend, HostArray, Indices, Mask, backend_of, move
-from .calibration import Calibration, LeftOutScores, calibrate
 from .centroids import CentroidRule
 from .left_out_centroids import without_copies, without_groups
-from .training import lie_in_one_group
 
 # Enough for a temperature, and for label sets at up to 99.9%.
 _CALIBRATION_ROWS = 1024
@@ -122,7 +123,7 @@ class CentroidState(ClassState):
         groups = copies.groups if groups is None else groups[copies.groups]
         sampled, _ = choose_rows(codes, size, np.zeros(len(self.classes), np.intp))
         left_out = without_groups(self.rule, self.summary, rows, groups, sampled)
-        is_single = lie_in_one_group(codes, groups, len(self.classes))
+        is_single = count_units(codes, groups, len(self.classes)) == 1
         calibration = self._calibrate(left_out, is_single, copies, is_clumped)
         return replace(self, calibrator=FixedCalibration(calibration))
 

@@ -15,9 +15,11 @@ from .._base.estimators import read_for
 from .._base.ties import warn_of_clumps
 from .._blocks.fingerprints import matches_by_chance
 from .._blocks.rows import Rows, Table
+from .._calibration.calibration import Calibration
+from .._calibration.label_sets import set_thresholds
 from .._certify.certify import certify
 from .._confidence.certificate import Certificate
-from .._input.arguments import check_fraction
+from .._input.arguments import check_flag, check_fraction
 from .._input.labels import (
     format_labels,
     positions_in,
@@ -30,7 +32,6 @@ from .._input.matrix import read_matrix
 from .._input.per_class import snapshot
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
-from .calibration import Calibration
 from .centroids import first_best
 
 # Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
@@ -96,7 +97,7 @@ class Decision:
     def winners(self, rows: Rows) -> Array:
         """Return the position of each row's best class among those seen. Ties go to the first."""
         xp, winners, checks = rows.backend.xp, [], []
-        for scores in self._shifted(self.rule.relative_scores(rows)):
+        for scores in self._relative_scores(rows):
             first, best = first_best(scores, self.rule.extent)
             winners.append(first)
             checks.append(best)
@@ -119,7 +120,7 @@ class Decision:
 
     def scores(self, rows: Rows) -> Array:
         if len(self.classes) == self.is_seen.sum() == 2:
-            blocks = self._shifted(self.rule.relative_scores(rows))
+            blocks = self._relative_scores(rows)
             return rows.gather_results((b[:, 1:2] - b[:, :1] for b in blocks), 1)[:, 0]
         scores = self.columns(rows, self._shifted(self.rule.scores(rows)), -math.inf)
         return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
@@ -129,21 +130,28 @@ class Decision:
         return rows.gather_results(blocks, 1)[:, 0]
 
     def log_probabilities(self, temperature: float, rows: Rows) -> Array:
-        return self.columns(rows, self._log_softmax(temperature, rows), -math.inf)
+        blocks = (_log_softmax(scores, temperature) for scores in self._relative_scores(rows))
+        return self.columns(rows, blocks, -math.inf)
 
     def probabilities(self, temperature: float, rows: Rows) -> Array:
-        blocks = map(rows.backend.xp.exp, self._log_softmax(temperature, rows))
+        blocks = (_softmax(scores, temperature) for scores in self._relative_scores(rows))
         return self.columns(rows, blocks, 0.0)
 
-    def sets(self, temperature: float, thresholds: HostArray, rows: Rows) -> Array:
+    def sets(
+        self, temperature: float, thresholds: HostArray, allow_empty: bool, rows: Rows
+    ) -> Array:
         backend, checks = rows.backend, []
-        least = backend.asarray(thresholds)
+        least, codes = backend.asarray(thresholds), backend.asarray(np.arange(len(thresholds)))
 
-        def members(values: Array) -> Array:
+        def members(scores: Array) -> Array:
+            values = _log_softmax(scores, temperature)
             checks.append(backend.xp.abs(values[:, 0]))  # NaN in a row shows in every column
-            return values >= least
+            if allow_empty:
+                return values >= least
+            winners, _ = first_best(scores, self.rule.extent)
+            return (values >= least) | (codes == winners[:, None])
 
-        sets = self.columns(rows, map(members, self._log_softmax(temperature, rows)), False)
+        sets = self.columns(rows, map(members, self._relative_scores(rows)), False)
         rows.require_finite(backend.xp.concat(checks))
         return sets
 
@@ -161,18 +169,31 @@ class Decision:
             )
             return values & is_seen if flags else backend.xp.where(is_seen, values, unseen)
 
-    def _log_softmax(self, temperature: float, rows: Rows) -> Iterator[Array]:
-        backend, xp = rows.backend, rows.backend.xp
-        for scores in self._shifted(self.rule.relative_scores(rows)):
-            logits = backend.asarray(scores, backend.float64)
-            logits = (logits - xp.max(logits, axis=1, keepdims=True)) / temperature
-            yield logits - xp.log(xp.sum(xp.exp(logits), axis=1, keepdims=True))
+    def _relative_scores(self, rows: Rows) -> Iterator[Array]:
+        return self._shifted(self.rule.relative_scores(rows))
 
     def _shifted(self, blocks: Iterator[Array]) -> Iterator[Array]:
         for block in blocks:
             if self.offsets is not None:
                 block += backend_of(block).asarray(self.offsets, block.dtype)
             yield block
+
+
+def _logits(scores: Array, temperature: float) -> Array:
+    backend = backend_of(scores)
+    logits = backend.asarray(scores, backend.float64)
+    return (logits - backend.xp.max(logits, axis=1, keepdims=True)) / temperature
+
+
+def _log_softmax(scores: Array, temperature: float) -> Array:
+    xp, logits = backend_of(scores).xp, _logits(scores, temperature)
+    return logits - xp.log(xp.sum(xp.exp(logits), axis=1, keepdims=True))
+
+
+def _softmax(scores: Array, temperature: float) -> Array:
+    xp = backend_of(scores).xp
+    odds = xp.exp(_logits(scores, temperature))
+    return odds / xp.sum(odds, axis=1, keepdims=True)
 
 
 class ScoringClassifierMixin(ClassifierMixin):
@@ -252,12 +273,14 @@ class ScoringClassifierMixin(ClassifierMixin):
         return table.apply(function, len(decision.classes))
 
     @entry_point
-    def predict_set(self, X: Any, *, confidence: float = 0.9) -> Array:
+    def predict_set(
+        self, X: Any, *, confidence: float = 0.9, by_class: bool = False, allow_empty: bool = True
+    ) -> Array:
         """Return, for each row, a set of classes that is likely to hold the true one.
 
         The threshold comes from leaving out training rows in turn, so the coverage is approximate
-        and is not a certificate. A set is empty if no class is probable enough. Classes of one
-        row or one group cannot be left out, so unless they are rare they are in every set.
+        and is not a certificate. Classes of one row or one group cannot be left out, so they are
+        in every set, unless they are rare and ``by_class`` is False.
 
         The training rows must be random. On rows from `skdircol.labeling.rows_to_label` the
         sets can be too small after a first batch, and are too large after many.
@@ -267,6 +290,14 @@ class ScoringClassifierMixin(ClassifierMixin):
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         confidence : float, default=0.9
             The share of rows whose set should hold their class, if classes come as in ``priors``.
+        by_class : bool, default=False
+            Aim at that share within each class, with larger sets. Otherwise easy classes make up
+            for hard ones. A class's own rows set half of its threshold once they number
+            ``2 / (1 - confidence)``, and the common threshold is the rest. So with few rows a
+            hard class still falls short.
+        allow_empty : bool, default=True
+            An empty set tells that no class is probable enough. With False, every set holds the
+            class that `predict` gives, which raises the coverage.
 
         Returns
         -------
@@ -274,25 +305,14 @@ class ScoringClassifierMixin(ClassifierMixin):
             The columns are in the order of ``classes_``.
         """
         check_fraction("confidence", confidence)
+        check_flag("by_class", by_class)
+        check_flag("allow_empty", allow_empty)
         table, decision = self._read("predict_set", X)
-        calibration = self._calibration()
-        is_listed, share_missed = self._allow_for_uncalibrated(calibration, 1 - confidence)
-        threshold = calibration.threshold(confidence / (1 - share_missed))
-        holds_every_class = threshold == -math.inf and len(calibration.shares) > 0
-        if holds_every_class and calibration.is_carried_over:
-            warn(
-                "The classes or their priors have changed too much since this model gave up the "
-                "rows that it was calibrated on, so each set holds every class. Give partial_fit "
-                "more rows of every class, or refit with resumable=True."
-            )
-        elif holds_every_class:
-            units = "rows" if calibration.n_groups is None else "rows or groups"
-            warn(
-                f"{calibration.n_independent:,} {units} to calibrate on are too few for "
-                f"confidence={confidence}, so each set holds every class. Lower the confidence."
-            )
-        thresholds = np.where(is_listed, -math.inf, threshold)
-        function = partial(decision.sets, calibration.temperature, thresholds)
+        calibration, priors = self._calibration(), self._state.priors
+        classes = decision.classes[decision.is_seen]
+        priors = None if priors is None else priors[decision.is_seen]
+        thresholds = set_thresholds(calibration, classes, priors, confidence, by_class)
+        function = partial(decision.sets, calibration.temperature, thresholds, allow_empty)
         return table.apply(function, len(decision.classes), np.bool_)
 
     @entry_point
@@ -380,19 +400,6 @@ class ScoringClassifierMixin(ClassifierMixin):
         n_shared = n_matches / len(fingerprints) * n_fitted
         matters = n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted)
         return min(round(n_shared), n_rows) if matters else 0
-
-    def _allow_for_uncalibrated(
-        self, calibration: Calibration, alpha: float
-    ) -> tuple[Mask | bool, float]:
-        """Return the classes to put in every set or, if they are rare, the share to give up on."""
-        if len(calibration.uncalibrated) == 0:
-            return False, 0.0
-        state = self._state
-        is_seen = state.counts > 0
-        is_unknown = positions_in(calibration.uncalibrated, state.classes[is_seen]) >= 0
-        priors = None if state.priors is None else state.priors[is_seen]
-        share = float(np.average(is_unknown, weights=priors))
-        return (False, share) if share <= alpha / 2 else (is_unknown, 0.0)
 
     def _calibration(self) -> Calibration:
         calibration = self._state.calibrated

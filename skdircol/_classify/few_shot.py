@@ -13,13 +13,14 @@ from .._blocks.copies import Copies
 from .._blocks.fingerprints import Fingerprints
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Table
+from .._calibration.calibration import Calibration, calibrate
+from .._calibration.class_size import scores_at_full_size
 from .._input.arguments import check_count, check_number, check_option
 from .._input.matrix import read_matrix
 from .._input.per_class import snapshot
 from .._input.priors import read_priors
 from .._input.seeds import Seed, read_seed
 from ..backends import Backend, HostArray, Indices, backend_of
-from .calibration import Calibration, calibrate
 from .classifier import ScoringClassifierMixin
 from .ridge import KernelRule
 from .training import LabelledRows, TrainingRows
@@ -210,8 +211,9 @@ def fit_kernel_ridge(
     del copies  # it holds 16 numbers for each row
 
     tuned = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
+    for_sets = scores_at_full_size(tuned.left_out, training.codes, training.groups)
     calibration = calibrate(
-        tuned.left_out, classes, training.is_single, shares, fingerprints, is_clumped
+        tuned.left_out, classes, training.is_single, shares, fingerprints, is_clumped, for_sets
     )
     state = KernelState(classes, counts, tuned.rule, calibration, shares, len(codes))
     return KernelFit(state, training, landmarks, tuned)

@@ -7,10 +7,10 @@ import numpy as np
 from .._blocks.copies import Copies
 from .._blocks.groups import GroupMeans, group_means, group_sizes
 from .._blocks.rows import Rows
+from .._calibration.temperature import LeftOutScores
 from .._classes.sample import RowSample
 from .._classes.state import LabelledRows
 from ..backends import HOST, HostArray, Indices, move
-from .calibration import LeftOutScores
 from .centroids import CentroidRule
 
 # What is nearly all of its class leaves too little to be scored against.

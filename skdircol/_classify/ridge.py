@@ -17,8 +17,8 @@ import scipy.linalg
 from .._blocks.groups import plan_stacks
 from .._blocks.records import add_sums, stored
 from .._blocks.rows import Rows, Table, in_batches
+from .._calibration.temperature import LeftOutScores
 from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
-from .calibration import LeftOutScores
 from .kernel import Kernel
 from .training import TrainingRows
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._blocks.copies import Copies
 from .._blocks.groups import group_sizes, ranks_in_groups
 from .._blocks.rows import Table
+from .._calibration.class_size import count_units
 from .._input.labels import read_classes, read_groups, read_labels, read_weights
 from .._input.warn import warn
 from ..backends import HostArray, Indices, Mask
@@ -22,25 +23,29 @@ MOST_IN_A_GROUP = 3000
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """Rows with their sorted classes, and for each row its code, weight and group."""
+    """Rows with their sorted classes, and for each row its code, weight and group.
+
+    ``positions`` are their places in the user's X, if they are not all of its rows.
+    """
 
     table: Table
     classes: HostArray
     codes: Indices
     weights: HostArray | None = None
     groups: Indices | None = None
+    positions: Indices | None = None
 
     @classmethod
     def of(cls, table: Table, y: Any, sample_weight: Any, groups: Any) -> Self:
         """Read the arguments of a fit, and leave out the rows of weight 0."""
         n_rows = table.shape[0]
         weights = read_weights(sample_weight, n_rows, rescale=False)
-        ids = read_groups(groups, n_rows)
+        ids, kept = read_groups(groups, n_rows), None
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             table, y, weights = table.select(kept), read_labels(y, n_rows)[kept], weights[kept]
             ids = None if ids is None else ids[kept]
-        return cls(table, *read_classes(y, table.shape[0]), weights, ids)
+        return cls(table, *read_classes(y, table.shape[0]), weights, ids, kept)
 
 
 @dataclass(frozen=True)
@@ -97,11 +102,4 @@ class TrainingRows:
     @cached_property
     def is_single(self) -> Mask:
         """For each class, whether it is one row or one group, and so cannot be left out."""
-        return lie_in_one_group(self.codes, self.groups)
-
-
-def lie_in_one_group(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Mask:
-    """Tell for each class whether all its rows lie in one group; by default each row is one."""
-    if groups is not None:
-        codes = codes[np.unique(groups * (codes.max() + 2) + codes, return_index=True)[1]]
-    return np.asarray(group_sizes(codes, n_classes) == 1)
+        return np.asarray(count_units(self.codes, self.groups) == 1)

@@ -14,10 +14,10 @@ from .._blocks.copies import Copies
 from .._blocks.groups import group_sizes
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
+from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._classes.sample import choose_rows
 from .._input.labels import by_first_appearance
 from ..backends import Indices
-from .calibration import LeftOutScores, fit_temperature
 from .kernel import Kernel
 from .ridge import KernelRule, RidgePath
 from .training import MOST_IN_A_GROUP, TrainingRows

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from .._blocks.groups import deal_to_folds
-from .._classify.calibration import LeftOutScores, fit_temperature
+from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._classify.training import TrainingRows
 from .._input.labels import by_first_appearance
 from ..backends import HostArray, Indices, Mask

@@ -13,7 +13,7 @@ from .._base.storage import StoredEstimator
 from .._blocks.copies import Copies
 from .._blocks.fingerprints import Fingerprints
 from .._blocks.rows import Rows, Table
-from .._classify.calibration import calibrate
+from .._calibration.calibration import calibrate
 from .._classify.classifier import Decision, ScoringClassifierMixin
 from .._classify.few_shot import KernelFit, KernelState, fit_kernel_ridge
 from .._classify.tuning import MOST_EXACT

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._blocks.rows import Rows
-from .._classify.calibration import LeftOutScores
+from .._calibration.temperature import LeftOutScores
 from .._classify.kernel import Kernel
 from .._classify.tuning import TunedRidge
 from .folds import Folds, last_of_the_best

@@ -13,9 +13,10 @@ from .._base.ties import Ties, warn_of_clumps
 from .._blocks.copies import Copies
 from .._blocks.groups import deal_to_folds
 from .._blocks.rows import Table
-from .._classify.calibration import fit_temperature
+from .._calibration.class_size import count_units
+from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
-from .._classify.training import TrainingRows, lie_in_one_group
+from .._classify.training import TrainingRows
 from .._classify.tuning import draw_landmarks, tune_kernel_ridge
 from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_matrix
@@ -109,7 +110,7 @@ def _by_few_shot_classifier(
 def _held_out(estimator: Any, X: Any, classes: HostArray, codes: Indices, ties: Ties) -> HostArray:
     """Return `_against_rival` of each row, from a fit on the folds that its unit is not in."""
     units = ties.units
-    _warn_of_single(classes[lie_in_one_group(codes, units)])
+    _warn_of_single(classes[count_units(codes, units) == 1])
     folds = deal_to_folds(codes[np.unique(units, return_index=True)[1]], _N_FOLDS)[units]
     judged = np.empty((len(codes), 3))
     for fold in np.unique(folds):

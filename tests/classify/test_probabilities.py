@@ -19,8 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from skdircol import FewShotClassifier, NearestCentroidCertified
+from skdircol._calibration.calibration import calibrate
+from skdircol._calibration.temperature import LeftOutScores, fit_temperature
 from skdircol._classes.sample import choose_rows
-from skdircol._classify.calibration import LeftOutScores, calibrate, fit_temperature
 from skdircol.fewshot import AbstainingClassifier, certify
 
 both = pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier])

@@ -14,7 +14,7 @@ from outcomes import assert_same
 from sklearn.base import clone
 
 from skdircol import NearestCentroidCertified
-from skdircol._classify.calibration import Calibration
+from skdircol._calibration.calibration import Calibration
 
 # Classes 0 and 1 stand far apart, and the others overlap. So a calibration on some classes is wrong
 # for the rest.

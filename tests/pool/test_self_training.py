@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from skdircol._blocks.rows import Rows
-from skdircol._classify.calibration import LeftOutScores, fit_temperature
+from skdircol._calibration.temperature import LeftOutScores, fit_temperature
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.training import TrainingRows
 from skdircol._pool.folds import Folds, last_of_the_best
