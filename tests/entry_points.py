@@ -101,6 +101,8 @@ def use_classifier(model, d):
         model.predict_proba(X),
         model.predict_log_proba(X),
         model.predict_set(X),
+        model.predict_set(X, by_class=True, allow_empty=False),
+        model.kneighbors(X) if hasattr(model, "kneighbors") else [],
         model.score_samples(X),
         model.score(X, d.y, d.weights),
         model.certify(X, d.y),

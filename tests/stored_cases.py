@@ -5,6 +5,7 @@ To write the fixture of a release, with that release installed:
     python tests/stored_cases.py tests/package/stored/models_N.pickle.xz
 """
 
+import contextlib
 import copy
 import io
 import lzma
@@ -132,6 +133,10 @@ def readings(model, X):
                 # A model from before probabilities asks for a refit.
                 if "refit" not in str(error).lower():
                     raise
+    # Models of format 2 ask for a refit for these too.
+    with contextlib.suppress(AttributeError, TypeError, ValueError):
+        result["sets by class"] = model.predict_set(X, by_class=True)
+        result["nearest rows"] = model.kneighbors(X + 0.1)[1]
     if hasattr(model, "inverse_transform"):
         result["restored"] = model.inverse_transform(model.transform(X))
     if hasattr(model, "error_bound") and getattr(model, "bound", "") is not None:

@@ -36,7 +36,8 @@ def entry_point(function: F) -> F:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | kwargs
-        check_index(**{name: given[name] for name in by_row if name in given})
+        if len(by_row) > 1:
+            check_index(**{name: given[name] for name in by_row if name in given})
         with ExitStack() as stack:
             for backend in reversed(_backends(given)):
                 stack.enter_context(backend.active())

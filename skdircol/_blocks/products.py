@@ -27,15 +27,18 @@ def centred_products(
         return
     weights = move(weights, backend, rows.dtype)
     rounded, remainder = rows.rounded(origin)
-    offset = remainder @ weights
-    if shift is not None:
-        offset += backend.asarray(shift, rows.dtype)
+    offset = None if shift is None else backend.asarray(shift, rows.dtype)
+    # The remainder can go into the rows or into their products. The norms need it in the rows.
+    if not with_norms:
+        offset = remainder @ weights if offset is None else remainder @ weights + offset
     for block in rows.blocks(rows.slices(rows.rows_per_block(width))):
         centred = block - rounded
+        if with_norms:
+            centred += remainder
         product = centred @ weights
-        product += offset
-        norms = xp.vecdot(centred, centred) + 2 * (centred @ remainder) if with_norms else None
-        yield product, norms
+        if offset is not None:
+            product += offset
+        yield product, xp.vecdot(centred, centred) if with_norms else None
 
 
 def project(table: Table, origin: Array, weights: Array) -> Array:

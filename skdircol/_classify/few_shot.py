@@ -1,7 +1,7 @@
 """The classifier that learns its own metric from a few labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,45 +11,19 @@ from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
 from .._blocks.copies import Copies
 from .._blocks.fingerprints import Fingerprints
-from .._blocks.records import ON_HOST, move_record, stored
-from .._blocks.rows import Table
-from .._calibration.calibration import Calibration, calibrate
+from .._calibration.calibration import calibrate
 from .._calibration.class_size import scores_at_full_size
 from .._input.arguments import check_count, check_number, check_option
 from .._input.matrix import read_matrix
-from .._input.per_class import snapshot
 from .._input.priors import read_priors
 from .._input.seeds import Seed, read_seed
-from ..backends import Backend, HostArray, Indices, backend_of
-from .classifier import ScoringClassifierMixin
-from .ridge import KernelRule
+from ..backends import Backend, Indices
+from .kernel_state import KernelClassifierMixin, KernelState
 from .training import LabelledRows, TrainingRows
 from .tuning import RIDGES, WHITENINGS, TunedRidge, draw_landmarks, tune_kernel_ridge
 
 
-@stored
-@dataclass(frozen=True)
-class KernelState:
-    """What a fitted kernel classifier answers from."""
-
-    classes: HostArray = field(metadata=ON_HOST)
-    counts: HostArray = field(metadata=ON_HOST)
-    rule: KernelRule
-    calibrated: Calibration
-    priors: HostArray | None = field(metadata=ON_HOST)
-    n_rows: int
-
-    def attributes(self, table: Table, y: Any, priors: Any) -> dict[str, Any]:
-        """Return the fitted attributes that `ScoringClassifierMixin` reads."""
-        return {
-            "_state": move_record(self, table.input_backend),
-            "classes_": backend_of(y).asarray(self.classes),
-            "class_counts_": table.input_backend.asarray(self.counts.copy()),
-            "_fitted_priors": snapshot(priors),
-        }
-
-
-class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
+class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
     """Nearest centroid in a learned space, tuned by leave-one-out, with nothing to set.
 
     Rows are centred, perhaps whitened in part, and scaled to unit length. Kernel ridge regression
@@ -64,6 +38,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
     ----------
     ridge : float or "auto", default="auto"
         ``"auto"`` takes the one from 0.03 to 30 with the least leave-one-out log loss.
+        With more than 800 distinct rows, a sample of 800 may choose it.
     whitening : bool or "auto", default="auto"
         Whether to damp the directions of most variance. ``"auto"`` chooses as for ``ridge``.
     priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
@@ -77,7 +52,7 @@ class FewShotClassifier(ScoringClassifierMixin, StoredEstimator):
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the draw of landmarks, and then of the rows to calibrate on.
+        Seeds the draws of landmarks, and of the rows to tune and calibrate on.
 
     Attributes
     ----------
@@ -215,5 +190,6 @@ def fit_kernel_ridge(
     calibration = calibrate(
         tuned.left_out, classes, training.is_single, shares, fingerprints, is_clumped, for_sets
     )
-    state = KernelState(classes, counts, tuned.rule, calibration, shares, len(codes))
+    positions = landmarks if labelled.positions is None else labelled.positions[landmarks]
+    state = KernelState(classes, counts, tuned.rule, calibration, shares, len(codes), positions)
     return KernelFit(state, training, landmarks, tuned)

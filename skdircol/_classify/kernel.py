@@ -61,7 +61,12 @@ class Kernel:
 
     def blocks(self, rows: Rows) -> Iterator[Array]:
         """Yield the kernel between blocks of rows and the landmarks."""
-        rows = replace(rows, in_float64=needs_float64_range(self.scale))
+        return map(rows.backend.xp.exp, self.exponents(rows))
+
+    def exponents(self, rows: Rows) -> Iterator[Array]:
+        """Yield the logarithm of the kernel: minus the squared distances in the learned space."""
+        if needs_float64_range(self.scale):
+            rows = replace(rows, in_float64=True)
         backend, xp, n = rows.backend, rows.backend.xp, self.landmark_lifts.shape[0]
         # The rows are not divided by the scale, so their lift is multiplied by it.
         lift = self.lift * self.scale
@@ -71,10 +76,11 @@ class Kernel:
             if products.shape[1] > n:
                 squared_lengths = squared_lengths - xp.vecdot(products[:, n:], products[:, n:])
             # For z and z' of unit length, -|z - z'|² = 2 z·z' - 2.
-            exponents = products[:, :n] + lift_products
+            exponents = products[:, :n]
+            exponents += lift_products
             exponents *= (2 / xp.sqrt(squared_lengths + lift**2))[:, None]
             exponents -= 2
-            yield xp.exp(exponents)
+            yield exponents
 
     def on_host(self, table: Table, *, as_float32: bool = False) -> HostArray:
         """Return the kernel between all rows of a table and the landmarks."""

@@ -6,6 +6,7 @@ The scores are exact for a fixed kernel and weights: a left-out row still has it
 doc/theory.rst derives them.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,7 @@ from .._blocks.records import add_sums, stored
 from .._blocks.rows import Rows, Table, in_batches
 from .._calibration.temperature import LeftOutScores
 from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
+from ..backends._threads import count_threads, map_in_threads
 from .kernel import Kernel
 from .training import TrainingRows
 
@@ -36,13 +38,27 @@ class KernelRule:
     extent: ClassVar[float] = 0.0
 
     def scores(self, rows: Rows) -> Iterator[Array]:
+        n_features, width = self.kernel.weights.shape
+        n_threads = count_threads(rows.backend, rows.shape[0] * (n_features + width))
+        if n_threads == 1 or rows.is_sparse:
+            return self._score_blocks(rows)
+        # BLAS's own threads would wait while one core takes the exponentials.
+        n_rounds = math.ceil(rows.shape[0] / (n_threads * rows.rows_per_block(width)))
+        parts = np.array_split(np.arange(rows.shape[0]), min(n_threads * n_rounds, rows.shape[0]))
+        return map_in_threads(partial(self._score_part, rows), parts, n_threads)
+
+    relative_scores = scores
+
+    def _score_part(self, rows: Rows, part: Indices) -> Array:
+        (scores,) = self._score_blocks(rows.select(part))
+        return scores
+
+    def _score_blocks(self, rows: Rows) -> Iterator[Array]:
         coefficients = None
         for block in self.kernel.blocks(rows):
             if coefficients is None:
                 coefficients = move(self.coefficients, rows.backend, block.dtype)
             yield block @ coefficients
-
-    relative_scores = scores
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class PartlyLabelled:
             codes,
             None if weights is None else weights[positions],
             None if ids is None else read_groups(ids[positions], len(positions)),
+            positions,
         )
         return cls(table, labelled, positions, removed)
 

@@ -14,8 +14,9 @@ from .._blocks.copies import Copies
 from .._blocks.fingerprints import Fingerprints
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import calibrate
-from .._classify.classifier import Decision, ScoringClassifierMixin
-from .._classify.few_shot import KernelFit, KernelState, fit_kernel_ridge
+from .._classify.classifier import Decision
+from .._classify.few_shot import KernelFit, fit_kernel_ridge
+from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._classify.tuning import MOST_EXACT
 from .._input.arguments import check_count
 from .._input.labels import read_weights, take_labels
@@ -32,7 +33,7 @@ from .trust import choose_kernel, choose_pool_weight
 _MOST_LABELS_A_CLASS = 5
 
 
-class SemiSupervisedClassifier(ScoringClassifierMixin, StoredEstimator):
+class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     """`FewShotClassifier`, improved by the unlabelled rows, with nothing to set.
 
     The labels spread to the unlabelled rows, which are then fitted too. Held-out labelled rows
@@ -213,7 +214,8 @@ class SemiSupervisedClassifier(ScoringClassifierMixin, StoredEstimator):
             was.is_clumped,
         )
         calibration = calibration.capped_by(fit.unlabelled_scores(weight), state.priors)
-        return weight, replace(state, rule=fit.rule(weight), calibrated=calibration)
+        rule, positions = fit.rule(weight), rows.positions[distinct]
+        return weight, replace(state, rule=rule, calibrated=calibration, positions=positions)
 
 
 def _winners(decision: Decision, rows: Rows) -> list[Indices]:

@@ -8,7 +8,7 @@ import pytest
 from outcomes import assert_same, outcome
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from skdircol import NearestCentroidCertified
+from skdircol import FewShotClassifier, NearestCentroidCertified
 from skdircol._blocks import groups
 from skdircol._blocks.rows import Rows
 from skdircol.backends import _threads
@@ -36,6 +36,19 @@ def test_threads_give_the_serial_result(job, labelled, threaded, small_blocks):
     assert len(threaded) == 1
     assert_same(outcome(job, X, y), expected)
     assert len(threaded) > 1
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 139])
+def test_kernel_scores_do_not_depend_on_the_threads(n_rows, labelled, threaded, small_blocks):
+    X, y = labelled
+    with threadpool_limits(1, user_api="blas"):
+        model = FewShotClassifier().fit(X[:20], y[:20])
+        expected = model.predict_proba(X[:n_rows])
+    assert len(threaded) == 1
+    np.testing.assert_allclose(model.predict_proba(X[:n_rows]), expected, rtol=1e-10)
+    assert len(threaded) > 1 or n_rows == 1
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(np.vstack([X[:n_rows], np.full(7, np.nan)]))
 
 
 def test_sums_in_row_order_do_not_depend_on_the_threads(threaded):

@@ -1,0 +1,116 @@
+"""What a fitted kernel classifier keeps, and the training rows that it can point to."""
+
+import operator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._base.entry_point import entry_point
+from .._blocks.neighbors import take_by_row
+from .._blocks.records import ON_HOST, move_record, stored
+from .._blocks.rows import Rows, Table, result_dtype
+from .._calibration.calibration import Calibration
+from .._input.arguments import check_count
+from .._input.per_class import snapshot
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
+from .classifier import ScoringClassifierMixin
+from .kernel import Kernel
+from .ridge import KernelRule
+
+
+@stored
+@dataclass(frozen=True)
+class KernelState:
+    """What a fitted kernel classifier answers from.
+
+    The labelled landmarks come first, and ``positions`` has their places in the fitted X.
+    skdircol 0.2 did not keep those.
+    """
+
+    classes: HostArray = field(metadata=ON_HOST)
+    counts: HostArray = field(metadata=ON_HOST)
+    rule: KernelRule
+    calibrated: Calibration
+    priors: HostArray | None = field(metadata=ON_HOST)
+    n_rows: int
+    positions: Indices | None = None
+
+    def attributes(self, table: Table, y: Any, priors: Any) -> dict[str, Any]:
+        """Return the fitted attributes that `ScoringClassifierMixin` reads."""
+        return {
+            "_state": move_record(self, table.input_backend),
+            "classes_": backend_of(y).asarray(self.classes),
+            "class_counts_": table.input_backend.asarray(self.counts.copy()),
+            "_fitted_priors": snapshot(priors),
+        }
+
+
+class KernelClassifierMixin(ScoringClassifierMixin):
+    """The methods that need a `KernelState`."""
+
+    _state: KernelState
+
+    @entry_point
+    def kneighbors(self, X: Any, n_neighbors: int = 3) -> tuple[Array, Array]:
+        """Return the labelled training rows that are nearest to each row, in the learned space.
+
+        They weigh most in the row's scores, so they show why it got its answer, and often which
+        label to correct. The answer is not their vote, and can differ from it.
+
+        Only rows that the model stores can be found: the first of each set of copies, and with
+        over 3,000 distinct rows, or with ``n_landmarks``, a sample.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+            A Dask array is computed.
+        n_neighbors : int, default=3
+
+        Returns
+        -------
+        distances : array of shape (n_samples, n_neighbors)
+            Rising. Rows have unit length in that space, so distances lie between 0 and 2. After a
+            fit in float32, one below 0.002 is rounding.
+        positions : int array of shape (n_samples, n_neighbors)
+            In the X that was fitted, counted from 0 whatever a frame's index is.
+        """
+        check_count("n_neighbors", n_neighbors)
+        table, _ = self._read("kneighbors", X)
+        kernel, positions = self._state.rule.kernel, self._state.positions
+        if positions is None:
+            raise ValueError(
+                f"This {type(self).__name__} was fitted by skdircol 0.2, which did not keep the "
+                "positions of its rows. Refit it."
+            )
+        if n_neighbors > len(positions):
+            raise ValueError(
+                f"n_neighbors={n_neighbors} is more than the {len(positions):,} distinct labelled "
+                "rows that this model stores."
+            )
+        search = partial(_nearest_landmarks, kernel, len(positions), n_neighbors)
+        squares, columns = map(
+            np.concatenate, zip(*table.reduce(search, operator.add), strict=True)
+        )
+        order = np.lexsort((columns, squares))
+        distances = np.sqrt(np.take_along_axis(squares, order, axis=1).clip(0))
+        backend, nearest = (
+            table.input_backend,
+            positions[np.take_along_axis(columns, order, axis=1)],
+        )
+        return backend.asarray(distances, result_dtype(table, backend)), backend.asarray(nearest)
+
+
+def _nearest_landmarks(
+    kernel: Kernel, n_labelled: int, k: int, rows: Rows
+) -> list[tuple[HostArray, Indices]]:
+    """Return the squared distances to the k nearest labelled landmarks, and which those are."""
+    xp, exponents, columns = rows.backend.xp, [], []
+    # The terms of a small distance cancel, and its root would magnify their rounding.
+    for block in kernel.exponents(replace(rows, in_float64=True)):
+        columns.append(rows.backend.largest(block[:, :n_labelled], k))
+        exponents.append(take_by_row(rows, block, columns[-1]))
+    found = xp.concat(exponents)
+    rows.require_finite(found)
+    return [(-move(found, HOST), move(xp.concat(columns), HOST))]
