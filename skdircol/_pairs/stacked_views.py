@@ -1,7 +1,6 @@
 """All views as one centred matrix that is never formed: what the wide solvers multiply by."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
 
@@ -71,28 +70,29 @@ class StackedViews:
         return float(total) / self.shape[0]
 
     def inner_products(self) -> Array:
-        """Return the Gram matrix of the centred rows, band by band."""
-        backend, n_rows = self.backend, self.shape[0]
-        # A quarter of the rows at most, so that no centred copy of the whole input is made.
-        height = min(_BAND_BLOCKS * self.parts[0].rows_per_block(), -(-n_rows // 4))
+        """Return the Gram matrix of the centred rows, as a sum over bands of columns."""
+        backend, (n_rows, d) = self.backend, self.shape
+        # A quarter of the columns at most, so that no centred copy of the whole input is made.
+        width = max(1, min(_BAND_BLOCKS * backend.block_size // n_rows, -(-d // 4)))
         gram = backend.zeros((n_rows, n_rows))
-        for here, band in self._bands(height, 0):
-            gram[here, here] = backend.asarray(backend.gram(band.T), backend.float64)
-            for there, other in self._bands(height, here.stop):
-                inner = band @ backend.asarray(other, band.dtype).T
-                inner = backend.asarray(inner, backend.float64)
-                gram[here, there], gram[there, here] = inner, inner.T
+        for start in range(0, d, width):
+            columns = slice(start, min(start + width, d))
+            gram += backend.asarray(backend.gram(self._band(columns).T), backend.float64)
         self.parts[0].require_finite(gram)
         # Centring again, now exactly, removes the rounding of the mean.
         row_means = backend.xp.mean(gram, axis=0)
         gram -= row_means[:, None] + (row_means - backend.xp.mean(row_means))[None, :]
         return gram
 
-    def _bands(self, height: int, first_row: int) -> Iterator[tuple[slice, Array]]:
-        offset = 0
+    def _band(self, columns: slice) -> Array:
+        """Return some columns of all the centred rows."""
+        backend = self.backend
+        dtype = backend.xp.result_type(*(part.dtype for part in self.parts))
+        centre = move(self.mean[columns], backend, dtype)
+        band, start = backend.zeros((self.shape[0], centre.shape[0]), dtype), 0
         for part in self.parts:
-            centre = move(self.mean, self.backend, part.dtype)
-            slices = [where for where in part.slices(height) if offset + where.start >= first_row]
-            for where, block in zip(slices, part.blocks(slices), strict=True):
-                yield slice(offset + where.start, offset + where.stop), block - centre
-            offset += part.shape[0]
+            by_position = getattr(part.data, "iloc", part.data)  # pandas indexes by label
+            for block in replace(part, data=by_position[:, columns]).blocks():
+                band[start : start + block.shape[0], :] = block - centre
+                start += block.shape[0]
+        return band

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,7 +10,9 @@ from skdircol import PCAPlus, PCAPlusPlus
 from skdircol._blocks.rows import Rows
 from skdircol._pairs import solvers, wide_solvers
 from skdircol._pairs.selection import Settings
+from skdircol._pairs.stacked_views import StackedViews
 from skdircol._pairs.views import Pairs
+from skdircol.backends import Backend
 from skdircol.datasets import make_contrastive_factors
 from skdircol.metrics import subspace_distance
 
@@ -52,6 +56,43 @@ def test_solvers_agree_on_wide_data(solver, convert, model):
     )
     fitted = model.set_params(solver=solver).fit(convert(X), X_pos=convert(X_pos))
     assert_same(readings(fitted, convert(X), {"X_pos": convert(X_pos)}), expected, 1e-6)
+
+
+def stacked(*tables):
+    return StackedViews.of(Pairs("X_pos", tables, np.arange(tables[0].shape[0])))
+
+
+@pytest.mark.parametrize("n_features", [3, 50, 1001])  # bands of 1, 13 and, at their limit, 204
+@pytest.mark.parametrize("dtypes", ["ff", "fd", "df"])
+def test_inner_products_far_from_the_origin(backend, small_blocks, n_features, dtypes):
+    rng, kept = np.random.default_rng(0), np.arange(1, 11)
+    views = [(1000 + rng.normal(size=(12, n_features))).astype(dtype) for dtype in dtypes]
+    Z = np.vstack([view[kept] for view in views], dtype=float)
+    Z -= Z.mean(axis=0)
+    tables = Rows.of(backend.asarray(views[0])), Rows.of(views[1], backend)
+    found = backend.to_numpy(stacked(*(table.select(kept) for table in tables)).inner_products())
+    rounding = 1e-6 if dtypes == "ff" else 1e-12
+    np.testing.assert_allclose(found, Z @ Z.T, rtol=0, atol=rounding * n_features)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_inner_products_of_frames(library):
+    X = np.random.default_rng(0).normal(size=(6, 9))
+    frame = pytest.importorskip(library).DataFrame({str(-j): X[:, j] for j in range(9)})
+    Z = np.vstack([X, X]) - X.mean(axis=0)
+    np.testing.assert_allclose(stacked(Rows.of(frame), Rows.of(X)).inner_products(), Z @ Z.T)
+
+
+@pytest.mark.parametrize(("block_size", "share"), [(2**13, 0.4), (2**9, 0.15)])
+def test_inner_products_hold_one_band(block_size, share, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(40, 8000))
+    views = stacked(Rows.of(X), Rows.of(X))
+    monkeypatch.setattr(Backend, "block_size", block_size)
+    tracemalloc.start()
+    views.inner_products()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < share * 2 * X.nbytes
 
 
 def test_the_iterative_search_finds_the_same_answer():
