@@ -1,6 +1,7 @@
 """What a sample of the pairs shows: serial dependence, copies, and unlike scales."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,6 +47,11 @@ class PairSample:
         is_made_up = pairs.source == "neighbors"
         return cls(first, second, 0.0 if is_made_up else _autocorrelation(first - second))
 
+    @cached_property
+    def variances(self) -> HostArray:
+        """The variance of each column, with a row for each view."""
+        return np.stack([_column_variances(self.first), _column_variances(self.second)])
+
     def lengths(self, earlier: LengthRange = ()) -> LengthRange:
         return length_range(self.first, length_range(self.second, earlier))
 
@@ -53,8 +59,8 @@ class PairSample:
         first, second = self.first, self.second
         if len(first) < 10:
             return
-        low, high = sorted(float(view.var(axis=0).sum()) for view in (first, second))
-        gap = float(np.sum(np.mean(first - second, axis=0) ** 2))
+        low, high = sorted(self.variances.sum(axis=1).tolist())
+        gap = float(np.sum((first.mean(axis=0) - second.mean(axis=0)) ** 2))
         # The allowance is for sampling noise, which is largest when one direction has the variance.
         allowance = 1 + 50 * variance_inflation(self.autocorrelation) / len(first)
         if high > 3 * allowance * low or gap > allowance * (low + high) / 2:
@@ -67,7 +73,7 @@ class PairSample:
     def warn_of_copies(self, searches: bool) -> None:
         if len(self.first) < 10:
             return
-        codes = _row_codes(np.vstack([self.first, self.second]))
+        codes = _row_codes([*self.first, *self.second])
         first, second = np.split(codes, 2)
         # In discrete data, rows are often equal by chance. Rows of unrelated pairs show how often.
         strangers = np.roll(second, len(second) // 2)
@@ -93,8 +99,7 @@ class PairSample:
         """Warn if rounding or the ridge, which the largest columns set, drowns most columns."""
         if len(self.first) < 4:
             return
-        # Less one row, so that a constant column has a variance of exactly 0.
-        variances = np.var(np.stack([self.first, self.second]) - self.first[0], axis=1).sum(axis=0)
+        variances = self.variances.sum(axis=0)
         if not variances.any():
             return
         typical = np.quantile(variances[variances > 0], 0.5, method="lower")
@@ -207,7 +212,14 @@ def _autocorrelation(differences: HostArray) -> float:
     return largest if largest > max(LEAST_AUTOCORRELATION, _DEVIATIONS / n**0.5) else 0.0
 
 
-def _row_codes(A: HostArray) -> Indices:
+def _column_variances(A: HostArray) -> HostArray:
+    # Less one row, so that a constant column has a variance of exactly 0.
+    centred = A - A[0]
+    centred -= centred.mean(axis=0)
+    return np.asarray(np.einsum("ij,ij->j", centred, centred) / len(A))
+
+
+def _row_codes(rows: list[HostArray]) -> Indices:
     """Number the rows so that equal ones share a number."""
     seen: dict[int, int] = {}
-    return np.array([seen.setdefault(hash(row.tobytes()), len(seen)) for row in A], np.intp)
+    return np.array([seen.setdefault(hash(row.tobytes()), len(seen)) for row in rows], np.intp)
