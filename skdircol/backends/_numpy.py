@@ -57,9 +57,8 @@ class NumpyBackend(Backend):
 
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         n = len(S)
-        # SciPy's BLAS has its own threads, which fight NumPy's: it pays only on large problems.
-        # float32 goes to SciPy either way.
-        if n > (128 if S.dtype == np.float32 else 1000) and 4 * k < n:
+        # Only SciPy can solve for a few pairs, which pays on all but small problems.
+        if n > 128 and 4 * k < n:
             values, vectors = _scipy_eigh(S, subset_by_index=(n - k, n - 1))
             if len(values) == k:  # LAPACK can return fewer from a tight cluster
                 return values[::-1], np.ascontiguousarray(vectors[:, ::-1])

@@ -26,12 +26,14 @@ def test_top_eigenpairs_of_a_stack(backend, dtype):
     check_stack(backend, dtype)
 
 
-def test_a_few_eigenpairs_of_a_large_float32_matrix(backend):
-    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(150, 150)))[0]
-    S = np.float32(axes / np.arange(1, 151) @ axes.T)
+@pytest.mark.parametrize("n", [128, 150])
+@pytest.mark.parametrize(("dtype", "rounding"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+def test_a_few_eigenpairs_of_a_large_matrix(backend, n, dtype, rounding):
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(n, n)))[0]
+    S = dtype(axes / np.arange(1, n + 1) @ axes.T)
     values, vectors = map(backend.to_numpy, backend.top_eigenpairs(backend.asarray(S), 3))
-    np.testing.assert_allclose(values, [1, 1 / 2, 1 / 3], rtol=1e-5)
-    np.testing.assert_allclose(np.abs(vectors.T @ axes[:, :3]), np.eye(3), atol=1e-4)
+    np.testing.assert_allclose(values, [1, 1 / 2, 1 / 3], rtol=rounding)
+    np.testing.assert_allclose(np.abs(vectors.T @ axes[:, :3]), np.eye(3), atol=10 * rounding)
 
 
 def test_a_users_top_eigenpairs_gets_no_stack():
