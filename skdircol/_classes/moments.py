@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 
 from .._blocks.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
-from .._blocks.memory import require_memory
-from .._blocks.rows import Rows, Table, rounding_unit
+from .._blocks.memory import require_memory, threads_that_fit
+from .._blocks.rows import Rows, Table, count_bytes, rounding_unit
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments, ClassSpreads, QueryMoments
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
+from ..backends._numpy import serial_blas
+from ..backends._threads import RESULTS_AHEAD, map_in_threads
 from .cross_traces import scatter_products
 
 # How many C x C float64 arrays are alive at the peak.
@@ -117,16 +119,24 @@ def _squares_in_row_order(residuals: Residuals, points: Array) -> tuple[Array, .
     """Return the first two totals of `AxisSums`, from host rows as they lie."""
     rows, codes, n_classes = residuals.rows, residuals.codes, residuals.n_groups
     centres = move(residuals.centres, HOST)
-    offsets = (centres @ points.T).astype(rows.dtype)
+    with serial_blas():  # or its threads would go on spinning against those below
+        offsets = (centres @ points.T).astype(rows.dtype)
     points, step = points.astype(rows.dtype), 2 * rows.rows_per_block(n_classes)
-    lengths, squares = np.empty(len(codes)), np.zeros((n_classes, n_classes))
-    for where in rows.slices(step):
+    lengths = np.empty(len(codes))
+
+    def squares_of(where: slice) -> Array:
         block, own = rows.data[where], codes[where]
         lengths[where] = np.vecdot(block, block)
         p = block @ points.T
         p -= offsets[own]
         p -= p[np.arange(len(own)), own][:, None]
-        squares += sums_by_group(np.square(p, out=p), own, n_classes)
+        return sums_by_group(np.square(p, out=p), own, n_classes)
+
+    # A thread holds two arrays of products, and the results that wait to be added.
+    bytes_each = count_bytes(rows, (2 * step + RESULTS_AHEAD * n_classes) * n_classes)
+    n_threads = threads_that_fit(rows.backend, rows.data.size, bytes_each)
+    parts = map_in_threads(squares_of, rows.slices(step), n_threads)
+    squares = sum(parts, np.zeros((n_classes, n_classes)))
     norms = np.bincount(codes, lengths - np.vecdot(centres, centres)[codes], minlength=n_classes)
     rows.require_finite(norms, squares)
     return norms, squares

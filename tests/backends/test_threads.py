@@ -5,12 +5,14 @@ import threading
 
 import numpy as np
 import pytest
+import reference
 from outcomes import assert_same, outcome
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skdircol import FewShotClassifier, NearestCentroidCertified
 from skdircol._blocks import groups
 from skdircol._blocks.rows import Rows
+from skdircol._classes import moments
 from skdircol.backends import _threads
 from skdircol.metrics import cdnv, directional_cdnv
 
@@ -75,6 +77,20 @@ def test_sums_in_row_order_count_their_results(limit, is_threaded, threaded, mon
     )
     X = np.random.default_rng(0).normal(size=(140_000, 64))
     groups.group_means(Rows.of(X), np.arange(len(X)) % 1000, 1000)
+    assert (seen != {threading.main_thread()}) == is_threaded
+
+
+@pytest.mark.parametrize(("limit", "is_threaded"), [("1", True), ("0.002", False)])
+def test_squares_in_row_order_count_their_products(limit, is_threaded, threaded, monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", limit)
+    seen, add_up = set(), groups.sums_by_group
+    monkeypatch.setattr(
+        moments, "sums_by_group", lambda *a: seen.add(threading.current_thread()) or add_up(*a)
+    )
+    rng, y = np.random.default_rng(0), np.arange(40_000) % 4
+    X = rng.normal(size=(len(y), 64)) + np.eye(64)[y]
+    expected = [reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X, y)]
+    assert [directional_cdnv(X, y), cdnv(X, y)] == pytest.approx(expected, rel=1e-10)
     assert (seen != {threading.main_thread()}) == is_threaded
 
 
