@@ -3,7 +3,7 @@ PYTHON ?= python3
 WITH ?=
 # The CuPy extra for test-gpu: cuda12 or cuda13.
 CUDA ?= cuda12
-TEST_EXTRAS := plot,dask,testing,progress
+TEST_EXTRAS := plot,dask,testing,progress,onnx
 PYTEST = SCIPY_ARRAY_API=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(<D)/bin/python -m pytest -q
 # Compiling every module of every package takes longer than installing it, and few are imported.
 INSTALL = $(@D)/bin/python -m pip install -q --no-compile
@@ -55,7 +55,7 @@ install_demo := -e ".[plot]"
 install_test := -e ".[$(TEST_EXTRAS)]" --group test --group peers --group lint --group doc
 install_oldest := -e ".[plot,testing,progress]" --group test --group oldest
 install_gpu := -e ".[$(TEST_EXTRAS),$(CUDA)]" --group test
-install_bench := -e ".[progress]" --group bench
+install_bench := -e ".[progress,onnx]" --group bench
 
 .venv-%/ready: pyproject.toml
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'skdircol needs Python 3.11 or later: make PYTHON=python3.12 ...')"

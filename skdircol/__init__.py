@@ -1,6 +1,8 @@
 """Few-shot classifiers, their certified errors, and PCA++, for people who work with embeddings."""
 
+import importlib
 import sys
+from types import ModuleType
 
 from . import backends, datasets, fewshot, labeling, losses, metrics, plotting, testing, theory
 from ._base.storage import _new_instance as _new_instance
@@ -36,3 +38,10 @@ store_by_public_name(
     sys.modules[__name__], backends, datasets, fewshot, labeling, metrics, plotting, theory
 )
 del store_by_public_name, sys
+
+
+def __getattr__(name: str) -> ModuleType:
+    # skdircol.export imports skl2onnx, so it is loaded only when it is used.
+    if name == "export":
+        return importlib.import_module(".export", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -19,7 +19,7 @@ LAYOUT = (ROOT / "doc/contributing.rst").read_text(encoding="utf-8").split("\nLa
 LAYERS = [re.findall(r"``(\w+)(?:/|\.py)``", row) for row in re.findall(r"\* - (``.*)", LAYOUT)]
 LEVELS = {name: -depth for depth, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".backends", ".datasets", ".fewshot", ".metrics", ".plotting", ".testing", ".theory"]
-PUBLIC += [".labeling", ".losses"]
+PUBLIC += [".export", ".labeling", ".losses"]
 
 
 def imported_paths():
@@ -76,6 +76,7 @@ def test_libraries_stay_in_their_layer():
     formulas = {"backends", "_bounds", "_confidence"}
     assert {user for user, used in pairs if used == "sklearn"}.isdisjoint(formulas)
     assert {user for user, used in pairs if used == "matplotlib"} == {"plotting"}
+    assert {user for user, used in pairs if "onnx" in used} == {"export"}
 
 
 def test_importing_loads_no_extra():
@@ -83,7 +84,7 @@ def test_importing_loads_no_extra():
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    extras = {"matplotlib", "cupy", "dask", "hypothesis", "torch", "tqdm"}
+    extras = {"matplotlib", "cupy", "dask", "hypothesis", "onnx", "skl2onnx", "torch", "tqdm"}
     assert "skdircol" in loaded.stdout.split()
     assert extras.isdisjoint(loaded.stdout.split())
 

@@ -1,0 +1,192 @@
+"""skdircol's estimators in skl2onnx's registry.
+
+skl2onnx asks three things of an estimator. A *parser* declares its operators and their outputs, a
+*shape calculator* gives the outputs' types, and a *converter* adds the ONNX operators.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from skl2onnx import update_registered_converter
+from skl2onnx._parse import _parse_sklearn
+from skl2onnx.common.data_types import (
+    BooleanTensorType,
+    DoubleTensorType,
+    FloatTensorType,
+    Int64TensorType,
+    StringTensorType,
+    guess_tensor_type,
+)
+from sklearn.base import is_classifier
+from sklearn.impute import KNNImputer, SimpleImputer
+
+from .._blocks.records import move_record
+from .._certify.abstain import AbstainingClassifier
+from .._classes.collapse_scorer import DirectionalCollapseScorer
+from .._classify.classifier import Decision
+from .._classify.few_shot import FewShotClassifier
+from .._classify.nearest_centroid import NearestCentroidCertified
+from .._pairs.pca_plus import PCAPlus
+from .._pairs.pca_plus_plus import PCAPlusPlus
+from .._pool.semi_supervised import SemiSupervisedClassifier
+from ..backends import HOST
+from . import _formulas
+from ._chain import Chain
+from ._graph import Graph, Value
+from ._labels import Labels
+
+# A forest's probabilities tie at the threshold, and float32 must not push those below it.
+_ROUNDING_OF_TIES = 4e-6
+
+
+def _projection_shapes(operator: Any) -> None:
+    X, width = operator.inputs[0].type, operator.raw_operator.components_.shape[0]
+    operator.outputs[0].type = type(guess_tensor_type(X))([X.shape[0], width])
+
+
+def _convert_projection(scope: Any, operator: Any, container: Any) -> None:
+    graph, model = Graph(scope, container), operator.raw_operator
+    if isinstance(model, DirectionalCollapseScorer):
+        origin = move_record(model._state.summary, HOST).centre()
+    else:
+        origin = model._origin.point
+    X = _read_rows(graph, operator)
+    graph.output(operator.outputs, _formulas.projection(graph, X, origin, model.components_))
+
+
+def _classifier_shapes(operator: Any) -> None:
+    model, n_rows = operator.raw_operator, operator.inputs[0].type.shape[0]
+    labels = Labels.of(model.steps[-1] if isinstance(model, Chain) else model)
+    label, probabilities, *answers = operator.outputs
+    label.type = (StringTensorType if labels.dtype is np.str_ else Int64TensorType)([n_rows])
+    # skl2onnx gives some classifiers without probabilities fewer columns than classes.
+    has_probabilities = not isinstance(model, Chain) or hasattr(model.steps[-1], "predict_proba")
+    width = len(labels.classes) if has_probabilities else None
+    probabilities.type = type(probabilities.type)([n_rows, width])
+    for variable in answers:
+        variable.type = BooleanTensorType([n_rows])
+
+
+def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
+    graph, model = Graph(scope, container), operator.raw_operator
+    if container.get_options(model, {"raw_scores": False})["raw_scores"]:
+        raise ValueError(
+            f"The decision_function of {type(model).__name__} cannot be exported, nor a wrapper "
+            "that reads it. Export the classifier itself, whose probabilities are calibrated."
+        )
+    X, temperature = _read_rows(graph, operator), model._calibration().temperature
+    decision, labels = Decision.of(model._state), Labels.of(model)
+    logits, size = _formulas.logits(graph, X, decision, temperature)
+    winners = _formulas.first_best(graph, logits, decision.rule.extent / temperature)
+    label = graph.apply("Gather", graph.constant(labels.classes, labels.dtype), winners)
+    precision = np.promote_types(logits.dtype, Value.of(operator.outputs[1]).dtype).type
+    probabilities = graph.apply("Softmax", graph.cast(logits, precision), axis=1)
+    graph.output(operator.outputs, *_withhold(graph, [size], labels, label, probabilities))
+
+
+def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
+    """Declare each step, and after a classifier one more operator, which decides what to answer."""
+    chain, last_inputs = model if isinstance(model, Chain) else Chain.of(model), inputs
+    for step in chain.steps:
+        if is_classifier(step) and scope.get_options(step, {"zipmap": True}, fail=False):
+            scope.add_options(id(step), {"zipmap": False})
+        last_inputs, inputs = inputs, _parse_sklearn(scope, step, inputs, custom_parsers)
+    if not is_classifier(chain.steps[-1]):
+        return inputs
+    label, probabilities = inputs
+    name = "probabilities" if hasattr(chain.steps[-1], "predict_proba") else "scores"
+    outputs = {"label": Int64TensorType(), name: type(probabilities.type)()}
+    if chain.threshold is not None:
+        outputs["answers"] = BooleanTensorType()
+    if chain.needs_float64 and chain.ends_with_ours:
+        probabilities.type = DoubleTensorType()
+    operator = scope.declare_local_operator("SkdircolChain", chain)
+    operator.inputs = [label, probabilities, *last_inputs]
+    operator.outputs = [scope.declare_local_variable(*output) for output in outputs.items()]
+    return operator.outputs
+
+
+def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
+    graph, chain = Graph(scope, container), operator.raw_operator
+    label, probabilities, *_ = map(Value.of, operator.inputs)
+    # An earlier step may hide what was not finite, and a classifier that is not ours may let it by.
+    sizes = [] if chain.ends_with_ours else _sizes(graph, operator.inputs[2:])
+    if not all(variable.is_root for variable in operator.inputs[2:]):
+        steps = [other.raw_operator for other in scope.operators.values()]
+        fills_nan = any(isinstance(step, SimpleImputer | KNNImputer) for step in steps)
+        sizes += _sizes(graph, scope.input_variables, fills_nan)
+    if sizes:
+        labels = Labels.of(chain.steps[-1])
+        label, probabilities = _withhold(graph, sizes, labels, label, probabilities)
+    results = [label, probabilities]
+    if chain.threshold is not None:
+        least = chain.threshold - (0 if chain.ends_with_ours else _ROUNDING_OF_TIES)
+        top = graph.by_row("ReduceMax", probabilities, keepdims=False)
+        if float(np.float32(least)) == least:  # it was certified on probabilities rounded so
+            top = graph.cast(top, np.float32)
+        results.append(graph.apply("GreaterOrEqual", top, least, dtype=np.bool_))
+    graph.output(operator.outputs, *results)
+
+
+def _read_rows(graph: Graph, operator: Any) -> Value:
+    """Return an operator's input in float32, unless it has more digits than that."""
+    if len(operator.inputs) > 1:
+        raise ValueError(
+            f"{type(operator.raw_operator).__name__} takes one matrix, and not a tensor for each "
+            "column. Give skl2onnx an array as its example, or use skdircol.export.to_onnx."
+        )
+    X = Value.of(operator.inputs[0])
+    return X if X.dtype is np.float32 else graph.cast(X, np.float64)
+
+
+def _sizes(graph: Graph, variables: list[Any], fills_nan: bool = False) -> list[Value]:
+    """Return for each matrix of floats a column, which is finite where its rows are."""
+    sizes = []
+    for variable in variables:
+        if isinstance(variable.type, FloatTensorType | DoubleTensorType):
+            X = Value.of(variable)
+            if fills_nan:
+                is_nan = graph.apply("IsNaN", X, dtype=np.bool_)
+                X = graph.apply("Where", is_nan, graph.constant(0, X.dtype), X, dtype=X.dtype)
+            sizes.append(graph.by_row("ReduceL1", X))
+    return sizes
+
+
+def _withhold(
+    graph: Graph, sizes: list[Value], labels: Labels, label: Value, probabilities: Value
+) -> tuple[Value, Value]:
+    """Give no label, and NaN for probabilities, to each row of which a size is not finite."""
+    is_finite, *others = (graph.apply("Less", size, math.inf, dtype=np.bool_) for size in sizes)
+    for other in others:
+        is_finite = graph.apply("And", is_finite, other)
+    flat = graph.apply("Squeeze", is_finite, graph.constant([1], np.int64))
+    no_label = graph.constant(labels.no_label, labels.dtype)
+    nan = graph.constant(math.nan, probabilities.dtype)
+    return (
+        graph.apply("Where", flat, label, no_label, dtype=labels.dtype),
+        graph.apply("Where", is_finite, probabilities, nan, dtype=probabilities.dtype),
+    )
+
+
+def _register(kinds: list[type], shapes: Any, converter: Any, **how: Any) -> None:
+    for kind in kinds:
+        update_registered_converter(kind, f"Skdircol{kind.__name__}", shapes, converter, **how)
+
+
+_register(
+    [DirectionalCollapseScorer, PCAPlus, PCAPlusPlus], _projection_shapes, _convert_projection
+)
+_register(
+    [FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier],
+    _classifier_shapes,
+    _convert_classifier,
+    options={"zipmap": [True, False, "columns"], "nocl": [False], "raw_scores": [True, False]},
+)
+_register(
+    [AbstainingClassifier, Chain],
+    _classifier_shapes,
+    _convert_chain,
+    parser=_parse_chain,
+    options={"zipmap": [True, False]},
+)
