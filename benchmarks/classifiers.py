@@ -107,6 +107,39 @@ def coverage(fitted, X: NDArray, y: NDArray) -> float:
     return balanced_accuracy_score(y, np.where(fitted.predict_set(X)[np.arange(len(y)), y], y, -1))
 
 
+def small_sets(folder: Path, draws: int, _: bool):
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        for key, kind in OURS.items():
+            figures = []
+            for seed in range(draws):
+                train, test = split(y, 2, seed)
+                fitted = kind().fit(X[train], y[train])
+                size = fitted.predict_set(X[test]).sum(axis=1).mean()
+                figures.append([coverage(fitted, X[test], y[test]), size])
+            (covered, size), (least, _) = np.mean(figures, axis=0), np.min(figures, axis=0)
+            figures = {"90% sets cover": covered, "in the worst draw": least, "labels": size}
+            yield {"set": name, "2 shots": key, **figures}
+
+
+def sets_by_class(folder: Path, draws: int, _: bool):
+    X, y = load(folder / "banking77_minilm.npz")
+    for key, kind in OURS.items():
+        figures = {False: [], True: []}
+        for seed in range(draws):
+            train, test = split(y, 20, seed)
+            fitted = kind().fit(X[train], y[train])
+            for by_class, values in figures.items():
+                sets = fitted.predict_set(X[test], by_class=by_class)
+                is_covered = sets[np.arange(len(test)), y[test]]
+                shares = np.sort(np.bincount(y[test], is_covered) / np.bincount(y[test]))
+                values.append([shares.mean(), shares[:8].mean(), sets.sum(axis=1).mean()])
+        for by_class, values in figures.items():
+            names = "90% sets cover", "in the 8 worst classes", "labels"
+            means = dict(zip(names, np.mean(values, axis=0).tolist(), strict=True))
+            yield {"Banking77, 20 shots": key, "by_class": by_class, **means}
+
+
 def copies(folder: Path, draws: int, _: bool):
     """Each of 5 shots is given three times, with noise of some share of its length."""
     for name in SETS:
@@ -204,10 +237,7 @@ def suspects(folder: Path, draws: int, _: bool):
 
 def cost(folder: Path, *_):
     X, y = load(folder / "banking77_minilm.npz")
-    train, rng = split(y, 10, 0)[0], np.random.default_rng(0)
-    fits = [lambda m=m: m.fit(X[train], y[train]) for m in (FewShotClassifier(), logistic())]
-    ours, theirs = best_times(*fits)
-    yield {"fit": "770 rows, over logistic regression", "seconds": ours, "ratio": ours / theirs}
+    rng = np.random.default_rng(0)
     rows = rng.integers(len(y), size=100_000)
     many = X[rows] + 0.01 * rng.standard_normal((len(rows), X.shape[1]), np.float32)
     fits = [lambda n=n: FewShotClassifier().fit(many[:n], y[rows[:n]]) for n in (100_000, 10_000)]
@@ -216,8 +246,8 @@ def cost(folder: Path, *_):
 
 
 def main() -> None:
-    measures = accuracy, calibration, copies, landmarks, broad_class, out_of_scope, abstention
-    parts = {f.__name__: f for f in (*measures, suspects, cost)}
+    measures = accuracy, calibration, small_sets, sets_by_class, copies, landmarks, broad_class
+    parts = {f.__name__: f for f in (*measures, out_of_scope, abstention, suspects, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
