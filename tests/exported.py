@@ -3,12 +3,10 @@
 import json
 
 import numpy as np
-import pytest
+import onnx
+import onnxruntime
 
 from skdircol.export import to_onnx
-
-onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def run(exported, X, dtype=np.float32):

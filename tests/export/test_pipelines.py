@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import skl2onnx
 from exported import assert_same_answers, blobs, metadata, run
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -29,7 +30,6 @@ from skdircol import (
 from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier
 
-skl2onnx = pytest.importorskip("skl2onnx")
 X, y = blobs()
 FRAME = pd.DataFrame(X, columns=list("abcdéf"))
 

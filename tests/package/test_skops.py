@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import skops.io as sio
 import stored_cases
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
@@ -11,8 +12,6 @@ from sklearn.preprocessing import StandardScaler
 
 import skdircol
 from skdircol.fewshot import AbstainingClassifier, Certificate
-
-sio = pytest.importorskip("skops.io")
 
 # A skops file names the module of each class, so stored files need these to stay where they are.
 TRUSTED = [
