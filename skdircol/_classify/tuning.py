@@ -117,10 +117,15 @@ def _choose_on_a_sample(
     some = _draw_evenly(training.codes[landmarks], max(_TRIAL_ROWS, 2 * len(training.sizes)), rng)
     rows, sample = Rows.of(points.take(some), points.backend), training.select(landmarks[some])
     # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
-    weight_ratio = float(np.median(training.roots[landmarks[some]] / sample.roots)) ** 2
+    weight_ratio = _typical_weight(training.sizes) / _typical_weight(sample.sizes)
     scaled = [ridge / weight_ratio for ridge in ridges]
     _, ridge, whitening = _best_exact_path(rows, sample, scaled, whitenings)
     return ridges[scaled.index(ridge)], whitening
+
+
+def _typical_weight(sizes: Indices) -> float:
+    """Return the weight that balancing gives a row, on average over the classes."""
+    return float(np.mean(sizes.mean() / sizes))
 
 
 def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from skdircol import FewShotClassifier
 from skdircol._blocks.copies import Copies
 from skdircol._blocks.rows import Rows
+from skdircol._classify import tuning
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.ridge import RidgePath
 from skdircol._classify.training import TrainingRows
@@ -138,17 +139,19 @@ def test_settings_from_a_sample_do_as_well_as_those_from_all_rows(
     assert 0.86 < sampled.predict_set(X_new)[np.arange(2000), y_new].mean() < 0.95
 
 
-def test_a_sample_s_ridge_is_scaled_by_the_weight_of_its_rows(monkeypatch):
-    # In the fit the small classes' rows weigh 200 / 20, and in the sample 1.
-    y = np.repeat([0, 1, 2], [560, 20, 20])
-    X = np.random.default_rng(0).normal(size=(600, 10)) + 3 * np.eye(3, 10)[y]
-    monkeypatch.setattr("skdircol._classify.tuning._TRIAL_ROWS", 60)
-    monkeypatch.setattr(
-        "skdircol._classify.tuning._draw_evenly", lambda c, n, _: np.arange(len(c))[-n:]
-    )
-    on_the_sample = FewShotClassifier(whitening=False).fit(X[-60:], y[-60:]).ridge_
-    assert 0.03 < on_the_sample <= 3
-    assert FewShotClassifier(whitening=False).fit(X, y).ridge_ == pytest.approx(10 * on_the_sample)
+def test_a_sample_s_ridges_are_scaled_by_the_weights_of_the_classes(monkeypatch):
+    # The rows weigh 7, 0.7 and 0.7 in the fit. In the sample of 2, 7 and 7 they weigh 16 / 6 and
+    # 16 / 21. Most sampled rows weigh about as before, but the rare class decides the ridge.
+    y = np.repeat([0, 1, 2], [2, 20, 20])
+    X = np.random.default_rng(0).normal(size=(42, 10)) + 3 * np.eye(3, 10)[y]
+    tried, best_ridge = [], tuning._best_ridge
+    monkeypatch.setattr(tuning, "_TRIAL_ROWS", 16)
+    monkeypatch.setattr(tuning, "_best_ridge", lambda *a: tried.append(a) or best_ridge(*a))
+    fitted = FewShotClassifier(whitening=False).fit(X, y)
+    ratio = (7 + 0.7 + 0.7) / (16 / 6 + 2 * 16 / 21)
+    ((path, ridges),) = tried
+    np.testing.assert_allclose(ridges, np.array(tuning.RIDGES) / ratio)
+    assert fitted.ridge_ == pytest.approx(ratio * best_ridge(path, ridges)[1])
 
 
 def test_a_fit_with_few_landmarks_learns_from_all_rows(labelled):
