@@ -294,7 +294,8 @@ class ScoringClassifierMixin(ClassifierMixin):
             Aim at that share within each class, with larger sets. Otherwise easy classes make up
             for hard ones. A class's own rows set half of its threshold once they number
             ``2 / (1 - confidence)``, and the common threshold is the rest. So with few rows a
-            hard class still falls short.
+            hard class still falls short. So it does with many classes, as a large fit leaves out
+            only 1,000 to 3,000 rows in all.
         allow_empty : bool, default=True
             An empty set tells that no class is probable enough. With False, every set holds the
             class that `predict` gives, which raises the coverage.

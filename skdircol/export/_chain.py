@@ -61,7 +61,8 @@ class Chain:
                 "This certificate covers the audited pool, and not the new rows that an exported "
                 "model meets. For those, audit rows that the model was not fitted on."
             )
-        chain = cls(steps, float(wrapper.threshold_), certificate)
+        # If every row is answered the threshold is minus infinity, which JSON cannot hold.
+        chain = cls(steps, max(float(wrapper.threshold_), 0.0), certificate)
         if chain.needs_float64 and not chain.ends_with_ours:
             warn(
                 f"The threshold is {chain.threshold}, and ONNX gives the probabilities of {name} "

@@ -113,9 +113,9 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
     # An earlier step may hide what was not finite, and a classifier that is not ours may let it by.
     sizes = [] if chain.ends_with_ours else _sizes(graph, operator.inputs[2:])
     if not all(variable.is_root for variable in operator.inputs[2:]):
-        steps = [other.raw_operator for other in scope.operators.values()]
-        fills_nan = any(isinstance(step, SimpleImputer | KNNImputer) for step in steps)
-        sizes += _sizes(graph, scope.input_variables, fills_nan)
+        first = next(iter(scope.operators.values()))
+        fills_nan = isinstance(first.raw_operator, SimpleImputer | KNNImputer)
+        sizes += _sizes(graph, first.outputs if fills_nan else scope.input_variables)
     if sizes:
         labels = Labels.of(chain.steps[-1])
         label, probabilities = _withhold(graph, sizes, labels, label, probabilities)
@@ -131,26 +131,25 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
 
 def _read_rows(graph: Graph, operator: Any) -> Value:
     """Return an operator's input in float32, unless it has more digits than that."""
+    model, width = operator.raw_operator, operator.inputs[0].type.shape[-1]
     if len(operator.inputs) > 1:
         raise ValueError(
-            f"{type(operator.raw_operator).__name__} takes one matrix, and not a tensor for each "
-            "column. Give skl2onnx an array as its example, or use skdircol.export.to_onnx."
+            f"{type(model).__name__} takes one matrix, and skl2onnx gives it several tensors. It "
+            "does so after a clusterer or a classifier, and if its example is a data frame."
+        )
+    if width not in (None, model.n_features_in_):
+        raise ValueError(
+            f"{type(model).__name__} was fitted on {model.n_features_in_} columns, and skl2onnx "
+            f"gives it {width}. It does so after an imputer that adds or drops columns."
         )
     X = Value.of(operator.inputs[0])
     return X if X.dtype is np.float32 else graph.cast(X, np.float64)
 
 
-def _sizes(graph: Graph, variables: list[Any], fills_nan: bool = False) -> list[Value]:
+def _sizes(graph: Graph, variables: list[Any]) -> list[Value]:
     """Return for each matrix of floats a column, which is finite where its rows are."""
-    sizes = []
-    for variable in variables:
-        if isinstance(variable.type, FloatTensorType | DoubleTensorType):
-            X = Value.of(variable)
-            if fills_nan:
-                is_nan = graph.apply("IsNaN", X, dtype=np.bool_)
-                X = graph.apply("Where", is_nan, graph.constant(0, X.dtype), X, dtype=X.dtype)
-            sizes.append(graph.by_row("ReduceL1", X))
-    return sizes
+    floats = [v for v in variables if isinstance(v.type, FloatTensorType | DoubleTensorType)]
+    return [graph.by_row("ReduceL1", Value.of(variable)) for variable in floats]
 
 
 def _withhold(

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from .. import __version__
 from ._chain import Chain
 from ._labels import Labels
+from ._tested_steps import warn_of_untested
 
 # ONNX Runtime has read these since 1.13. The onnx package's own defaults can be too new for it.
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
@@ -22,12 +23,13 @@ def to_onnx(fitted: Any) -> Any:
     `~skdircol.fewshot.AbstainingClassifier` also ``answers``.
 
     A row with NaN or infinity is never answered: its probabilities are NaN, and its label is the
-    metadata's ``no_label``. Only a NaN that the Pipeline's imputer fills counts as a number.
+    metadata's ``no_label``. A NaN counts as a number only if the first step is an imputer.
 
     Parameters
     ----------
     fitted : estimator or Pipeline
         Any of skdircol's, with any steps that skl2onnx converts. Labels are strings or integers.
+        skl2onnx converts some steps wrongly, so any that skdircol has not tested draws a warning.
 
     Returns
     -------
@@ -57,13 +59,14 @@ def to_onnx(fitted: Any) -> Any:
     metadata = _metadata(chain)
     try:
         model = skl2onnx.convert_sklearn(chain, "skdircol", [("X", X)], target_opset=_OPSETS)
-    except (RuntimeError, TypeError) as error:
+    except Exception as error:  # its converters raise errors of every kind
         names = ", ".join(type(step).__name__ for step in chain.steps)
         raise ValueError(
             f"skl2onnx cannot convert a step of [{names}]. Replace that step, run it outside the "
             "exported model, or give it a converter with skl2onnx.update_registered_converter. "
-            f"skl2onnx says: {str(error).splitlines()[0]}"
+            "The cause: " + str(error).split("\n")[0]
         ) from error
+    warn_of_untested(chain.steps)
     onnx.helper.set_model_props(model, metadata)
     return model
 

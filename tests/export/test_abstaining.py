@@ -7,7 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
@@ -67,6 +67,25 @@ def test_an_imputer_fills_nan_and_not_infinity():
     answers = assert_same_answers(model, holed)["answers"]
     assert answers[np.isnan(holed).any(axis=1)].mean() > 0.2
     assert not run(to_onnx(model), np.where(np.arange(6) == 1, np.inf, holed))["answers"].any()
+
+
+def test_an_imputer_of_some_columns_lets_no_nan_by():
+    columns = make_column_transformer(
+        (SimpleImputer(), [0]), (KBinsDiscretizer(encode="ordinal", strategy="uniform"), [1, 2, 3])
+    )
+    model = abstaining(make_pipeline(columns, FewShotClassifier())).fit(X, y)
+    with pytest.warns(UserWarning, match="SimpleImputer, KBinsDiscretizer"):
+        exported = to_onnx(model)
+    assert run(exported, X)["answers"].any()
+    assert not run(exported, np.where(np.arange(6) == 2, np.nan, X))["answers"].any()
+
+
+def test_a_model_that_answers_every_row_has_a_threshold_that_json_can_hold():
+    rows, labels = blobs(gap=10)
+    model = abstaining(NearestCentroidCertified()).fit(rows, labels)
+    assert model.threshold_ == -np.inf
+    assert metadata(to_onnx(model))["threshold"] == 0
+    assert assert_same_answers(model, rows)["answers"].all()
 
 
 def test_the_certificate_is_in_the_metadata():

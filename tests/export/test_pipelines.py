@@ -8,12 +8,14 @@ import skl2onnx
 from exported import assert_same_answers, blobs, metadata, run
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -89,6 +91,7 @@ def test_a_transformer_on_a_device(model, backend):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The export of VotingClassifier")
 def test_pipelines(model):
     model = clone(model).fit(FRAME[:60], np.array(["n", "e", "s", "w"])[y[:60]])
     assert_same_answers(model, FRAME)
@@ -159,12 +162,23 @@ class Mine(FewShotClassifier):
         (make_pipeline(make_union(NearestCentroidCertified()), PCA()), "Make it the last step"),
         (make_union(NearestCentroidCertified(), PCA()), "Make it the last step"),
         (CalibratedClassifierCV(FewShotClassifier()), "Export the classifier itself"),
+        (make_pipeline(KMeans(3), FewShotClassifier()), "Replace that.*after a clusterer"),
         (make_pipeline("passthrough"), "no step"),
     ],
 )
 def test_what_cannot_be_exported_says_what_to_do(model, message):
     with pytest.raises(ValueError, match=message):
         to_onnx(model.fit(X[:60], y[:60]))
+
+
+@pytest.mark.filterwarnings("ignore:Skipping features")
+@pytest.mark.parametrize(("add_indicator", "n_holes", "width"), [(True, 5, 7), (False, 60, 5)])
+def test_an_imputer_that_changes_the_columns_is_refused(add_indicator, n_holes, width):
+    holed = X[:60].copy()
+    holed[:n_holes, 0] = np.nan
+    model = make_pipeline(SimpleImputer(add_indicator=add_indicator), FewShotClassifier())
+    with pytest.raises(ValueError, match=f"fitted on {width} columns, and skl2onnx gives it 6"):
+        to_onnx(model.fit(holed, y[:60]))
 
 
 def test_texts_and_odd_labels_are_refused():
