@@ -14,6 +14,7 @@ from .._blocks.copies import Copies
 from .._blocks.fingerprints import Fingerprints
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import calibrate
+from .._calibration.class_size import scores_at_full_size
 from .._classify.classifier import Decision
 from .._classify.few_shot import KernelFit, fit_kernel_ridge
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
@@ -212,6 +213,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             state.priors,
             was.fingerprints,
             was.is_clumped,
+            scores_at_full_size(held_out, labelled.codes, labelled.groups),
         )
         calibration = calibration.capped_by(fit.unlabelled_scores(weight), state.priors)
         rule, positions = fit.rule(weight), rows.positions[distinct]

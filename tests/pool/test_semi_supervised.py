@@ -109,6 +109,21 @@ def test_sets_cover_new_rows(case, monkeypatch, n_runs):
     assert 0.87 < np.mean(covered) < 0.96
 
 
+@pytest.mark.simulation
+def test_sets_from_two_labels_a_class_cover_and_are_not_much_too_large(n_runs):
+    rng, y, figures = np.random.default_rng(0), np.arange(800) % 30, []
+    for _ in range(n_runs(quick=12, long=100)):
+        noise = rng.uniform(0.8, 1.8, (800, 1)) * rng.normal(size=(800, 40))
+        X = rng.normal(size=(30, 40))[y] + noise
+        model = SemiSupervisedClassifier().fit(X[:300], shots(y[:300], 2))
+        probabilities, sets = model.predict_proba(X[300:]), model.predict_set(X[300:])
+        least = probabilities >= np.quantile(probabilities[np.arange(500), y[300:]], 0.1)
+        figures.append([sets[np.arange(500), y[300:]].mean(), sets.sum() / least.sum()])
+    coverage, size_over_least = np.mean(figures, axis=0)
+    assert 0.87 < coverage < 0.93
+    assert size_over_least < 1.15
+
+
 @pytest.mark.parametrize("priors", ["uniform", [1, 1, 2, 2, 3, 3, 4, 20]])
 def test_labels_of_the_easiest_rows_do_not_empty_the_sets(priors):
     X, y = clusters(1, 1500)
