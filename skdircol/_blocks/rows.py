@@ -121,6 +121,12 @@ class Rows:
     def select(self, chosen: Indices) -> Self:
         return replace(self, subset=chosen if self.subset is None else self.subset[chosen])
 
+    def section(self, where: slice) -> Self:
+        """`select` consecutive rows, so that the blocks of a NumPy array stay views."""
+        if isinstance(self.data, np.ndarray) and self.subset is None:
+            return replace(self, data=self.data[where])
+        return self.select(np.arange(where.start, where.stop))
+
     def take(self, chosen: Indices) -> Array:
         rows, dtype = self.select(chosen), result_dtype(self, self.backend)
         slices = rows.slices(rows.rows_per_block())

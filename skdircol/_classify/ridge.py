@@ -44,18 +44,20 @@ class KernelRule:
             return self._score_blocks(rows)
         # BLAS's own threads would wait while one core takes the exponentials.
         n_rounds = math.ceil(rows.shape[0] / (n_threads * rows.rows_per_block(width)))
-        parts = np.array_split(np.arange(rows.shape[0]), min(n_threads * n_rounds, rows.shape[0]))
+        parts = rows.slices(math.ceil(rows.shape[0] / (n_threads * n_rounds)))
         return map_in_threads(partial(self._score_part, rows), parts, n_threads)
 
     relative_scores = scores
 
-    def _score_part(self, rows: Rows, part: Indices) -> Array:
-        (scores,) = self._score_blocks(rows.select(part))
+    def _score_part(self, rows: Rows, part: slice) -> Array:
+        (scores,) = self._score_blocks(rows.section(part))
         return scores
 
     def _score_blocks(self, rows: Rows) -> Iterator[Array]:
-        coefficients = None
-        for block in self.kernel.blocks(rows):
+        xp, coefficients = rows.backend.xp, None
+        for block in self.kernel.exponents(rows):
+            # In place, this saves a twentieth of the time. The array API has no way to ask for it.
+            block = np.exp(block, out=block) if xp is np else xp.exp(block)
             if coefficients is None:
                 coefficients = move(self.coefficients, rows.backend, block.dtype)
             yield block @ coefficients

@@ -4,6 +4,7 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from outcomes import assert_same, outcome
@@ -40,9 +41,13 @@ def test_threads_give_the_serial_result(job, labelled, threaded, small_blocks):
     assert len(threaded) > 1
 
 
+@pytest.mark.parametrize("is_frame", [False, True])
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 139])
-def test_kernel_scores_do_not_depend_on_the_threads(n_rows, labelled, threaded, small_blocks):
+def test_kernel_scores_do_not_depend_on_the_threads(
+    n_rows, is_frame, labelled, threaded, small_blocks
+):
     X, y = labelled
+    X = pd.DataFrame(X).astype({0: np.float32}) if is_frame else X
     with threadpool_limits(1, user_api="blas"):
         model = FewShotClassifier().fit(X[:20], y[:20])
         expected = model.predict_proba(X[:n_rows])
