@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skdircol import FewShotClassifier
-from skdircol._calibration.class_size import scores_at_full_size
+from skdircol._calibration.class_size import count_units, scores_at_full_size
 from skdircol._calibration.temperature import LeftOutScores
 
 
@@ -38,6 +38,19 @@ def test_a_group_counts_as_one_row_unless_it_is_small_or_spans_classes():
     uneven = np.repeat(np.arange(4), [1, 99, 1, 99])
     gains = corrected(scores[uneven], codes[uneven], uneven)[:2, 0] / scores[:2, 0]
     assert abs(gains[0] - 1) < 1e-3 < abs(gains[1] - 1)
+
+
+def test_a_group_that_is_most_of_its_class_counts_as_one_of_its_groups():
+    codes, groups = np.repeat([0, 1], 10), np.repeat(np.arange(4), 5)
+    scores = 0.2 + 0.3 * np.eye(2)[codes]
+    lopsided = corrected(scores, codes, np.repeat(np.arange(4), [9, 1, 9, 1]))
+    np.testing.assert_allclose(lopsided[0], corrected(scores, codes, groups)[0])
+
+
+def test_groups_are_counted_in_each_class_that_they_reach():
+    codes, groups = np.random.default_rng(0).integers([[5], [12]], size=(2, 60))
+    expected = [len(set(groups[codes == code])) for code in range(6)]
+    assert count_units(codes, groups, 6).tolist() == expected
 
 
 @pytest.mark.simulation

@@ -37,6 +37,7 @@ MODELS = {
 }
 
 
+@pytest.mark.filterwarnings("error:The threshold is")
 @pytest.mark.parametrize("name", MODELS)
 def test_the_same_rows_are_answered_and_none_that_is_not_finite(name):
     model = MODELS[name].fit(X, NAMES[y])
@@ -96,6 +97,7 @@ def test_the_certificate_is_in_the_metadata():
     assert entries["threshold"] == model.threshold_
 
 
+@pytest.mark.filterwarnings("error:The threshold is")
 @pytest.mark.parametrize(
     ("doubt", "certified_in"), [(2e-4, float), (5e-5, float), (1e-9, float), (0, np.float32)]
 )
@@ -113,7 +115,8 @@ def test_another_classifiers_threshold_near_one_draws_a_warning():
     model = abstaining(LogisticRegression()).fit(X, y)
     model.threshold_ = 1 - 1e-9
     with pytest.warns(UserWarning, match="may answer rows that the certificate does not cover"):
-        to_onnx(model)
+        exported = to_onnx(model)
+    assert run(exported, 100 * X)["answers"].any()
 
 
 @pytest.mark.filterwarnings("ignore:No threshold", "ignore:The classifier has been refitted")
