@@ -116,3 +116,12 @@ def test_a_format_2_model_asks_for_a_refit_for_sets_by_class(case):
     assert fitted.predict_set(X, allow_empty=False).any(axis=1).all()
     with pytest.raises(ValueError, match="Refit"):
         fitted.predict_set(X, by_class=True)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("share", "is_in_every_set"), [(0.04, False), (0.06, True)])
+def test_a_class_of_one_row_is_in_every_set_unless_it_is_rare(share, is_in_every_set):
+    y = np.repeat([0, 1, 2], [50, 50, 1])
+    X = np.random.default_rng(0).normal(size=(101, 5)) + 4 * np.eye(3, 5)[y]
+    model = FewShotClassifier(priors=[0.5, 0.5 - share, share]).fit(X, y)
+    assert model.predict_set(X, confidence=0.9)[:, 2].all() == is_in_every_set
