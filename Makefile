@@ -23,10 +23,10 @@ test: .venv-test/with
 test-long: .venv-test/with
 	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m "hypothesis or simulation"
 
-# The simulations that count misses are slow, and `make test` has them.
+# The demo and the simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready
 	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/classify tests/episodes tests/pairs tests/fewshot tests/package \
-		-k "not misses and not as_often"
+		-m "not simulation" -k "not (misses or as_often or _cover or rarely or the_demo)"
 
 # The wheel, with no extra, runs the README's examples. -I keeps the source folder off the path.
 test-wheel:
