@@ -16,11 +16,12 @@ import numpy as np
 import scipy.linalg
 
 from .._blocks.groups import plan_stacks
+from .._blocks.memory import threads_that_fit
 from .._blocks.records import add_sums, stored
-from .._blocks.rows import Rows, Table, in_batches
+from .._blocks.rows import Rows, Table, count_bytes, in_batches
 from .._calibration.temperature import LeftOutScores
 from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
-from ..backends._threads import count_threads, map_in_threads
+from ..backends._threads import map_in_threads
 from .kernel import Kernel
 from .training import TrainingRows
 
@@ -39,7 +40,9 @@ class KernelRule:
 
     def scores(self, rows: Rows) -> Iterator[Array]:
         n_features, width = self.kernel.weights.shape
-        n_threads = count_threads(rows.backend, rows.shape[0] * (n_features + width))
+        # A thread holds a block of rows, its centred copy, and their products.
+        bytes_each = 3 * count_bytes(rows, rows.backend.block_size)
+        n_threads = threads_that_fit(rows.backend, rows.shape[0] * (n_features + width), bytes_each)
         if n_threads == 1 or rows.is_sparse:
             return self._score_blocks(rows)
         # BLAS's own threads would wait while one core takes the exponentials.

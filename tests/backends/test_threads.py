@@ -73,13 +73,27 @@ def test_no_threads_if_their_work_space_does_not_fit(job, labelled, threaded, mo
     assert len(threaded) == 1
 
 
+def test_kernel_scores_take_no_threads_if_their_blocks_do_not_fit(labelled, threaded, monkeypatch):
+    model = FewShotClassifier().fit(labelled[0][:20], labelled[1][:20])
+    threaded.clear()
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.01")
+    model.predict(labelled[0])
+    assert threaded == {threading.get_ident()}
+
+
+def threads_that_sum(module, monkeypatch):
+    """Return a set that gathers the threads in which a module calls sums_by_group."""
+    seen, add_up = set(), groups.sums_by_group
+    monkeypatch.setattr(
+        module, "sums_by_group", lambda *a: seen.add(threading.current_thread()) or add_up(*a)
+    )
+    return seen
+
+
 @pytest.mark.parametrize(("limit", "is_threaded"), [("1", True), ("0.01", False)])
 def test_sums_in_row_order_count_their_results(limit, is_threaded, threaded, monkeypatch):
     monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", limit)
-    seen, add_up = set(), groups.sums_by_group
-    monkeypatch.setattr(
-        groups, "sums_by_group", lambda *a: seen.add(threading.current_thread()) or add_up(*a)
-    )
+    seen = threads_that_sum(groups, monkeypatch)
     X = np.random.default_rng(0).normal(size=(140_000, 64))
     groups.group_means(Rows.of(X), np.arange(len(X)) % 1000, 1000)
     assert (seen != {threading.main_thread()}) == is_threaded
@@ -88,10 +102,7 @@ def test_sums_in_row_order_count_their_results(limit, is_threaded, threaded, mon
 @pytest.mark.parametrize(("limit", "is_threaded"), [("1", True), ("0.002", False)])
 def test_squares_in_row_order_count_their_products(limit, is_threaded, threaded, monkeypatch):
     monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", limit)
-    seen, add_up = set(), groups.sums_by_group
-    monkeypatch.setattr(
-        moments, "sums_by_group", lambda *a: seen.add(threading.current_thread()) or add_up(*a)
-    )
+    seen = threads_that_sum(moments, monkeypatch)
     rng, y = np.random.default_rng(0), np.arange(40_000) % 4
     X = rng.normal(size=(len(y), 64)) + np.eye(64)[y]
     expected = [reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X, y)]
