@@ -47,6 +47,13 @@ def split(y: NDArray, shots: int | str, seed: int) -> tuple[NDArray, NDArray]:
     return train, rng.permutation(np.setdiff1d(np.arange(len(y)), train))
 
 
+def fits(kind: type, X: NDArray, y: NDArray, shots: int, draws: int):
+    """Yield for each draw of the shots a fitted classifier, and the positions of the other rows."""
+    for seed in range(draws):
+        train, test = split(y, shots, seed)
+        yield kind().fit(X[train], y[train]), test
+
+
 def logistic():
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced"))
 
@@ -89,9 +96,7 @@ def calibration(folder: Path, draws: int, _: bool):
         X, y = load(folder / f"{name}.npz")
         for key, kind in OURS.items():
             figures = []
-            for seed in range(draws):
-                train, test = split(y, 5, seed)
-                fitted = kind().fit(X[train], y[train])
+            for fitted, test in fits(kind, X, y, 5, draws):
                 P, sets = fitted.predict_proba(X[test]), fitted.predict_set(X[test])
                 display = ReliabilityDisplay(P.max(axis=1), P.argmax(axis=1) == y[test])
                 covered = sets[np.arange(len(test)), y[test]].mean()
@@ -112,9 +117,7 @@ def small_sets(folder: Path, draws: int, _: bool):
         X, y = load(folder / f"{name}.npz")
         for key, kind in OURS.items():
             figures = []
-            for seed in range(draws):
-                train, test = split(y, 2, seed)
-                fitted = kind().fit(X[train], y[train])
+            for fitted, test in fits(kind, X, y, 2, draws):
                 size = fitted.predict_set(X[test]).sum(axis=1).mean()
                 figures.append([coverage(fitted, X[test], y[test]), size])
             (covered, size), (least, _) = np.mean(figures, axis=0), np.min(figures, axis=0)
@@ -126,9 +129,7 @@ def sets_by_class(folder: Path, draws: int, _: bool):
     X, y = load(folder / "banking77_minilm.npz")
     for key, kind in OURS.items():
         figures = {False: [], True: []}
-        for seed in range(draws):
-            train, test = split(y, 20, seed)
-            fitted = kind().fit(X[train], y[train])
+        for fitted, test in fits(kind, X, y, 20, draws):
             for by_class, values in figures.items():
                 sets = fitted.predict_set(X[test], by_class=by_class)
                 is_covered = sets[np.arange(len(test)), y[test]]
@@ -240,8 +241,8 @@ def cost(folder: Path, *_):
     rng = np.random.default_rng(0)
     rows = rng.integers(len(y), size=100_000)
     many = X[rows] + 0.01 * rng.standard_normal((len(rows), X.shape[1]), np.float32)
-    fits = [lambda n=n: FewShotClassifier().fit(many[:n], y[rows[:n]]) for n in (100_000, 10_000)]
-    large, small = best_times(*fits, repeats=1)
+    calls = [lambda n=n: FewShotClassifier().fit(many[:n], y[rows[:n]]) for n in (100_000, 10_000)]
+    large, small = best_times(*calls, repeats=1)
     yield {"fit": "100,000 rows, over 10,000", "seconds": large, "ratio": large / small}
 
 

@@ -5,7 +5,6 @@ To write the fixture of a release, with that release installed:
     python tests/stored_cases.py tests/package/stored/models_N.pickle.xz
 """
 
-import contextlib
 import copy
 import io
 import lzma
@@ -125,18 +124,19 @@ def readings(model, X):
     for name, value in (getattr(model, "selection_", None) or {}).items():
         if value is not None:
             result[f"selection {name}"] = np.array(value)
-    for method in "transform", "predict", "decision_function", "predict_proba", "predict_set":
-        if hasattr(model, method):
-            try:
-                result[method] = np.asarray(getattr(model, method)(X))
-            except ValueError as error:
-                # A model from before probabilities asks for a refit.
-                if "refit" not in str(error).lower():
-                    raise
-    # Models of format 2 ask for a refit for these too.
-    with contextlib.suppress(AttributeError, TypeError, ValueError):
-        result["sets by class"] = model.predict_set(X, by_class=True)
-        result["nearest rows"] = model.kneighbors(X + 0.1)[1]
+    methods = "transform", "predict", "decision_function", "predict_proba", "predict_set"
+    calls = {name: getattr(model, name) for name in methods if hasattr(model, name)}
+    if hasattr(model, "predict_set"):
+        calls["sets by class"] = lambda X: model.predict_set(X, by_class=True)
+    if hasattr(model, "kneighbors"):
+        calls["nearest rows"] = lambda X: model.kneighbors(X + 0.1)[1]
+    for name, call in calls.items():
+        try:
+            result[name] = np.asarray(call(X))
+        except ValueError as error:
+            # A model from before a method asks for a refit.
+            if "refit" not in str(error).lower():
+                raise
     if hasattr(model, "inverse_transform"):
         result["restored"] = model.inverse_transform(model.transform(X))
     if hasattr(model, "error_bound") and getattr(model, "bound", "") is not None:

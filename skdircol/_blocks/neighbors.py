@@ -56,10 +56,11 @@ def nearest_neighbors(rows: Rows, k: int) -> Indices:
                 is_self = xp.eye(cosines.shape[0], dtype=xp.bool, device=backend.device)
                 cosines = xp.where(is_self, -2.0, cosines)
             columns = backend.largest(cosines, min(k, cosines.shape[1]))
-            best = xp.concat([best, take_by_row(rows, cosines, columns)], axis=1)
+            best = xp.concat([best, xp.take_along_axis(cosines, columns, axis=1)], axis=1)
             nearest = xp.concat([nearest, columns + there.start], axis=1)
             kept = backend.largest(best, min(k, best.shape[1]))
-            best, nearest = take_by_row(rows, best, kept), take_by_row(rows, nearest, kept)
+            best = xp.take_along_axis(best, kept, axis=1)
+            nearest = xp.take_along_axis(nearest, kept, axis=1)
         found.append(nearest)
     return np.asarray(move(xp.concat(found), HOST), np.intp)
 
@@ -92,14 +93,6 @@ def _unit_rows(rows: Rows, tiles: list[slice]) -> Iterator[Any]:
     for block in rows.blocks(tiles):
         lengths = xp.linalg.vector_norm(block, axis=1, keepdims=True)
         yield block / xp.where(lengths > 0, lengths, 1.0)
-
-
-def take_by_row(rows: Rows, A: Array, columns: Array) -> Array:
-    """Return ``A[i, columns[i]]`` for each row i, on the backend of ``rows``."""
-    xp = rows.backend.xp
-    starts = xp.arange(A.shape[0], device=rows.backend.device)[:, None] * A.shape[1]
-    taken = xp.take(xp.reshape(A, (-1,)), xp.reshape(starts + columns, (-1,)))
-    return xp.reshape(taken, columns.shape)
 
 
 def _graph_products(rows: Rows, graph: Any) -> Iterator[Array]:

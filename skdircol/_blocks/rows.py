@@ -127,6 +127,11 @@ class Rows:
             return replace(self, data=self.data[where])
         return self.select(np.arange(where.start, where.stop))
 
+    def band(self, where: slice) -> Self:
+        """Return consecutive columns of these rows."""
+        by_position = getattr(self.data, "iloc", self.data)  # pandas indexes by label
+        return replace(self, data=by_position[:, where])
+
     def take(self, chosen: Indices) -> Array:
         rows, dtype = self.select(chosen), result_dtype(self, self.backend)
         slices = rows.slices(rows.rows_per_block())

@@ -15,6 +15,8 @@ from ..backends import Array, Indices, backend_of, move
 # squared distance from the origin to a centroid.
 _CLOSE = 1e-4
 _CENTROIDS_COMPARED = 1024
+# Scores within so many units of rounding are tied.
+TIE_ROUNDINGS = 16
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def first_best(scores: Array, extent: float) -> tuple[Array, Array]:
     ``extent`` is the size of the terms that cancel in a score.
     """
     xp = backend_of(scores).xp
-    rounding = 16 * float(xp.finfo(scores.dtype).eps)
+    rounding = TIE_ROUNDINGS * float(xp.finfo(scores.dtype).eps)
     if xp is not np:
         best = xp.max(scores, axis=1, keepdims=True)
         return xp.argmax(xp.minimum(scores, best - rounding * (abs(best) + extent)), axis=1), best

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._base.entry_point import entry_point
-from .._blocks.neighbors import take_by_row
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, Table, result_dtype
 from .._calibration.calibration import Calibration
@@ -90,15 +89,12 @@ class KernelClassifierMixin(ScoringClassifierMixin):
                 "rows that this model stores."
             )
         search = partial(_nearest_landmarks, kernel, len(positions), n_neighbors)
-        squares, columns = map(
-            np.concatenate, zip(*table.reduce(search, operator.add), strict=True)
-        )
+        parts = table.reduce(search, operator.add)
+        squares, columns = map(np.concatenate, zip(*parts, strict=True))
         order = np.lexsort((columns, squares))
         distances = np.sqrt(np.take_along_axis(squares, order, axis=1).clip(0))
-        backend, nearest = (
-            table.input_backend,
-            positions[np.take_along_axis(columns, order, axis=1)],
-        )
+        nearest = positions[np.take_along_axis(columns, order, axis=1)]
+        backend = table.input_backend
         return backend.asarray(distances, result_dtype(table, backend)), backend.asarray(nearest)
 
 
@@ -110,7 +106,7 @@ def _nearest_landmarks(
     # The terms of a small distance cancel, and its root would magnify their rounding.
     for block in kernel.exponents(replace(rows, in_float64=True)):
         columns.append(rows.backend.largest(block[:, :n_labelled], k))
-        exponents.append(take_by_row(rows, block, columns[-1]))
+        exponents.append(xp.take_along_axis(block, columns[-1], axis=1))
     found = xp.concat(exponents)
     rows.require_finite(found)
     return [(-move(found, HOST), move(xp.concat(columns), HOST))]

@@ -1,6 +1,6 @@
 """All views as one centred matrix that is never formed: what the wide solvers multiply by."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
 
@@ -91,8 +91,7 @@ class StackedViews:
         centre = move(self.mean[columns], backend, dtype)
         band, start = backend.zeros((self.shape[0], centre.shape[0]), dtype), 0
         for part in self.parts:
-            by_position = getattr(part.data, "iloc", part.data)  # pandas indexes by label
-            for block in replace(part, data=by_position[:, columns]).blocks():
+            for block in part.band(columns).blocks():
                 band[start : start + block.shape[0], :] = block - centre
                 start += block.shape[0]
         return band

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._blocks.rows import needs_float64_range
-from .._classify.centroids import CentroidRule
+from .._classify.centroids import TIE_ROUNDINGS, CentroidRule
 from .._classify.classifier import Decision
 from .._classify.ridge import KernelRule
 from ..backends import HOST, Array, HostArray, move
@@ -54,7 +54,8 @@ def logits(graph: Graph, X: Value, decision: Decision, temperature: float) -> tu
 def first_best(graph: Graph, scores: Value, extent: float) -> Value:
     """Return the first column that ties with each row's best, as `centroids.first_best` does."""
     if extent > 0:
-        best, rounding = graph.by_row("ReduceMax", scores), 16 * np.finfo(scores.dtype).eps
+        best = graph.by_row("ReduceMax", scores)
+        rounding = TIE_ROUNDINGS * np.finfo(scores.dtype).eps
         size = graph.apply("Add", graph.apply("Abs", best), extent)
         least = graph.apply("Sub", best, graph.apply("Mul", size, rounding))
         scores = graph.apply("Min", scores, least)

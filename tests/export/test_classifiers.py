@@ -1,9 +1,10 @@
 import copy
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
-from exported import assert_same_answers, blobs, metadata, onnx, run
+from exported import assert_same_answers, blobs, metadata, run
 from hypothesis import given
 from hypothesis import strategies as st
 
