@@ -11,7 +11,7 @@ from .._input.arguments import check_count, check_n_ways
 from .._input.seeds import Seed, read_seed
 from ..backends import HostArray
 from .learner import Learner
-from .pool import Pool, read_pool
+from .pool import Episodes, Pool, read_pool
 
 # Tables and plots sample the queries of an episode that would take more distances than this.
 _EPISODE_DISTANCES = 100_000
@@ -117,16 +117,31 @@ def measure_error(
     random_state: Seed,
     progress: bool = False,
 ) -> FewShotError:
+    episodes = draw_episodes(learner, n_shots, n_ways, n_episodes, n_queries, random_state)
+    return mean_error(learner.misses(episodes, progress).errors)
+
+
+def draw_episodes(
+    learner: Learner,
+    n_shots: int,
+    n_ways: int | None,
+    n_episodes: int,
+    n_queries: int | None,
+    random_state: Seed,
+) -> Episodes:
+    """Draw episodes from the learner's pool, unless they would take it far too long."""
     pool = learner.pool
     n_ways = check_n_ways(n_ways, len(pool.classes))
     check_count("n_episodes", n_episodes)
     check_count("n_queries", n_queries, also=[None])
     per_class = min(float(pool.sizes.mean()), n_queries or math.inf)
     learner.require_feasible(n_ways, per_class * n_ways * n_episodes)
-    episodes = pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state), n_queries)
-    errors = learner.misses(episodes, progress).errors
-    spread = float(errors.std(ddof=1)) if n_episodes > 1 else math.inf
-    return FewShotError(float(errors.mean()), spread / math.sqrt(n_episodes), errors)
+    return pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state), n_queries)
+
+
+def mean_error(errors: HostArray) -> FewShotError:
+    spread = float(errors.std(ddof=1)) if len(errors) > 1 else math.inf
+    return FewShotError(float(errors.mean()), spread / math.sqrt(len(errors)), errors)
 
 
 def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:

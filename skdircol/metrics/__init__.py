@@ -2,7 +2,8 @@
 
 from .._base.result_table import ResultTable
 from ._collapse import cdnv, directional_cdnv
-from ._compare import compare_representations, most_confusable_pairs
+from ._compare import compare_representations
+from ._confusable import most_confusable_pairs
 from ._decomposition import VarianceDecomposition, variance_decomposition
 from ._interference import TaskInterference, task_interference
 from ._subspaces import subspace_distance

@@ -1,29 +1,24 @@
-"""Tables that rank representations, and pairs of classes."""
+"""The table that ranks representations, and tells whether a lead is real."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from .._base.entry_point import check_index
-from .._base.estimators import bounding_step
 from .._base.progress import with_progress
 from .._base.result_table import ResultTable
 from .._base.ties import Ties
-from .._bounds.collapse import pairwise_directional_cdnv
 from .._classes.collapse import mean_cdnv
+from .._episodes.leads import Jackknife, lead_with_margin
 from .._episodes.learner import Learner
-from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
+from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import Pool
-from .._input.arguments import Shots, check_count, check_flag
+from .._input.arguments import brief, check_count, check_flag, check_fraction
 from .._input.containers import column_names, named_columns
 from .._input.labels import read_classes
 from .._input.matrix import read_local_matrix
-from .._input.per_class import shown_names
 from .._input.representations import Representations, read_representations
 from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
-from ..backends import HOST, backend_of, move
 
 
 def compare_representations(
@@ -35,6 +30,8 @@ def compare_representations(
     method: str = "cantelli",
     debias: bool = True,
     estimator: Any = None,
+    baseline: Any = None,
+    level: float = 0.95,
     n_episodes: int = 500,
     random_state: Seed = 0,
     progress: bool = False,
@@ -49,8 +46,9 @@ def compare_representations(
     y : array-like of shape (n_samples,), or a dict or data frame of them
         One labeling, or several by name, such as classes and superclasses.
     n_shots : int, default=5
-        An episode needs one more row of each class, to query. If a labeling's smallest class has
-        too few, its bound and error are for as many shots as that class allows, with a warning.
+        Each class needs one more row, to query, or two more with a ``baseline``. If a labeling's
+        smallest class has too few, its figures are for as many shots as that class allows, with a
+        warning.
     n_ways : int or None, default=2
         The classes in a task, for the bound and the error; None is all of them.
     method : str, default="cantelli"
@@ -60,7 +58,11 @@ def compare_representations(
         representations. False gives the published CDNVs.
     estimator : classifier, optional
         The one whose ``error`` is measured, cloned and fitted for each episode; by default nearest
-        centroid. The other columns always speak of nearest centroid.
+        centroid. The leads are in that error too. The other columns speak of nearest centroid.
+    baseline : str or any other name, optional
+        The representation that the others are measured against. Name it before you see the table.
+    level : float, default=0.95
+        How often all the intervals of one table are meant to cover their true leads at once.
     n_episodes : int, default=500
         Every representation is measured on the same episodes. A large episode is scored on a
         sample of about 500 of its queries, and ``std_error`` allows for that.
@@ -75,8 +77,17 @@ def compare_representations(
         ``representation``, ``labeling``, ``directional_cdnv``, ``cdnv``, ``bound``, ``error`` and
         ``std_error``. Lower is better in each.
 
+        ``std_error`` counts only the draw of the episodes. **It leaves out the draw of the labelled
+        rows**, which is often several times larger, so it cannot tell whether a lead is real.
+
+        A ``baseline`` adds ``lead``, its error less this row's, between ``lead_low`` and
+        ``lead_high``. A positive lead is better, and the baseline's own three are 0. The interval
+        covers the draws of both rows and episodes. It is approximate, takes the rows to be
+        independent, and speaks of these classes and encoders, not of others like them.
+
     See Also
     --------
+    skdircol.plotting.LeadDisplay : The leads as a picture.
     skdircol.plotting.CollapseDisplay : The two CDNVs as a picture.
     skdircol.fewshot.forecast_curve : How many labels the winner needs.
 
@@ -88,14 +99,22 @@ def compare_representations(
     >>> table = compare_representations({"top half": X[:, :32], "whole": X}, y)
     >>> table.sorted("bound")["representation"]
     ['whole', 'top half']
+    >>> table = compare_representations({"top half": X[:, :32], "whole": X}, y, baseline="top half")
+    >>> [round(table[1][column], 3) for column in ("lead_low", "lead", "lead_high")]
+    [0.033, 0.042, 0.05]
     """
     check_flag("debias", debias)
     check_count("n_shots", n_shots)
+    check_fraction("level", level)
+    has_leads = baseline is not None
+    check_count("n_episodes", n_episodes, 2 if has_leads else 1)
+    if has_leads and isinstance(representations, Mapping):
+        _require_baseline(baseline, list(representations))
     items = read_representations(representations, "pass a dict such as {'mine': X}")
     labelings = _labelings(y)
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
-    table, fewer_shots = [], {}
+    table, jackknives, fewer_shots = [], [], {}
     for name, X in with_progress(items, total, "representations", progress):
         rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
         for labeling, labels in labelings.items():
@@ -103,16 +122,19 @@ def compare_representations(
             pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
             # Dropping them here would give each representation other episodes.
             if len(Ties.of(rows.data, pool.codes).samples()) > 1:
-                warn(
-                    f"{rows.name} has many copies of rows, so its figures are too good. Drop them."
-                )
+                harm = "too good, and its interval too narrow" if has_leads else "too good"
+                warn(f"{rows.name} has many copies of rows, so its figures are {harm}. Drop them.")
             learner, n_queries = Learner(rows, pool, estimator), affordable_queries(pool, n_ways)
-            shots = min(n_shots, max(1, int(pool.sizes.min()) - 1))
+            shots = min(n_shots, max(1, int(pool.sizes.min()) - (2 if has_leads else 1)))
             if shots < n_shots:
-                fewer_shots[labeling] = shots
+                fewer_shots[labeling] = shots, pool.sizes.min()
+            episodes = draw_episodes(learner, shots, n_ways, n_episodes, n_queries, seed)
             with rows.backend.active():
-                measured = measure_error(learner, shots, n_ways, n_episodes, n_queries, seed)
+                if has_leads:
+                    jackknives.append(Jackknife.of(learner, episodes))
+                errors = jackknives[-1].errors if has_leads else learner.misses(episodes).errors
                 fitted = fit_for_bounds(rows, pool, [method], debias)
+            measured = mean_error(errors)
             table.append(
                 {
                     "representation": name,
@@ -126,11 +148,15 @@ def compare_representations(
             )
     if not table:
         raise ValueError("representations and y must each hold at least one entry.")
-    for labeling, shots in fewer_shots.items():
+    if has_leads:
+        _require_baseline(baseline, [row["representation"] for row in table[:: len(labelings)]])
+        _add_leads(table, jackknives, baseline, level)
+    for labeling, (shots, size) in fewer_shots.items():
+        spare = "two rows more for an interval" if has_leads else "a row to query"
         warn(
-            f"The smallest class of {labeling} has {shots + 1} rows, too few for n_shots={n_shots} "
-            f"and a row to query. So its bound and error are for n_shots={shots}. Pass that, or "
-            "drop the small classes."
+            f"The smallest class of {labeling} has {size} rows, too few for n_shots={n_shots} and "
+            f"{spare}. So its bound and error are for n_shots={shots}. Pass that, or drop the "
+            "small classes."
         )
     if sum(row["bound"] == 1 for row in table) > 1:
         tighter = "" if method == "conditional" else ", pass method='conditional'"
@@ -138,64 +164,29 @@ def compare_representations(
     return ResultTable(table)
 
 
-def most_confusable_pairs(
-    estimator: Any,
-    n_pairs: int = 10,
-    *,
-    n_shots: Shots | None = None,
-    method: str | None = None,
-    class_names: Any = None,
-) -> ResultTable:
-    """List the pairs of classes with the highest bounds on their two-way error.
+def _require_baseline(baseline: Any, names: list[Any]) -> None:
+    # A matrix is a likely slip, and cannot be compared with a name.
+    if getattr(baseline, "ndim", 0) or names.count(baseline) != 1:
+        raise ValueError(
+            f"baseline must be the name of exactly one of the representations, {brief(names)}; "
+            f"got {brief(baseline)}."
+        )
 
-    Parameters
-    ----------
-    estimator : NearestCentroidCertified or DirectionalCollapseScorer
-        Fitted, alone or at the end of a Pipeline.
-    n_pairs : int, default=10
-    n_shots, method
-        As in the estimator's ``pairwise_error_bound``.
-    class_names : sequence or dict, optional
-        Names to show for the labels: one for each of ``classes_``, or by label.
 
-    Returns
-    -------
-    ResultTable
-        Worst first, with the columns ``first``, ``second``, and the ``bound`` and
-        ``directional_cdnv``, each averaged over the two directions.
-
-    See Also
-    --------
-    skdircol.plotting.ClassPairDisplay : All pairs as a picture.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from skdircol import NearestCentroidCertified
-    >>> from skdircol.metrics import most_confusable_pairs
-    >>> iris = load_iris()
-    >>> classifier = NearestCentroidCertified().fit(iris.data, iris.target)
-    >>> most_confusable_pairs(classifier, 1, class_names=iris.target_names)
-    first       second      bound  directional_cdnv
-    versicolor  virginica  0.4285            0.1832
-    """
-    check_count("n_pairs", n_pairs)
-    estimator = bounding_step(estimator)
-    names = shown_names(estimator.classes_, class_names)
-    bounds = move(estimator.pairwise_error_bound(n_shots, method=method), HOST)
-    with backend_of(estimator.moments_.variances).active():
-        spreads = move(pairwise_directional_cdnv(estimator.moments_), HOST)
-    i, j = np.triu_indices(len(names), 1)
-    bounds, spreads = (bounds[i, j] + bounds[j, i]) / 2, (spreads[i, j] + spreads[j, i]) / 2
-    return ResultTable(
-        {
-            "first": names[i[pair]],
-            "second": names[j[pair]],
-            "bound": float(bounds[pair]),
-            "directional_cdnv": float(spreads[pair]),
-        }
-        for pair in np.lexsort((-spreads, -bounds))[:n_pairs]
-    )
+def _add_leads(
+    table: list[dict[str, Any]], jackknives: list[Jackknife], baseline: Any, level: float
+) -> None:
+    """Add each row's lead over the baseline's row for the same labeling."""
+    rows = list(zip(table, jackknives, strict=True))
+    baselines = {row["labeling"]: own for row, own in rows if row["representation"] == baseline}
+    n_intervals = len(table) - len(baselines)
+    for row, own in rows:
+        lead = margin = 0.0
+        if row["representation"] != baseline:
+            # Bonferroni's share of the misses, so that the intervals hold together.
+            own_level = 1 - (1 - level) / n_intervals
+            lead, margin = lead_with_margin(baselines[row["labeling"]], own, own_level)
+        row |= {"lead": lead, "lead_low": lead - margin, "lead_high": lead + margin}
 
 
 def _labelings(y: Any) -> Mapping[Any, Any]:

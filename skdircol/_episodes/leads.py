@@ -1,0 +1,88 @@
+"""The lead of one learner over another on the same episodes, and its interval.
+
+The variance has two parts: which rows were labelled, and which episodes were drawn. The first is
+the jackknife's, worked out from the counts of misses with no further fit. See doc/theory.rst.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from ..backends import HostArray
+from .learner import Learner, Misses
+from .pool import Episodes, Pool
+
+# The episodes are cut into so many batches. Each gives its own estimate of every row's influence.
+_N_BATCHES = 5
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    """The error of each episode, and for each batch how far the mean falls if a row is deleted."""
+
+    pool: Pool
+    errors: HostArray
+    influences: HostArray
+
+    @classmethod
+    def of(cls, learner: Learner, episodes: Episodes) -> Self:
+        n_shots = episodes.support.shape[2]
+        learner.pool.require(n_shots + 2, "An interval, with a row to query and one to leave out,")
+        n_batches = min(_N_BATCHES, len(episodes))
+        ends = len(episodes) * np.arange(n_batches + 1) // n_batches
+        batches = [episodes[start:stop] for start, stop in pairwise(ends)]
+        counts = [learner.misses(batch, by_row=True) for batch in batches]
+        errors = np.concatenate([misses.errors for misses in counts])
+        influences = [
+            row_influences(learner.pool, batch, misses, float(errors.mean()))
+            for batch, misses in zip(batches, counts, strict=True)
+        ]
+        return cls(learner.pool, errors, np.stack(influences))
+
+
+def row_influences(pool: Pool, episodes: Episodes, misses: Misses, error: float) -> HostArray:
+    """Estimate how far the error falls if a row is deleted, both as a query and as a shot."""
+    codes, (n_episodes, n_ways, n_shots) = pool.codes, episodes.support.shape
+    classes = codes[episodes.support[:, :, 0]]
+    n_left = pool.sizes - n_shots
+    n_queries = np.ones(len(pool.classes))
+    n_queries[classes] = misses.asked
+
+    scales = n_left / ((n_left - 1) * n_queries * n_ways)
+    as_query = (misses.row_missed - error * misses.row_asked) * scales[codes]
+    # A shot is credited with its episode's error. The second term makes up for the episodes in
+    # which it was no query, so that their luck is not taken for its own.
+    by_class = (misses.missed / misses.asked - error) / ((n_left - 1) * n_ways)[classes]
+    credits = (misses.errors - error)[:, None] + by_class
+    as_shot = np.bincount(episodes.support.ravel(), credits.repeat(n_shots), len(codes))
+
+    influences = (as_query + as_shot) * (pool.sizes / n_left)[codes] / n_episodes
+    return np.asarray(influences - (np.bincount(codes, influences) / pool.sizes)[codes])
+
+
+def lead_with_margin(baseline: Jackknife, other: Jackknife, level: float) -> tuple[float, float]:
+    """Return the baseline's error less the other's, and half the width of its interval."""
+    pool, leads = baseline.pool, baseline.errors - other.errors
+    by_class = _variance_by_class(pool, baseline.influences - other.influences)
+    of_episodes = leads.var(ddof=1) / len(leads)
+    variance = max(by_class.sum(), 0) + of_episodes
+    # One row that the sample happens to lack could move the lead by this much.
+    margin = 1 / (len(pool.sizes) * pool.sizes.min())
+    if variance > 0:
+        # Welch and Satterthwaite's degrees of freedom, which are few if a small class dominates.
+        doubt = np.sum(by_class**2 / (pool.sizes - 1)) + of_episodes**2 / (len(leads) - 1)
+        quantile = special.stdtrit(max(variance**2 / doubt, 1), (1 + level) / 2)
+        margin = max(margin, quantile * variance**0.5)
+    return float(baseline.errors.mean() - other.errors.mean()), float(margin)
+
+
+def _variance_by_class(pool: Pool, influences: HostArray) -> HostArray:
+    """Return each class's part of the jackknife variance. Noise can make one negative."""
+    n_batches = len(influences)
+    # The square of one estimate holds its noise too. The product of two independent ones does not.
+    products = influences.sum(axis=0) ** 2 - np.sum(influences**2, axis=0)
+    squares = np.bincount(pool.codes, products) / (n_batches * (n_batches - 1))
+    return np.asarray(squares * (pool.sizes - 1) / pool.sizes)
