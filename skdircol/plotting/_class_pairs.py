@@ -12,7 +12,7 @@ from .._base.estimators import bounding_step
 from .._input.arguments import Shots, check_count, check_flag, check_option
 from .._input.per_class import in_label_order, shown_names
 from ..backends import HOST, HostArray, Indices, move
-from ._axes import Axes, Colormap, Text, get_axes, literal, literal_names, pyplot
+from ._canvas.axes import Axes, Colormap, Text, get_axes, literal, literal_names, pyplot
 
 _SPREADS = {
     "directional_cdnv": (theory.pairwise_directional_cdnv, "Directional CDNV"),

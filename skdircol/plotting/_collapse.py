@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._classes.collapse import both_cdnvs
 from .._input.representations import Representations
-from ._axes import Axes, add_legend, get_axes
-from ._checkpoints import check_one_each, draw_levels, measure_each
+from ._canvas.axes import Axes, add_legend, get_axes
+from ._canvas.checkpoints import check_one_each, draw_levels, measure_each
 
 
 class CollapseDisplay:

@@ -15,7 +15,7 @@ from .._episodes.pool import read_pool
 from .._input.arguments import check_count, check_flag, check_fraction, check_n_ways
 from .._input.seeds import Seed, fixed_seed
 from ..fewshot import FewShotError, Forecast
-from ._axes import (
+from ._canvas.axes import (
     WIDE,
     Axes,
     Line2D,

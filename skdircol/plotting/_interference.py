@@ -7,8 +7,8 @@ import numpy as np
 
 from .._input.representations import Representations
 from ..metrics import TaskInterference, task_interference
-from ._axes import Axes, add_legend, get_axes
-from ._checkpoints import check_one_each, is_sequence, measure_each, place_names
+from ._canvas.axes import Axes, add_legend, get_axes
+from ._canvas.checkpoints import check_one_each, is_sequence, measure_each, place_names
 
 
 class TaskInterferenceDisplay:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..labeling import labeling_curve
-from ._axes import Axes, add_legend, get_axes, pyplot, use_whole_x
+from ._canvas.axes import Axes, add_legend, get_axes, pyplot, use_whole_x
 
 
 class LabelingCurveDisplay:

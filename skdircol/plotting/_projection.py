@@ -10,7 +10,7 @@ from .._input.arguments import check_count
 from .._input.labels import read_labels
 from .._input.per_class import shown_names
 from ..backends import HOST, HostArray, move
-from ._axes import Axes, Text, get_axes, literal_names, pyplot
+from ._canvas.axes import Axes, Text, get_axes, literal_names, pyplot
 
 # More colours than this cannot be told apart, so a legend would not help.
 _MOST_IN_LEGEND = 20

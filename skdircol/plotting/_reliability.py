@@ -9,7 +9,7 @@ from .._base.any_classifier import judge_answers, top_scores
 from .._base.entry_point import entry_point
 from .._input.arguments import check_count, check_fraction, check_option
 from ..backends import HOST, move
-from ._axes import Axes, add_legend, get_axes, literal, pyplot
+from ._canvas.axes import Axes, add_legend, get_axes, literal, pyplot
 
 
 class ReliabilityDisplay:

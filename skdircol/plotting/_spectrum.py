@@ -10,7 +10,7 @@ from .._base.estimators import steps_of
 from .._input.arguments import check_option
 from .._pairs.projector import PairProjector
 from ..backends import HOST, move
-from ._axes import Axes, Line2D, add_legend, get_axes, label_log_axis, pyplot, use_whole_x
+from ._canvas.axes import Axes, Line2D, add_legend, get_axes, label_log_axis, pyplot, use_whole_x
 
 _PANELS = ("spectrum", "alignment", "truncation")
 

@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from skdircol import NearestCentroidCertified, plotting
 from skdircol.datasets import make_multitask_factors
-from skdircol.plotting._axes import literal, literal_names
+from skdircol.plotting._canvas.axes import literal, literal_names
 
 DATA = make_multitask_factors(96, 6, random_state=0)
 X, y, y2 = DATA.X, DATA.Y[:, 0], DATA.Y[:, 1]

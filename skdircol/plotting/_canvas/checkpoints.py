@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._input.representations import Representations, read_representations
-from ..backends import HostArray
-from ._axes import Axes, Line2D, literal, literal_names, pyplot, use_log_y, use_whole_x
+from ..._input.representations import Representations, read_representations
+from ...backends import HostArray
+from .axes import Axes, Line2D, literal, literal_names, pyplot, use_log_y, use_whole_x
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,1 @@
+"""What the displays share: axes, scales, and users' names on them."""
