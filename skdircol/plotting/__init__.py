@@ -10,6 +10,7 @@ from ._decomposition import VarianceDecompositionDisplay
 from ._few_shot import FewShotErrorDisplay
 from ._interference import TaskInterferenceDisplay
 from ._labeling import LabelingCurveDisplay
+from ._leads import LeadDisplay
 from ._projection import ProjectionDisplay
 from ._reliability import ReliabilityDisplay
 from ._spectrum import SpectrumDisplay
@@ -19,6 +20,7 @@ __all__ = [
     "CollapseDisplay",
     "FewShotErrorDisplay",
     "LabelingCurveDisplay",
+    "LeadDisplay",
     "ProjectionDisplay",
     "ReliabilityDisplay",
     "SpectrumDisplay",

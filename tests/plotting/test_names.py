@@ -25,6 +25,9 @@ DISPLAYS = {
     "interference": lambda names: plotting.TaskInterferenceDisplay.from_representations(
         dict.fromkeys(names, X), y, y2
     ),
+    "leads": lambda names: plotting.LeadDisplay.from_representations(
+        dict.fromkeys(names, X), y, baseline=names[0], n_episodes=2
+    ),
     "class pairs": lambda names: plotting.ClassPairDisplay.from_estimator(
         NearestCentroidCertified().fit(X, np.array(names)[y])
     ),

@@ -7,6 +7,7 @@ from skdircol.plotting import (
     CollapseDisplay,
     FewShotErrorDisplay,
     LabelingCurveDisplay,
+    LeadDisplay,
     SpectrumDisplay,
 )
 
@@ -24,6 +25,7 @@ def test_the_import_does_not_load_matplotlib():
         lambda: CollapseDisplay.from_data(None, None),
         lambda: FewShotErrorDisplay.from_data(None, None),
         lambda: LabelingCurveDisplay.from_data(None, None, None),
+        lambda: LeadDisplay.from_representations(None, None, baseline=0),
     ],
 )
 def test_drawing_names_the_extra(monkeypatch, draw):
