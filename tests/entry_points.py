@@ -217,6 +217,13 @@ BLOCKED = {
     ),
     "PCAPlusPlus robust": lambda d: PCAPlusPlus(2, robust=True).fit(d.X, X_pos=d.X_pos).components_,
     "PCAPlus": lambda d: PCAPlus(2).fit_transform(d.X, X_pos=d.X_pos),
+    "permutation_test_components": lambda d: metrics.permutation_test_components(
+        PCAPlusPlus(3, truncation=4, shrinkage=0),
+        d.X,
+        X_pos=d.X_pos,
+        batch_ids=d.y2,
+        n_permutations=9,
+    ),
     "cdnv directional_cdnv": lambda d: [
         metrics.cdnv(d.X, d.y),
         metrics.directional_cdnv(d.X, d.y, debias=True),
@@ -247,7 +254,7 @@ LOCAL = {
     "certify_few_shot": lambda d: fewshot.certify_few_shot(d.X, d.y, 2, n_splits=1),
     "FewShotSplit": lambda d: list(fewshot.FewShotSplit(2, n_episodes=2).split(d.X, d.y)),
     "compare_representations": lambda d: metrics.compare_representations(
-        {"a": d.X}, d.y, n_episodes=5
+        {"a": d.X, "b": d.X_new}, d.y, baseline="a", n_episodes=5
     ),
     "variance_decomposition": lambda d: metrics.variance_decomposition(d.X, d.y),
     "subspace_distance": lambda d: metrics.subspace_distance(d.X, np.ones((1, 5))),

@@ -91,6 +91,14 @@ class Copies:
         gaps, _ = tree.query(self.points[self.originals[rows]], distance_upper_bound=reach)
         return np.asarray(np.isfinite(gaps))
 
+    def copies_among(self, other: Self) -> tuple[Indices, Indices]:
+        """Return the pairs of near copies between this table and another with the same origin."""
+        rows = np.unique(self.originals)
+        reach = min(self.resolution, other.resolution) * _N_DIRECTIONS**0.5
+        gaps, nearest = KDTree(self.points[rows]).query(other.points, distance_upper_bound=reach)
+        is_near = np.isfinite(gaps)
+        return rows[nearest[is_near]], np.flatnonzero(is_near)
+
 
 def may_have_copies(rows: HostArray) -> bool:
     """Tell at a glance whether many of a few rows lie far nearer to another than is usual."""

@@ -3,6 +3,7 @@
 from .._base.result_table import ResultTable
 from ._collapse import cdnv, directional_cdnv
 from ._compare import compare_representations
+from ._components import permutation_test_components
 from ._confusable import most_confusable_pairs
 from ._decomposition import VarianceDecomposition, variance_decomposition
 from ._interference import TaskInterference, task_interference
@@ -18,6 +19,7 @@ __all__ = [
     "compare_representations",
     "directional_cdnv",
     "most_confusable_pairs",
+    "permutation_test_components",
     "spectral_contrastive_loss",
     "subspace_distance",
     "task_interference",

@@ -1,4 +1,4 @@
-"""The spectrum of PCA++, and its held-out choices."""
+"""The spectrum of PCA++, its held-out choices, and the p-values of its components."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -7,34 +7,40 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimators import steps_of
+from .._base.result_table import ResultTable
 from .._input.arguments import check_option
+from .._input.containers import column_names
 from .._pairs.projector import PairProjector
-from ..backends import HOST, move
+from ..backends import HOST, HostArray, move
 from ._canvas.axes import Axes, Line2D, add_legend, get_axes, label_log_axis, pyplot, use_whole_x
 
-_PANELS = ("spectrum", "alignment", "truncation")
+_PANELS = ("spectrum", "alignment", "truncation", "p_values")
 
 
 class SpectrumDisplay:
     """The spectrum of `~skdircol.PCAPlusPlus` or `~skdircol.PCAPlus`, and its held-out choices.
 
-    It has up to three panels. ``"spectrum"`` shows the eigenvalues of the components kept.
+    It has up to four panels. ``"spectrum"`` shows the eigenvalues of the components kept.
     ``"alignment"`` shows each component's alignment on training and held-out pairs, and needs a
     held-out search. ``"truncation"`` shows the held-out score of each rank, and needs a search
-    over ranks. Make one with `from_estimator`.
+    over ranks. ``"p_values"`` shows those that you pass. The axes count components from 1. Make one
+    with `from_estimator`.
 
     Parameters
     ----------
     eigenvalues : array-like of shape (n_components,)
     selection : dict, optional
         The estimator's ``selection_``.
+    p_values : array-like, optional
+        The column ``p_value`` of `~skdircol.metrics.permutation_test_components`, or its table. It
+        may have more components than were kept.
 
     Attributes
     ----------
     lines_ : dict of str to matplotlib Line2D
         Those of the panels drawn: ``"eigenvalues"``; ``"training"``, ``"held_out"``,
         ``"threshold"``, ``"n_components"`` and, if it is above the threshold, ``"cutoff"``;
-        ``"candidates"``, ``"scores"`` and ``"chosen"``.
+        ``"candidates"``, ``"scores"`` and ``"chosen"``; ``"p_values"`` and ``"level"``.
     axes_ : dict of str to matplotlib Axes
         By panel.
     ax_ : matplotlib Axes
@@ -56,19 +62,23 @@ class SpectrumDisplay:
     ['spectrum', 'alignment', 'truncation']
     """
 
-    def __init__(self, eigenvalues: Any, *, selection: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, eigenvalues: Any, *, selection: Mapping[str, Any] | None = None, p_values: Any = None
+    ) -> None:
         self.eigenvalues = move(eigenvalues, HOST)
         if self.eigenvalues.ndim != 1 or not self.eigenvalues.size:
             raise ValueError(
                 f"eigenvalues must be 1-D and not empty; got shape {self.eigenvalues.shape}."
             )
         self.selection = selection
+        self.p_values = None if p_values is None else _read_p_values(p_values)
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
         *,
+        p_values: Any = None,
         panels: str | Sequence[str] | None = None,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> Self:
@@ -78,6 +88,8 @@ class SpectrumDisplay:
         ----------
         estimator : PCAPlusPlus or PCAPlus
             Fitted, alone or as any step of a Pipeline. Of several, the last is drawn.
+        p_values : array-like or ResultTable, optional
+            From `~skdircol.metrics.permutation_test_components`.
         panels, ax
             As in `plot`.
 
@@ -93,7 +105,8 @@ class SpectrumDisplay:
             )
         fitted = steps[-1]
         check_is_fitted(fitted)
-        return cls(fitted.eigenvalues_, selection=fitted.selection_).plot(ax, panels=panels)
+        display = cls(fitted.eigenvalues_, selection=fitted.selection_, p_values=p_values)
+        return display.plot(ax, panels=panels)
 
     def plot(
         self, ax: Axes | Sequence[Axes] | None = None, *, panels: str | Sequence[str] | None = None
@@ -105,8 +118,8 @@ class SpectrumDisplay:
         ax : matplotlib Axes or sequence of them, optional
             One for each panel, or one whose place the panels share. By default a new figure.
         panels : str or sequence of str, optional
-            Among ``"spectrum"``, ``"alignment"`` and ``"truncation"``. By default all that the
-            fit has results for.
+            Among ``"spectrum"``, ``"alignment"``, ``"truncation"`` and ``"p_values"``. By default
+            all that there are results for.
 
         Returns
         -------
@@ -118,6 +131,8 @@ class SpectrumDisplay:
         for name, axes in self.axes_.items():
             if name == "spectrum":
                 self._draw_spectrum(axes)
+            elif name == "p_values":
+                self._draw_p_values(axes)
             else:
                 assert self.selection is not None
                 draw = self._draw_alignment if name == "alignment" else self._draw_truncation
@@ -129,14 +144,18 @@ class SpectrumDisplay:
 
     def _read_panels(self, panels: str | Sequence[str] | None) -> list[str]:
         n_ranks = 0 if self.selection is None else len(set(self.selection["truncations"]))
-        available = _PANELS[: 1 + min(n_ranks, 2)]
+        available = list(_PANELS[: 1 + min(n_ranks, 2)])
+        if self.p_values is not None:
+            available.append("p_values")
         if panels is None:
-            return list(available)
+            return available
         names = [panels] if isinstance(panels, str) else list(dict.fromkeys(panels))
         if not names:
             raise ValueError("panels must name at least one panel.")
         for name in names:
             check_option("Each of panels", name, _PANELS)
+            if name == "p_values" and self.p_values is None:
+                raise ValueError("That panel needs p_values, from permutation_test_components.")
             if name not in available:
                 raise ValueError(
                     f"The {name!r} panel shows a held-out search that this fit did not make. It "
@@ -148,6 +167,13 @@ class SpectrumDisplay:
         (self.lines_["eigenvalues"],) = _by_component(ax, self.eigenvalues, color="C2")
         ax.update_datalim([(1, 0)])
         ax.set(title="Spectrum", xlabel="Component kept", ylabel="Eigenvalue")
+
+    def _draw_p_values(self, ax: Axes) -> None:
+        (self.lines_["p_values"],) = _by_component(ax, self.p_values, color="C4", clip_on=False)
+        self.lines_["level"] = ax.axhline(0.05, color="0.3", ls=":", label="0.05")
+        ax.set(title="Permutation test", xlabel="Component of the half fit", yscale="log")
+        ax.set(ylabel="Adjusted p-value", ylim=(None, 1))
+        label_log_axis(ax, "y")
 
     def _draw_alignment(self, ax: Axes, selection: Mapping[str, Any]) -> None:
         lines, k = self.lines_, len(self.eigenvalues)
@@ -183,6 +209,14 @@ class SpectrumDisplay:
         (lines["chosen"],) = ax.plot(ranks[chosen], scores[chosen], "*", c="C3", ms=14, label=label)
         label_log_axis(ax, "x")
         ax.set(title="Choice of rank", xlabel="Truncation", ylabel="Held-out score")
+
+
+def _read_p_values(given: Any) -> HostArray:
+    is_table = isinstance(given, ResultTable) or "p_value" in (column_names(given) or ())
+    values = np.asarray(given["p_value"] if is_table else given, float)
+    if values.ndim != 1 or not values.size or not np.all((values > 0) & (values <= 1)):
+        raise ValueError("p_values must hold one number above 0 and at most 1 for each component.")
+    return values
 
 
 def _by_component(ax: Axes, values: Any, **style: Any) -> list[Line2D]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
@@ -6,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from skdircol import NearestCentroidCertified, PCAPlus, PCAPlusPlus
+from skdircol.metrics import permutation_test_components
 from skdircol.plotting import SpectrumDisplay
 
 plt = pytest.importorskip("matplotlib.pyplot")
@@ -47,6 +49,22 @@ def test_only_searches_that_were_made_get_a_panel(views, estimator, panels):
     assert display.figure_.axes == list(display.axes_.values())
     with pytest.raises(ValueError, match="search that this fit did not make"):
         display.plot(panels="truncation")
+
+
+def test_it_draws_the_p_values(views, model):
+    table = permutation_test_components(
+        PCAPlusPlus(4), views.X, X_pos=views.X_pos, n_permutations=39
+    )
+    for given in table, table["p_value"], pd.DataFrame(table):
+        display = SpectrumDisplay.from_estimator(model, p_values=given, panels="p_values")
+        assert_allclose(display.lines_["p_values"].get_data(), [[1, 2, 3, 4], table["p_value"]])
+    assert_allclose(display.lines_["level"].get_ydata(), 0.05)
+    assert list(SpectrumDisplay([1.0], p_values=[1]).plot().axes_) == ["spectrum", "p_values"]
+    with pytest.raises(ValueError, match="needs p_values"):
+        SpectrumDisplay.from_estimator(model, panels="p_values")
+    for bad in [0.0], [1.1], [np.nan], [], 0.5:
+        with pytest.raises(ValueError, match="p_values must hold"):
+            SpectrumDisplay([1.0], p_values=bad)
 
 
 def test_a_step_inside_a_pipeline(labelled):

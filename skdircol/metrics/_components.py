@@ -1,0 +1,166 @@
+"""A permutation test of each component that two views share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from .._base.entry_point import entry_point
+from .._base.result_table import ResultTable
+from .._blocks.products import project
+from .._input.arguments import check_count
+from .._input.labels import read_ids
+from .._input.matrix import read_matrix
+from .._input.seeds import Seed, read_seed
+from .._input.warn import warn
+from .._pairs.components import Projection
+from .._pairs.diagnostics import PairSample, read_on_host
+from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
+from .._pairs.outliers import without_outliers
+from .._pairs.permutations import alignments_and_p_values
+from .._pairs.projector import PairProjector
+from .._pairs.solvers import pick_solver, solve
+from .._pairs.sources import require_pairs
+from .._pairs.views import Pairs
+from ..backends import HostArray, Indices
+
+
+@entry_point
+def permutation_test_components(
+    estimator: Any,
+    X: Any,
+    *,
+    X_pos: Any = None,
+    pair_ids: Any = None,
+    batch_ids: Any = None,
+    n_permutations: int = 999,
+    random_state: Seed = 0,
+) -> ResultTable:
+    """Test whether the views share each component, on pairs that the fit has not seen.
+
+    The estimator's settings are fitted on half of the things. On the other half, each component's
+    alignment is compared with what random pairings give. **The p-values speak of the components of
+    that half fit.** A fit on all pairs finds much the same ones, but may order or mix those of like
+    strength in another way. The things must be independent of each other.
+
+    Parameters
+    ----------
+    estimator : PCAPlusPlus or PCAPlus
+        Fitted or not, and left as it is. Set ``n_components`` above the number that you expect:
+        with ``"auto"``, only those that the half fit keeps are tested. If it ends a Pipeline, the
+        steps ahead are fitted on X, and applied to both views.
+    X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
+    X_pos, pair_ids : array-like, optional
+        As in `skdircol.PCAPlusPlus.fit`. One is needed, unless the estimator has an ``augment``.
+    batch_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
+        The plate, site or day of each row. Each batch is centred, in a dense copy, and views change
+        places within their batch only. So an offset that both views share is no signal, and
+        neither is any signal that is constant within each batch.
+    n_permutations : int, default=999
+        The least p-value is ``1 / (1 + n_permutations)``.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the permutations. The halves involve no chance.
+
+    Returns
+    -------
+    ResultTable
+        One row for each ``component``, from 0. ``alignment`` is the correlation between its
+        held-out views, after the earlier components are regressed out. ``p_value`` never falls
+        down the table, and is adjusted already: if the views are independent, any is at most 0.05
+        with a chance of at most 0.05. Past components that are shared, that holds approximately.
+
+    See Also
+    --------
+    skdircol.plotting.SpectrumDisplay : Draws the p-values.
+
+    Examples
+    --------
+    >>> from skdircol import PCAPlusPlus
+    >>> from skdircol.datasets import make_contrastive_factors
+    >>> from skdircol.metrics import permutation_test_components
+    >>> data = make_contrastive_factors(signal_variances=[20, 5, 2], random_state=0)
+    >>> permutation_test_components(PCAPlusPlus(5), data.X, X_pos=data.X_pos)
+    component  alignment  p_value
+    0             0.9488   0.0010
+    1             0.8332   0.0010
+    2             0.6447   0.0010
+    3            -0.0783   0.9810
+    4             0.0366   0.9810
+    """
+    check_count("n_permutations", n_permutations)
+    rng = read_seed(random_state)
+    projector, pairs = _read_pairs(estimator, X, X_pos, pair_ids)
+    n_rows = len(pairs.groups)
+    batches = np.zeros(n_rows, np.intp)
+    if batch_ids is not None:
+        batches = read_ids(batch_ids, n_rows, "batch_ids")
+
+    # A row that is alone in its batch has nothing left once the batch is centred.
+    is_used = ~find_repeats(pairs, batches) & (np.bincount(batches)[batches] > 1)
+    if batch_ids is not None:
+        pairs = centred_by_batch(pairs, batches)
+    if projector.robust:
+        is_used[without_outliers(pairs)[1]] = False
+    pairs, batches = pairs.select(is_used), batches[is_used]
+    is_held_out = find_held_out(pairs.groups, batches)
+    _warn_of_dependence(PairSample.of(pairs))
+
+    fitted = _fit(projector, pairs.select(~is_held_out))
+    views = _projected_views(fitted, pairs.select(is_held_out), batches[is_held_out])
+    alignments, p_values = alignments_and_p_values(*views, n_permutations, rng)
+    return ResultTable(
+        {"component": k, "alignment": float(alignments[k]), "p_value": float(p_values[k])}
+        for k in range(len(p_values))
+    )
+
+
+def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[PairProjector, Pairs]:
+    projector = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if not isinstance(projector, PairProjector):
+        raise ValueError(
+            "estimator must be a PCAPlusPlus or a PCAPlus, or a Pipeline that ends in one; got "
+            f"{estimator!r}."
+        )
+    if X_pos is None and pair_ids is None and projector.augment is None:
+        raise ValueError(
+            "Pass X_pos or pair_ids, or give the estimator an augment. Class labels can be the "
+            "pair_ids. Pairs from n_neighbors cannot be tested, as they align by construction."
+        )
+    if projector is not estimator and len(estimator) > 1:
+        # These steps never see the pairing, so they may see all rows.
+        ahead = clone(estimator[:-1]).fit(X)
+        X, X_pos = ahead.transform(X), None if X_pos is None else ahead.transform(X_pos)
+    table = read_matrix(X, projector.backend)
+    pairs = projector._read_pairs(X, table, None, X_pos, pair_ids, pooled=projector.pool_views)
+    require_pairs(pairs, to_fit=True)
+    return projector, pairs
+
+
+def _warn_of_dependence(sample: PairSample) -> None:
+    sample.warn_of_copies(searches=False)
+    if sample.autocorrelation:
+        warn(
+            f"Consecutive pairs are correlated (about {sample.autocorrelation:.2f}), so the "
+            "p-values are too small. If they come in batches, pass batch_ids. If they are a time "
+            "series, keep only rows that lie far enough apart for this warning to stop."
+        )
+
+
+def _fit(projector: PairProjector, pairs: Pairs) -> Projection:
+    """Solve as ``fit`` does, less its warnings of what is shared: the test answers that."""
+    settings = projector._settings(pairs.source)
+    solver = pick_solver(pairs, settings, projector.solver)
+    return solve(pairs, settings, solver, read_seed(projector.random_state))[0]
+
+
+def _projected_views(
+    fitted: Projection, pairs: Pairs, batches: Indices
+) -> tuple[HostArray, Indices, Indices]:
+    """Stack the views' components on the host, and return them with their things and strata."""
+    n_views, rows = len(pairs.tables), np.arange(len(batches))
+    views = [read_matrix(project(table, fitted.mean, fitted.filters)) for table in pairs.tables]
+    Z = np.vstack([read_on_host(view, rows) for view in views])
+    # X and X_pos may follow different laws, so a row of one never takes the place of the other's.
+    strata = np.concatenate([batches * n_views + view for view in range(n_views)])
+    return Z, np.tile(pairs.groups, n_views), strata

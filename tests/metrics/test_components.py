@@ -1,0 +1,192 @@
+"""The permutation test of components: its misses, its power, and what it refuses."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from entry_points import assert_one_answer
+from scipy.signal import lfilter
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skdircol import PCAPlus, PCAPlusPlus
+from skdircol.metrics import permutation_test_components
+
+pytestmark = pytest.mark.filterwarnings("error")
+FIXED = PCAPlusPlus(4, truncation=None, shrinkage=0)
+SIGNAL = [3, 2.5, 2]
+
+
+def draw(rng, kind, signal=(), n_things=100, n_features=8):
+    """Return X and the other arguments. The last columns hold a strong background."""
+    sizes = rng.integers(1, 5, n_things) if "pair_ids" in kind else 2
+    ids = np.repeat(np.arange(n_things), sizes)
+    X = rng.normal(size=(len(ids), n_features))
+    X[:, -2:] *= 10
+    X[:, : len(signal)] += (rng.normal(size=(n_things, len(signal))) * signal)[ids]
+    if "noise level" in kind:
+        X *= np.exp(0.7 * rng.normal(size=(n_things, 1)))[ids]
+    by_row = {}
+    if "batches" in kind:
+        batches = rng.integers(5, size=len(ids))
+        by_row["batch_ids"] = batches if "crossed" in kind else batches[ids]
+        X += 5 * rng.normal(size=(5, n_features))[by_row["batch_ids"]]
+    if "pair_ids" in kind:
+        return X, {"pair_ids": ids, **by_row}
+    return X[::2], {"X_pos": X[1::2], **{name: value[::2] for name, value in by_row.items()}}
+
+
+def p_values(X, arguments, estimator=FIXED):
+    table = permutation_test_components(estimator, X, n_permutations=39, **arguments)
+    return np.array(table["p_value"])
+
+
+KINDS = ["X_pos", "pair_ids", "X_pos, batches", "pair_ids, batches", "pair_ids, crossed batches"]
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("kind", [*KINDS, "X_pos, noise level"])
+def test_unrelated_views_rarely_pass(kind, n_runs):
+    rng = np.random.default_rng(0)
+    misses = [p_values(*draw(rng, kind)).min() <= 0.05 for _ in range(n_runs(quick=60, long=1000))]
+    assert np.mean(misses) <= 0.07
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_finds_three_of_three(kind, n_runs):
+    rng = np.random.default_rng(0)
+    draws = (draw(rng, kind, SIGNAL, 200) for _ in range(n_runs(quick=20, long=200)))
+    assert np.mean([np.sum(p_values(*data) <= 0.05) == 3 for data in draws]) >= 0.85
+
+
+def test_without_batch_ids_the_offsets_are_signal():
+    X, arguments = draw(np.random.default_rng(0), "X_pos, batches")
+    assert p_values(X, {"X_pos": arguments["X_pos"]})[0] == 1 / 40
+
+
+@pytest.mark.parametrize("estimator", [FIXED, PCAPlusPlus(), PCAPlusPlus(5), PCAPlus(2)])
+def test_it_scores_the_half_fit_on_the_other_half(estimator):
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
+    X_pos, is_new = arguments["X_pos"], np.arange(100) // 8 % 2 == 1
+    table = permutation_test_components(estimator, X, X_pos=X_pos, n_permutations=9)
+    assert not hasattr(estimator, "components_")
+    # Only the plain fit warns that 5 components are too many.
+    with warnings.catch_warnings(action="ignore"):
+        half = clone(estimator).fit(X[~is_new], X_pos=X_pos[~is_new])
+    assert table["component"] == list(range(half.n_components_))
+    covariance = np.cov([half.transform(view[is_new])[:, 0] for view in (X, X_pos)])
+    assert table[0]["alignment"] == pytest.approx(2 * covariance[0, 1] / covariance.trace())
+
+
+def table_of(X, arguments, estimator=FIXED, **changes):
+    return permutation_test_components(estimator, X, n_permutations=39, **(arguments | changes))
+
+
+@pytest.mark.parametrize("kind", ["X_pos, batches", "pair_ids, crossed batches"])
+def test_offsets_backends_solvers_and_sparse_rows_change_nothing(kind, backend):
+    X, arguments = draw(np.random.default_rng(0), kind, SIGNAL)
+    expected = table_of(X, arguments)
+    offsets = 1e3 * np.random.default_rng(1).normal(size=(5, 8))[arguments["batch_ids"]]
+    moved = {"X_pos": arguments["X_pos"] - offsets} if "X_pos" in kind else {}
+    assert_one_answer(table_of(backend.asarray(X + offsets), arguments | moved), expected)
+    wide = clone(FIXED).set_params(solver="samples")
+    assert_one_answer(table_of(scipy.sparse.csr_array(X), arguments, wide), expected)
+
+
+def test_the_seed_sets_the_permutations():
+    data = draw(np.random.default_rng(0), "X_pos", [0.4])
+    first, again, other = (table_of(*data, random_state=seed) for seed in (1, 1, 2))
+    assert first["p_value"] == again["p_value"] != other["p_value"]
+
+
+def test_steps_ahead_apply_to_both_views():
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
+    ahead, pipeline = PCA(6).fit(X), make_pipeline(PCA(6), FIXED)
+    expected = table_of(ahead.transform(X), {"X_pos": ahead.transform(arguments["X_pos"])})
+    assert_one_answer(table_of(X, arguments, pipeline), expected)
+    assert not hasattr(pipeline[0], "components_")
+    assert_one_answer(table_of(X, arguments, make_pipeline(FIXED)), table_of(X, arguments))
+    X, arguments = draw(np.random.default_rng(0), "pair_ids", SIGNAL)
+    scaled = table_of(X, arguments, make_pipeline(StandardScaler(), FIXED))
+    assert_one_answer(scaled, table_of(X, arguments))
+
+
+def test_pairs_from_augment():
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
+    estimator = clone(FIXED).set_params(augment=lambda *_: arguments["X_pos"])
+    assert_one_answer(table_of(X, {}, estimator), table_of(X, arguments))
+
+
+def test_outliers_and_rows_alone_in_a_batch_are_left_out():
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
+    robust = clone(FIXED).set_params(robust=True)
+    wild, wild_pos = (np.insert(view, 9, 500, axis=0) for view in (X, arguments["X_pos"]))
+    assert_one_answer(table_of(wild, {"X_pos": wild_pos}, robust), table_of(X, arguments))
+    expected = table_of(X, arguments, batch_ids=np.zeros(100))
+    assert_one_answer(table_of(wild, {"X_pos": wild_pos}, batch_ids=np.arange(101) == 9), expected)
+
+
+def test_repeated_and_mirrored_pairs_count_once():
+    X, arguments = draw(np.random.default_rng(0), "X_pos")
+    X_pos, expected = arguments["X_pos"], table_of(X, arguments)
+    for first, second in (
+        (X, X_pos),
+        (X_pos, X),
+        (X[::-1] + 1e-6, -X_pos),
+        (-X, X_pos),
+        (-X, X),
+        (X_pos, -X),
+    ):
+        with pytest.warns(UserWarning, match="100 of 200 rows repeat a view"):
+            table = table_of(np.vstack([X, first]), {"X_pos": np.vstack([X_pos, second])})
+        assert_one_answer(table, expected)
+    # A few go without a warning.
+    few = table_of(np.vstack([X, X[:3]]), {"X_pos": np.vstack([X_pos, X_pos[:3]])})
+    assert_one_answer(few, expected)
+    X, arguments = draw(np.random.default_rng(0), "pair_ids")
+    ids = arguments["pair_ids"]
+    with pytest.warns(UserWarning, match="repeat a view"):
+        table = table_of(np.vstack([X, X]), {"pair_ids": np.append(ids, ids + 100)})
+    assert_one_answer(table, table_of(X, arguments))
+
+
+def test_rows_that_are_equal_by_chance_are_kept():
+    X, X_pos = np.random.default_rng(0).integers(2, size=(2, 300, 5))
+    X_pos[:, 0] = X[:, 0]
+    assert np.sum(p_values(X, {"X_pos": X_pos}) <= 0.05) == 1
+
+
+def test_it_warns_of_pairs_that_are_not_independent():
+    X, X_pos = np.random.default_rng(0).normal(size=(2, 200, 8))
+    with pytest.warns(UserWarning, match="correlated.*p-values are too small"):
+        table_of(lfilter([1], [1, -0.9], X, axis=0), {"X_pos": X_pos})
+    with pytest.warns(UserWarning, match="one view is an exact copy"):
+        table_of(X, {"X_pos": np.vstack([X[:50], X_pos[50:]])})
+    batches = pd.Series(np.arange(200) % 2)[::-1]
+    with pytest.warns(UserWarning, match="batch_ids has the index of X in another order"):
+        table_of(pd.DataFrame(X), {"X_pos": X_pos}, batch_ids=batches)
+
+
+def test_bad_arguments():
+    X, X_pos = np.random.default_rng(0).normal(size=(2, 40, 8))
+    ids = np.arange(40) // 2
+    assert len(table_of(X[:4], {"X_pos": X_pos[:4]}, PCAPlus(1))) == 1
+    for estimator, rows, arguments, message in [
+        (PCA(), X, {"X_pos": X_pos}, "must be a PCAPlusPlus"),
+        (PCAPlusPlus(n_neighbors=3), X, {}, "Pass X_pos or pair_ids"),
+        (FIXED, X, {"X_pos": X_pos, "pair_ids": ids}, "both given"),
+        (FIXED, X, {"X_pos": X_pos * np.nan}, "X_pos contains NaN"),
+        (FIXED, X, {"X_pos": X_pos, "batch_ids": ids[1:]}, "batch_ids"),
+        (FIXED, X, {"X_pos": X_pos, "n_permutations": 0}, "n_permutations"),
+        (FIXED, X, {"pair_ids": np.arange(40)}, "gives no pair"),
+        (FIXED, X[:3], {"X_pos": X_pos[:3]}, "Too few distinct things to test: 3"),
+        (FIXED, X, {"X_pos": X_pos, "batch_ids": np.arange(40)}, "a batch must hold several"),
+        (FIXED, X, {"pair_ids": ids, "batch_ids": ids}, "a batch must hold several"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            permutation_test_components(estimator, rows, **arguments)

@@ -1,0 +1,69 @@
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skdircol._pairs.halves import find_held_out
+from skdircol._pairs.permutations import alignments_and_p_values
+
+
+def statistics(Z, things, strata):
+    """Each column's alignment and its studentised value, from a list of all ordered pairs."""
+    pairs = [(i, j) for i, j in permutations(range(len(Z)), 2) if things[i] == things[j]]
+    left, right = np.transpose(pairs)
+    results = []
+    for k in range(Z.shape[1]):
+        known = np.column_stack([strata[:, None] == np.unique(strata), Z[:, :k]])
+        z = Z[:, k] - known @ np.linalg.lstsq(known, Z[:, k])[0]
+        terms = z[left] * z[right] / (np.bincount(things)[things[left]] - 1)
+        results.append((terms.sum() / (z @ z), terms.sum() / np.sqrt(2 * terms @ terms)))
+    return np.transpose(results)
+
+
+def test_the_p_values_are_those_of_all_permutations():
+    things, strata = np.array([0, 1, 2, 0, 1, 2, 2]), np.array([3, 0, 3, 0, 3, 0, 3])
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(7, 3)) + [4, 1, 0] * rng.normal(size=(3, 3))[things] + strata[:, None]
+    alignments, observed = statistics(Z, things, strata)
+    by_chance = []
+    for first, second in product(permutations([0, 2, 1, 2]), permutations([1, 0, 2])):
+        shuffled = np.empty(7, int)
+        shuffled[strata == 3], shuffled[strata == 0] = first, second
+        by_chance.append(statistics(Z, shuffled, strata)[1])
+    largest = [np.max(np.array(by_chance)[:, k:], axis=1) for k in range(3)]
+    exact = [np.mean(largest[k] >= observed[k] - 1e-9) for k in range(3)]
+    actual, p_values = alignments_and_p_values(Z, things, strata, 3000, rng)
+    assert_allclose(actual, alignments)
+    # That is 3.3 standard errors at most.
+    assert_allclose(p_values, np.maximum.accumulate(exact), atol=0.03)
+    assert len(set(p_values)) > 1
+
+
+def test_the_least_p_value_and_columns_with_nothing_new():
+    rng, things = np.random.default_rng(0), np.tile(np.arange(30), 2)
+    shared, also_shared = rng.normal(size=(2, 30))[:, things]
+    Z = np.column_stack([shared, (3 * shared + 1).astype(np.float32), also_shared, np.ones(60)])
+    alignments, p_values = alignments_and_p_values(Z, things, np.zeros(60, int), 19, rng)
+    assert_array_equal(alignments[[1, 3]], 0)
+    assert p_values[0] == 1 / 20
+    # A later component is not called shared past one that is not.
+    assert alignments[2] > 0.8
+    assert p_values[2] == p_values[1] > 0.5
+
+
+def test_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    Z, things = rng.normal(size=(4, 6)), np.array([0, 0, 1, 1])
+    alignments, p_values = alignments_and_p_values(Z, things, np.zeros(4, int), 9, rng)
+    assert_array_equal(alignments[3:], [0, 0, 0])
+    assert_array_equal(p_values[3:], [1, 1, 1])
+
+
+@pytest.mark.parametrize(("n_things", "run"), [(12, 2), (40, 4), (160, 8)])
+def test_each_batch_is_halved_in_runs_of_whole_things(n_things, run):
+    things = np.append(np.repeat(np.arange(2 * n_things), 3), -1)
+    is_held_out = find_held_out(things, things % 2)
+    first = np.repeat(np.arange(n_things) // run % 2 == 1, 3)
+    assert_array_equal(is_held_out[things % 2 == 0], first)
+    assert_array_equal(is_held_out[things % 2 == 1], [*~first, False])
