@@ -1,5 +1,6 @@
 """A permutation test of each component that two views share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,14 @@ from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
 from .._pairs.outliers import without_outliers
 from .._pairs.permutations import alignments_and_p_values
 from .._pairs.projector import PairProjector
+from .._pairs.selection import Settings
 from .._pairs.solvers import pick_solver, solve
 from .._pairs.sources import require_pairs
 from .._pairs.views import Pairs
 from ..backends import HostArray, Indices
+
+# So many more components are tested than "auto" keeps, to show where the shared ones end.
+_BEYOND_AUTO = 2
 
 
 @entry_point
@@ -47,9 +52,9 @@ def permutation_test_components(
     Parameters
     ----------
     estimator : PCAPlusPlus or PCAPlus
-        Fitted or not, and left as it is. Set ``n_components`` above the number that you expect:
-        with ``"auto"``, only those that the half fit keeps are tested. If it ends a Pipeline, the
-        steps ahead are fitted on X, and applied to both views.
+        Fitted or not, and left as it is. Its ``n_components`` are tested; with ``"auto"``, two more
+        than the half fit would keep. If it ends a Pipeline, the steps ahead are fitted on X, and
+        applied to both views.
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
     X_pos, pair_ids : array-like, optional
         As in `skdircol.PCAPlusPlus.fit`. One is needed, unless the estimator has an ``augment``.
@@ -80,7 +85,7 @@ def permutation_test_components(
     >>> from skdircol.datasets import make_contrastive_factors
     >>> from skdircol.metrics import permutation_test_components
     >>> data = make_contrastive_factors(signal_variances=[20, 5, 2], random_state=0)
-    >>> permutation_test_components(PCAPlusPlus(5), data.X, X_pos=data.X_pos)
+    >>> permutation_test_components(PCAPlusPlus(), data.X, X_pos=data.X_pos)
     component  alignment  p_value
     0             0.9488   0.0010
     1             0.8332   0.0010
@@ -149,9 +154,15 @@ def _warn_of_dependence(sample: PairSample) -> None:
 
 def _fit(projector: PairProjector, pairs: Pairs) -> Projection:
     """Solve as ``fit`` does, less its warnings of what is shared: the test answers that."""
+
+    def solved(settings: Settings) -> Projection:
+        solver = pick_solver(pairs, settings, projector.solver)
+        return solve(pairs, settings, solver, read_seed(projector.random_state))[0]
+
     settings = projector._settings(pairs.source)
-    solver = pick_solver(pairs, settings, projector.solver)
-    return solve(pairs, settings, solver, read_seed(projector.random_state))[0]
+    if settings.n_components == "auto":
+        settings = replace(settings, n_components=solved(settings).filters.shape[1] + _BEYOND_AUTO)
+    return solved(settings)
 
 
 def _projected_views(

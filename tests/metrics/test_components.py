@@ -69,7 +69,7 @@ def test_without_batch_ids_the_offsets_are_signal():
     assert p_values(X, {"X_pos": arguments["X_pos"]})[0] == 1 / 40
 
 
-@pytest.mark.parametrize("estimator", [FIXED, PCAPlusPlus(), PCAPlusPlus(5), PCAPlus(2)])
+@pytest.mark.parametrize("estimator", [FIXED, PCAPlusPlus(5), PCAPlus(2)])
 def test_it_scores_the_half_fit_on_the_other_half(estimator):
     X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
     X_pos, is_new = arguments["X_pos"], np.arange(100) // 8 % 2 == 1
@@ -81,6 +81,16 @@ def test_it_scores_the_half_fit_on_the_other_half(estimator):
     assert table["component"] == list(range(half.n_components_))
     covariance = np.cov([half.transform(view[is_new])[:, 0] for view in (X, X_pos)])
     assert table[0]["alignment"] == pytest.approx(2 * covariance[0, 1] / covariance.trace())
+
+
+@pytest.mark.parametrize("solver", ["features", "samples", "iterative"])
+def test_auto_is_tested_past_what_it_keeps(solver):
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL, 200)
+    found = p_values(X, arguments, PCAPlusPlus(solver=solver)) <= 0.05
+    assert found.tolist() == [True, True, True, False, False]
+    assert len(p_values(X, arguments, PCAPlusPlus(truncation=2, solver=solver))) == 2
+    few = {"X_pos": arguments["X_pos"][:, :4]}
+    assert len(p_values(X[:, :4], few, PCAPlusPlus(solver=solver))) == 4
 
 
 def table_of(X, arguments, estimator=FIXED, **changes):
