@@ -63,7 +63,9 @@ class PairSample:
         gap = float(np.sum((first.mean(axis=0) - second.mean(axis=0)) ** 2))
         # The allowance is for sampling noise, which is largest when one direction has the variance.
         allowance = 1 + 50 * variance_inflation(self.autocorrelation) / len(first)
-        if high > 3 * allowance * low or gap > allowance * (low + high) / 2:
+        # Views with different columns are padded with zeros, and their spreads need not match.
+        are_comparable = low == 0 or np.any(self.variances.min(axis=0) > 0)
+        if (are_comparable and high > 3 * allowance * low) or gap > allowance * (low + high) / 2:
             warn(
                 "X and X_pos differ grossly in their means or spreads. Behind a scaler, a Pipeline "
                 "passes X_pos on unscaled: stack the views in X and pass pair_ids, or build it "
