@@ -1,4 +1,4 @@
-"""Measure which score ranks representations most like their few-shot error does.
+"""Measure which score ranks representations most like their few-shot error does, for two heads.
 
 python benchmarks/collapse/ranking.py IMAGES.npz [--output FOLDER]
 
@@ -9,7 +9,6 @@ bootstrap treats the representations as independent, so its intervals are rough.
 
 import argparse
 import sys
-from itertools import product
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -17,22 +16,42 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from labelled_arrays import read_arrays
+from logme import logme
 from numpy.typing import NDArray
 from representations import Floats, representations
 from scipy.stats import kendalltau, spearmanr
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import silhouette_score
 from sklearn.model_selection import StratifiedShuffleSplit, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skdircol import NearestCentroidCertified
 from skdircol.fewshot import few_shot_error
 from skdircol.metrics import ResultTable, cdnv, directional_cdnv
 
 SHOTS = (1, 5, 20)
-TASKS = list(product((2, None), SHOTS))
-# Lower is better in each.
-SCORES = ("directional CDNV", "CDNV", "−silhouette", "cantelli bound")
-N_HALVINGS, N_EPISODES, N_RESAMPLES = 10, 300, 1000
+# Each head, as the arguments that compare_representations and few_shot_error take for it.
+HEADS = {
+    "centroid": {"n_episodes": 300},
+    "probe": {
+        "estimator": make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000)),
+        "n_episodes": 10,
+    },
+}
+TASKS = [("centroid", n_ways, n_shots) for n_ways in (2, None) for n_shots in SHOTS]
+TASKS += [("probe", None, n_shots) for n_shots in (5, 20, 80)]
+# Lower is better in each. The last two are the table's ``error``, without and with ``estimator=``.
+SCORES = ("directional CDNV", "CDNV", "−silhouette", "−LogME", "cantelli bound")
+SCORES += ("centroid's error", "head's error")
+N_HALVINGS, N_RESAMPLES = 10, 1000
 ROWS_PER_CLASS = 200
+
+
+def error_of(
+    rows: tuple[Any, Any], head: str, n_ways: int | None, n_shots: int, seed: int
+) -> float:
+    return few_shot_error(*rows, n_shots, n_ways=n_ways, random_state=seed, **HEADS[head]).mean
 
 
 def measure(Z: Floats, y: NDArray[Any], seed: int) -> tuple[Floats, Floats]:
@@ -44,11 +63,15 @@ def measure(Z: Floats, y: NDArray[Any], seed: int) -> tuple[Floats, Floats]:
     halvings = StratifiedShuffleSplit(N_HALVINGS, test_size=0.5, random_state=seed).split(Z, y)
     for number, (first, second) in enumerate(halvings):
         rows, others = (Z[first], y[first]), (Z[second], y[second])
-        shared = [directional_cdnv(*rows), cdnv(*rows), -silhouette_score(*rows)]
+        shared = [directional_cdnv(*rows), cdnv(*rows), -silhouette_score(*rows), -logme(*rows)]
         classifier = NearestCentroidCertified().fit(*rows)
-        scores.append([[*shared, classifier.error_bound(m, n_ways=2)] for _, m in TASKS])
-        options = {"n_episodes": N_EPISODES, "random_state": seed + number}
-        errors.append([few_shot_error(*others, m, n_ways=k, **options).mean for k, m in TASKS])
+        of_tasks = [
+            [classifier.error_bound(m, n_ways=2)]
+            + [error_of(rows, own, k, m, seed + number) for own in ("centroid", head)]
+            for head, k, m in TASKS
+        ]
+        scores.append([shared + own for own in of_tasks])
+        errors.append([error_of(others, *task, seed + number) for task in TASKS])
     return np.array(scores), np.array(errors)
 
 
@@ -87,10 +110,10 @@ def draw(names: list[str], scores: Floats, errors: Floats, path: Path) -> None:
     """Draw the mean 2-way errors against each score, at the fewest shots and the most."""
     families = np.array([name.split()[0].rstrip(",") for name in names])
     figure, axes = plt.subplots(
-        2, len(SCORES), figsize=(11, 5.6), sharex="col", sharey="row", layout="constrained"
+        2, len(SCORES), figsize=(17, 5.6), sharex="col", sharey="row", layout="constrained"
     )
     for row, m in zip(axes, (SHOTS[0], SHOTS[-1]), strict=True):
-        task = TASKS.index((2, m))
+        task = TASKS.index(("centroid", 2, m))
         for i, ax in enumerate(row):
             for family, marker in zip(dict.fromkeys(families), "osD^vP*", strict=True):
                 chosen = families == family
@@ -132,11 +155,11 @@ def main() -> None:
     scores, errors = map(np.array, zip(*results.values(), strict=True))
     np.savez(args.output / "ranking.npz", names=list(results), scores=scores, errors=errors)
 
-    titles = [f"{k or n_classes}-way {m}-shot" for k, m in TASKS]
+    titles = [f"{head} {k or n_classes}-way {m}-shot" for head, k, m in TASKS]
     print(
         ResultTable(
             {"representation": name}
-            | dict(zip(SCORES[:3], own_scores[:, 0, :3].mean(axis=0).tolist(), strict=True))
+            | dict(zip(SCORES[:4], own_scores[:, 0, :4].mean(axis=0).tolist(), strict=True))
             | dict(zip(titles, own_errors.mean(axis=0).tolist(), strict=True))
             for name, (own_scores, own_errors) in results.items()
         )
