@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from skdircol.metrics import compare_representations
-from skdircol.plotting import CollapseDisplay
+from skdircol.plotting import CollapseDisplay, LeadDisplay
 
 X, y = load_digits(return_X_y=True)
 noise = np.random.default_rng(0).normal(scale=3, size=(len(X), 500))
@@ -33,8 +33,8 @@ representations = {
 # One table
 # ---------
 # ``error`` is measured on tasks of two random classes with 20 labelled rows each. ``bound`` is an
-# estimate of an upper bound on it, and the column to rank by.
-table = compare_representations(representations, y, n_shots=20)
+# estimate of an upper bound on it. ``lead`` is how much lower the error is than the baseline's.
+table = compare_representations(representations, y, n_shots=20, baseline="pixels")
 print(table.sorted("bound"))
 
 # %%
@@ -42,9 +42,8 @@ print(table.sorted("bound"))
 # -----------
 # The CDNV counts variance in every direction, so it takes the noisy pixels for the worst of the
 # five. That noise lies off the decision axes and costs little at 20 shots, and the directional
-# CDNV passes over it.
+# CDNV passes over it. On the right are the leads, with 95% intervals that hold together.
 _, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
 CollapseDisplay.from_representations(representations, y, ax=left)
-right.bar(table["representation"], table["error"], yerr=table["std_error"], color="0.6")
-right.set_ylabel("Measured 20-shot error")
+LeadDisplay(table).plot(right)
 plt.show()

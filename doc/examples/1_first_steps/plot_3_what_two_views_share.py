@@ -17,6 +17,7 @@ from sklearn.model_selection import train_test_split
 from skdircol import PCAPlus, PCAPlusPlus
 from skdircol.datasets import load_digits_on_photos, make_contrastive_factors
 from skdircol.fewshot import few_shot_error
+from skdircol.metrics import permutation_test_components
 from skdircol.plotting import ProjectionDisplay, SpectrumDisplay
 
 data = load_digits_on_photos()
@@ -55,8 +56,10 @@ plt.show()
 # --------------------
 # Left to itself, PCA++ keeps the components that stay well aligned on held-out pairs, and takes
 # the smallest rank whose held-out score ties with the best. The digits reach into the weakest
-# directions of the pixels, so truncating does not help.
-SpectrumDisplay.from_estimator(PCAPlusPlus().fit(X, X_pos=X_pos))
+# directions of the pixels, so truncating does not help. The last panel tests each component of a fit
+# on half of these pairs.
+p_values = permutation_test_components(PCAPlusPlus(60), X, X_pos=X_pos)
+SpectrumDisplay.from_estimator(PCAPlusPlus().fit(X, X_pos=X_pos), p_values=p_values)
 plt.show()
 
 # %%
