@@ -33,32 +33,40 @@ Rows = Iterator[dict[str, Any]]
 
 
 def leads(folder: Path, n_draws: int) -> Rows:
-    """Two noisy copies of a set have equal true errors. A narrow projection of it has not."""
+    """Two noisy copies of a set have equal true errors. A projection of it has not.
+
+    With two classes and a wide projection errors are rare, and many samples show no difference.
+    """
     for name, X, y in labelled_sets([folder / f"{name}.npz" for name in LABELLED]):
         rng = np.random.default_rng(0)
         is_kept = np.isin(y, rng.permutation(np.unique(y))[:N_CLASSES])
         X, y, noise = X[is_kept], y[is_kept], np.sqrt(X.var(axis=0).mean())
-        narrow, equal, unequal = X @ rng.normal(size=(X.shape[1], 16)), [], []
+        projected, two = X @ rng.normal(size=(X.shape[1], 64)), np.unique(y)[:2]
+        equal, unequal, of_two = [], [], []
         for seed, rows in enumerate(pilots(y, n_draws, N_ROWS)):
             compare = partial(compare_representations, y=y[rows], baseline=0, random_state=seed)
             copies = X[rows] + noise * rng.normal(size=(2, *X[rows].shape))
             equal.append(compare(enumerate(copies)))
-            unequal.append(compare(enumerate([narrow[rows], X[rows]])))
+            unequal.append(compare(enumerate([projected[rows, :16], X[rows]])))
+            rows = rows[np.isin(y[rows], two)]
+            of_two.append(compare(enumerate([projected[rows], X[rows]]), y=y[rows]))
         naive = [abs(t[1]["lead"]) > 1.96 * np.hypot(*t["std_error"]) for t in equal]
-        true_lead = float(np.mean([table[1]["lead"] for table in unequal]))
         yield {
             "set": name,
             "equal: winner by std_error": float(np.mean(naive)),
             **_misses_and_width("equal", equal, 0),
-            "true lead": true_lead,
-            **_misses_and_width("unequal", unequal, true_lead),
+            **_misses_and_width("unequal", unequal),
+            **_misses_and_width("two classes", of_two),
         }
 
 
-def _misses_and_width(case: str, tables: list[ResultTable], truth: float) -> dict[str, float]:
+def _misses_and_width(
+    case: str, tables: list[ResultTable], truth: float | None = None
+) -> dict[str, float]:
     low, lead, high = (
         np.array([table[1][name] for table in tables]) for name in ("lead_low", "lead", "lead_high")
     )
+    truth = lead.mean() if truth is None else truth
     return {
         f"{case}: misses": float(np.mean((truth < low) | (high < truth))),
         f"{case}: width": float(np.mean(high - low) / (2 * 1.96 * lead.std())),
