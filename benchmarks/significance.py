@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from forecasts import labelled_sets, pilots
 from numpy.typing import NDArray
+from scipy.stats import norm
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize, scale
@@ -35,21 +36,22 @@ Rows = Iterator[dict[str, Any]]
 def leads(folder: Path, n_draws: int) -> Rows:
     """Two noisy copies of a set have equal true errors. A projection of it has not.
 
-    With two classes and a wide projection errors are rare, and many samples show no difference.
+    With two classes errors are rare, and many samples show few of them. That case has a table of
+    four projections, which misses if any of its intervals does.
     """
     for name, X, y in labelled_sets([folder / f"{name}.npz" for name in LABELLED]):
         rng = np.random.default_rng(0)
         is_kept = np.isin(y, rng.permutation(np.unique(y))[:N_CLASSES])
         X, y, noise = X[is_kept], y[is_kept], np.sqrt(X.var(axis=0).mean())
-        projected, two = X @ rng.normal(size=(X.shape[1], 64)), np.unique(y)[:2]
+        projections = [X @ rng.normal(size=(X.shape[1], width)) for width in (16, 16, 32, 64)]
         equal, unequal, of_two = [], [], []
         for seed, rows in enumerate(pilots(y, n_draws, N_ROWS)):
             compare = partial(compare_representations, y=y[rows], baseline=0, random_state=seed)
             copies = X[rows] + noise * rng.normal(size=(2, *X[rows].shape))
             equal.append(compare(enumerate(copies)))
-            unequal.append(compare(enumerate([projected[rows, :16], X[rows]])))
-            rows = rows[np.isin(y[rows], two)]
-            of_two.append(compare(enumerate([projected[rows], X[rows]]), y=y[rows]))
+            unequal.append(compare(enumerate([X[rows], projections[0][rows]])))
+            rows = rows[: 2 * N_ROWS]
+            of_two.append(compare(enumerate(Z[rows] for Z in [X, *projections]), y=y[rows]))
         naive = [abs(t[1]["lead"]) > 1.96 * np.hypot(*t["std_error"]) for t in equal]
         yield {
             "set": name,
@@ -64,12 +66,14 @@ def _misses_and_width(
     case: str, tables: list[ResultTable], truth: float | None = None
 ) -> dict[str, float]:
     low, lead, high = (
-        np.array([table[1][name] for table in tables]) for name in ("lead_low", "lead", "lead_high")
+        np.array([table[name][1:] for table in tables])
+        for name in ("lead_low", "lead", "lead_high")
     )
-    truth = lead.mean() if truth is None else truth
+    truth = lead.mean(axis=0) if truth is None else truth
+    needed = 2 * norm.isf(0.025 / lead.shape[1]) * lead.std(axis=0)
     return {
-        f"{case}: misses": float(np.mean((truth < low) | (high < truth))),
-        f"{case}: width": float(np.mean(high - low) / (2 * 1.96 * lead.std())),
+        f"{case}: misses": float(np.mean(np.any((truth < low) | (high < truth), axis=1))),
+        f"{case}: width": float(np.mean(high - low) / needed.mean()),
     }
 
 

@@ -63,20 +63,32 @@ def row_influences(pool: Pool, episodes: Episodes, misses: Misses, error: float)
     return np.asarray(influences - (np.bincount(codes, influences) / pool.sizes)[codes])
 
 
-def lead_with_margin(baseline: Jackknife, other: Jackknife, level: float) -> tuple[float, float]:
-    """Return the baseline's error less the other's, and half the width of its interval."""
+def lead_interval(
+    baseline: Jackknife, other: Jackknife, level: float
+) -> tuple[float, float, float]:
+    """Return the baseline's error less the other's, and the two ends of its interval."""
+    lead = float(baseline.errors.mean() - other.errors.mean())
+    margin, sizes = _margin(baseline, other, level), baseline.pool.sizes
+    # A sample that lacks the rare rows on which the two differ has too small a lead, and too small
+    # a variance too. So allow for such rows: about one at a level of 0.95.
+    unseen = float(special.ndtri((1 + level) / 2) ** 2 / (4 * len(sizes) * sizes.min()))
+    inward, outward = max(margin, unseen), margin + unseen
+    if lead < 0:
+        return lead, lead - outward, lead + inward
+    return lead, lead - inward, lead + outward
+
+
+def _margin(baseline: Jackknife, other: Jackknife, level: float) -> float:
+    """Return half the width of Student's interval."""
     pool, leads = baseline.pool, baseline.errors - other.errors
     by_class = _variance_by_class(pool, baseline.influences - other.influences)
     of_episodes = leads.var(ddof=1) / len(leads)
     variance = max(by_class.sum(), 0) + of_episodes
-    # One row that the sample happens to lack could move the lead by this much.
-    margin = 1 / (len(pool.sizes) * pool.sizes.min())
-    if variance > 0:
-        # Welch and Satterthwaite's degrees of freedom, which are few if a small class dominates.
-        doubt = np.sum(by_class**2 / (pool.sizes - 1)) + of_episodes**2 / (len(leads) - 1)
-        quantile = special.stdtrit(max(variance**2 / doubt, 1), (1 + level) / 2)
-        margin = max(margin, quantile * variance**0.5)
-    return float(baseline.errors.mean() - other.errors.mean()), float(margin)
+    if variance == 0:
+        return 0.0
+    # Welch and Satterthwaite's degrees of freedom, which are few if a small class dominates.
+    doubt = np.sum(by_class**2 / (pool.sizes - 1)) + of_episodes**2 / (len(leads) - 1)
+    return float(special.stdtrit(max(variance**2 / doubt, 1), (1 + level) / 2) * variance**0.5)
 
 
 def _variance_by_class(pool: Pool, influences: HostArray) -> HostArray:

@@ -17,6 +17,8 @@ from .selection import MIN_PAIRS_TO_SEARCH, Settings, variance_inflation
 from .views import Pairs
 
 _N_RUNS, _N_AXES = 4, 16
+# The consecutive pairs that are summed to show slow drift.
+_RUN = 8
 # A lag-1 autocorrelation counts if it is this large, and this many standard errors above zero.
 LEAST_AUTOCORRELATION, _DEVIATIONS = 0.3, 4.5
 # The share of the pairs that may be copies, beyond those that chance makes in discrete data.
@@ -71,6 +73,21 @@ class PairSample:
                 "passes X_pos on unscaled: stack the views in X and pass pair_ids, or build it "
                 "with transform_input=['X_pos'], which covers fit but not score."
             )
+
+    def has_dependent_runs(self) -> bool:
+        """Tell whether neighbouring pairs differ alike, along axes of any variance.
+
+        It is keener than ``autocorrelation``, which looks at the leading axes and next rows only.
+        """
+        n = len(self.first) // _RUN * _RUN
+        if n <= _DEVIATIONS**2:
+            return False
+        differences = (self.first - self.second)[:n]
+        whitened, values, _ = np.linalg.svd(differences - differences.mean(axis=0), False)
+        rank = min(int(np.count_nonzero(values > 1e-5 * values[0])), n // 4)
+        # Among independent rows, the runs' sums have about the squares of the rows, 1 an axis.
+        sums = whitened[:, :rank].reshape(n // _RUN, _RUN, rank).sum(axis=1)
+        return bool(np.sum(sums**2) - rank > _DEVIATIONS * (2 * (_RUN - 1) * rank / n) ** 0.5)
 
     def warn_of_copies(self, searches: bool) -> None:
         if len(self.first) < 10:

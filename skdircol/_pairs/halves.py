@@ -11,7 +11,7 @@ from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table, count_bytes
 from .._input.warn import warn
 from ..backends import Indices, Mask
-from .views import Pairs
+from .views import Pairs, fold_of
 
 # Things go to a half in runs of up to this many, so that few neighbours in time are parted.
 _LONGEST_RUN = 8
@@ -47,7 +47,9 @@ def find_held_out(things: Indices, batches: Indices) -> Mask:
     of_things = batches[first_rows[numbers >= 0]]
     # Runs of at least 2 leave a thing another to change places with, even in a small batch.
     lengths = np.clip(np.bincount(of_things) // 10, 2, _LONGEST_RUN)[of_things]
-    halves = (of_things + ranks_in_groups(of_things) // lengths) % 2
+    runs = ranks_in_groups(of_things) // lengths
+    # Each two runs are split. Which goes first varies, so that no layout of plates can match them.
+    halves = (runs + fold_of(of_things + runs // 2, 2)) % 2
     is_held_out = np.asarray(np.append(halves, 0)[things] == 1)
     cells = np.unique(np.stack([batches, things])[:, is_held_out], axis=1)
     if np.count_nonzero(halves == 0) < 2 or cells.shape[1] == len(np.unique(cells[0])):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._blocks.products import centred_products
 from .._blocks.rows import Rows
-from ..backends import HOST, HostArray, Indices, move
+from ..backends import HOST, HostArray, Indices, Mask, move
 from .diagnostics import leading_axes, read_on_host, sample_size
 from .views import Pairs
 
@@ -20,8 +20,8 @@ _DEVIATIONS, _FACTOR = 6.0, 2.0
 _BULK = 0.75
 
 
-def without_outliers(pairs: Pairs) -> tuple[Pairs, Indices]:
-    """Return the pairs less the outlying ones, and the rows of X that were left out."""
+def find_outliers(pairs: Pairs) -> Mask:
+    """Mark the rows at which any view lies far from the bulk. Their groups play no part."""
     is_outlier = np.zeros(len(pairs.groups), bool)
     for table in pairs.tables:
         n, d = table.shape
@@ -34,6 +34,12 @@ def without_outliers(pairs: Pairs) -> tuple[Pairs, Indices]:
         deviation = 1.4826 * np.median(np.abs(distances - median), axis=0)
         limit = np.maximum(median + _DEVIATIONS * deviation, _FACTOR * median)
         is_outlier |= np.any((distances > limit) & (median > 0), axis=1)
+    return is_outlier
+
+
+def without_outliers(pairs: Pairs) -> tuple[Pairs, Indices]:
+    """Return the pairs less the outlying ones, and the rows of X that were left out."""
+    is_outlier = find_outliers(pairs)
     if len(pairs.tables) == 1:
         # A group of three or more that lies far away as a whole is a distinct thing, not a fault.
         codes = pairs.groups + 1

@@ -7,12 +7,15 @@ change places only within one of the ``strata``.
 import numpy as np
 
 from .._blocks.groups import sums_by_group
+from .._input.warn import warn
 from ..backends import HostArray, Indices
 
 # A component that is this much shorter without the earlier ones holds only their rounding.
 _LEAST_NEW = 1e-4
 # Equal statistics may differ by this much, as their sums run in another order.
 _ROUNDING = 1e-9
+# Chance almost never gives an alignment of so many standard errors.
+_BEYOND_DOUBT = 4.5
 
 
 def alignments_and_p_values(
@@ -29,7 +32,15 @@ def alignments_and_p_values(
         _, by_chance = _statistics(powers, shuffled, n_partners)
         largest_from_here_on = np.maximum.accumulate(by_chance[::-1])[::-1]
         n_as_large += largest_from_here_on >= observed - _ROUNDING
-    return alignments, np.maximum.accumulate((1 + n_as_large) / (1 + n_permutations))
+    p_values = np.maximum.accumulate((1 + n_as_large) / (1 + n_permutations))
+    is_held_back = (observed > _BEYOND_DOUBT) & (p_values > max(0.05, 1 / (1 + n_permutations)))
+    if is_held_back.any():
+        warn(
+            f"Component {np.argmax(is_held_back)} aligns clearly, but takes the p-value of an "
+            "earlier one that does not. If that one has a high alignment, a few things dominate "
+            "it: set robust=True, or tame the tails, as with log1p for counts."
+        )
+    return alignments, p_values
 
 
 def _new_parts(Z: HostArray, strata: Indices) -> HostArray:

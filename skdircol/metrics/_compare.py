@@ -8,7 +8,7 @@ from .._base.progress import with_progress
 from .._base.result_table import ResultTable
 from .._base.ties import Ties
 from .._classes.collapse import mean_cdnv
-from .._episodes.leads import Jackknife, lead_with_margin
+from .._episodes.leads import Jackknife, lead_interval
 from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import Pool
@@ -78,7 +78,7 @@ def compare_representations(
         ``std_error``. Lower is better in each.
 
         ``std_error`` counts only the draw of the episodes. **It leaves out the draw of the labelled
-        rows**, which is often several times larger, so it cannot tell whether a lead is real.
+        rows**, which can be several times larger, so it cannot tell whether a lead is real.
 
         A ``baseline`` adds ``lead``, its error less this row's, between ``lead_low`` and
         ``lead_high``. A positive lead is better, and the baseline's own three are 0. The interval
@@ -101,7 +101,7 @@ def compare_representations(
     ['whole', 'top half']
     >>> table = compare_representations({"top half": X[:, :32], "whole": X}, y, baseline="top half")
     >>> [round(table[1][column], 3) for column in ("lead_low", "lead", "lead_high")]
-    [0.033, 0.042, 0.05]
+    [0.033, 0.042, 0.051]
     """
     check_flag("debias", debias)
     check_count("n_shots", n_shots)
@@ -181,12 +181,12 @@ def _add_leads(
     baselines = {row["labeling"]: own for row, own in rows if row["representation"] == baseline}
     n_intervals = len(table) - len(baselines)
     for row, own in rows:
-        lead = margin = 0.0
+        lead = low = high = 0.0
         if row["representation"] != baseline:
             # Bonferroni's share of the misses, so that the intervals hold together.
             own_level = 1 - (1 - level) / n_intervals
-            lead, margin = lead_with_margin(baselines[row["labeling"]], own, own_level)
-        row |= {"lead": lead, "lead_low": lead - margin, "lead_high": lead + margin}
+            lead, low, high = lead_interval(baselines[row["labeling"]], own, own_level)
+        row |= {"lead": lead, "lead_low": low, "lead_high": high}
 
 
 def _labelings(y: Any) -> Mapping[Any, Any]:

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._blocks.products import project
+from .._blocks.rows import rounding_unit
 from .._input.arguments import check_count
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
@@ -18,7 +19,7 @@ from .._input.warn import warn
 from .._pairs.components import Projection
 from .._pairs.diagnostics import PairSample, read_on_host
 from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
-from .._pairs.outliers import without_outliers
+from .._pairs.outliers import find_outliers
 from .._pairs.permutations import alignments_and_p_values
 from .._pairs.projector import PairProjector
 from .._pairs.selection import Settings
@@ -87,11 +88,11 @@ def permutation_test_components(
     >>> data = make_contrastive_factors(signal_variances=[20, 5, 2], random_state=0)
     >>> permutation_test_components(PCAPlusPlus(), data.X, X_pos=data.X_pos)
     component  alignment  p_value
-    0             0.9488   0.0010
-    1             0.8332   0.0010
-    2             0.6447   0.0010
-    3            -0.0783   0.9810
-    4             0.0366   0.9810
+    0             0.9484   0.0010
+    1             0.8532   0.0010
+    2             0.6551   0.0010
+    3            -0.0917   0.9960
+    4            -0.0400   0.9960
     """
     check_count("n_permutations", n_permutations)
     rng = read_seed(random_state)
@@ -106,12 +107,13 @@ def permutation_test_components(
     if batch_ids is not None:
         pairs = centred_by_batch(pairs, batches)
     if projector.robust:
-        is_used[without_outliers(pairs)[1]] = False
+        # The fit spares a group that is far as a whole. Here, those spared would align by chance.
+        is_used &= ~find_outliers(pairs)
     pairs, batches = pairs.select(is_used), batches[is_used]
     is_held_out = find_held_out(pairs.groups, batches)
-    _warn_of_dependence(PairSample.of(pairs))
 
     fitted = _fit(projector, pairs.select(~is_held_out))
+    _warn_of_faults(pairs, fitted)
     views = _projected_views(fitted, pairs.select(is_held_out), batches[is_held_out])
     alignments, p_values = alignments_and_p_values(*views, n_permutations, rng)
     return ResultTable(
@@ -129,8 +131,8 @@ def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[Pair
         )
     if X_pos is None and pair_ids is None and projector.augment is None:
         raise ValueError(
-            "Pass X_pos or pair_ids, or give the estimator an augment. Class labels can be the "
-            "pair_ids. Pairs from n_neighbors cannot be tested, as they align by construction."
+            "Pass X_pos or pair_ids, or give the estimator an augment. The labels of many "
+            "classes can be the pair_ids. Neighbours cannot be tested: they align by construction."
         )
     if projector is not estimator and len(estimator) > 1:
         # These steps never see the pairing, so they may see all rows.
@@ -142,13 +144,15 @@ def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[Pair
     return projector, pairs
 
 
-def _warn_of_dependence(sample: PairSample) -> None:
+def _warn_of_faults(pairs: Pairs, fitted: Projection) -> None:
+    sample = PairSample.of(pairs)
     sample.warn_of_copies(searches=False)
-    if sample.autocorrelation:
+    sample.warn_of_units(fitted.choice.shrinkage, rounding_unit(*pairs.tables))
+    if sample.autocorrelation or sample.has_dependent_runs():
         warn(
-            f"Consecutive pairs are correlated (about {sample.autocorrelation:.2f}), so the "
-            "p-values are too small. If they come in batches, pass batch_ids. If they are a time "
-            "series, keep only rows that lie far enough apart for this warning to stop."
+            "Consecutive pairs depend on each other, so the p-values may be far too small. From a "
+            "time series, keep only rows that lie far enough apart for this warning to stop. Runs "
+            "of rows that were measured together each need one of the batch_ids."
         )
 
 

@@ -212,8 +212,9 @@ class SpectrumDisplay:
 
 
 def _read_p_values(given: Any) -> HostArray:
-    is_table = isinstance(given, ResultTable) or "p_value" in (column_names(given) or ())
-    values = np.asarray(given["p_value"] if is_table else given, float)
+    if isinstance(given, ResultTable) or "p_value" in (column_names(given) or ()):
+        given = np.asarray(given["p_value"])[np.argsort(list(given["component"]))]
+    values = np.asarray(given, float)
     if values.ndim != 1 or not values.size or not np.all((values > 0) & (values <= 1)):
         raise ValueError("p_values must hold one number above 0 and at most 1 for each component.")
     return values

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skdircol._episodes.leads import Jackknife, lead_with_margin, row_influences
+from skdircol._episodes.leads import Jackknife, lead_interval, row_influences
 from skdircol._episodes.learner import Learner
 from skdircol._episodes.pool import Episodes, Pool, read_pool
 
@@ -57,13 +57,18 @@ def test_random_episodes_estimate_it(falls, n_queries):
     assert_allclose(jackknife.influences.mean(axis=0), falls, atol=0.1 * np.abs(falls).max())
 
 
-def margin_of(influences, leads, level=0.9):
+# What the level of 0.9 allows for rows that the sample lacks.
+UNSEEN = 1.644854**2 / (4 * 3 * 4)
+
+
+def reaches(influences, leads):
+    """How far the 90% interval reaches below and above the lead."""
     pool, base = Pool(np.arange(3), y), np.random.default_rng(1).random((3, 13))
     errors = np.linspace(0, 1, len(leads))
     first = Jackknife(pool, errors + leads, base + influences)
-    lead, margin = lead_with_margin(first, Jackknife(pool, errors, base), level)
+    lead, low, high = lead_interval(first, Jackknife(pool, errors, base), 0.9)
     assert lead == pytest.approx(np.mean(leads))
-    return margin
+    return [lead - low, high - lead]
 
 
 def test_the_margin_is_welchs():
@@ -76,14 +81,15 @@ def test_the_margin_is_welchs():
         freedoms.append(size - 1)
     freedom = sum(parts) ** 2 / np.sum(np.square(parts) / freedoms)
     expected = stats.t.ppf(0.95, freedom) * sum(parts) ** 0.5
-    assert margin_of(influences, leads) == pytest.approx(expected)
+    assert reaches(influences, leads) == pytest.approx([expected, expected + UNSEEN])
+    assert reaches(-influences, -leads) == pytest.approx([expected + UNSEEN, expected])
 
 
 def test_noise_in_the_influences_takes_nothing_from_the_episodes_variance():
     opposed, leads = np.outer([1, -1, 0], np.ones(13)), np.array([0.2, 0.4, 0.9])
-    assert margin_of(opposed, leads) == pytest.approx(stats.t.ppf(0.95, 1) * stats.sem(leads))
+    assert reaches(opposed, leads)[0] == pytest.approx(stats.t.ppf(0.95, 1) * stats.sem(leads))
 
 
-@pytest.mark.parametrize("leads", [np.zeros(4), np.array([0, 0, 0, 1e-3])])
-def test_the_margin_is_at_least_the_weight_of_one_row(leads):
-    assert margin_of(np.zeros((3, 13)), leads) == pytest.approx(1 / 12)
+def test_with_no_spread_the_interval_still_allows_for_unseen_rows():
+    assert reaches(np.zeros((3, 13)), np.zeros(4)) == pytest.approx([UNSEEN, UNSEEN])
+    assert reaches(np.zeros((3, 13)), np.array([0, 0, 0, 1e-3]))[0] == pytest.approx(UNSEEN)

@@ -26,8 +26,7 @@ def test_a_baseline_only_adds_columns(labelled):
         if row["representation"] == 0:
             assert leads_of(row) == [0, 0, 0]
         else:
-            assert row["lead"] - row["lead_low"] == pytest.approx(row["lead_high"] - row["lead"])
-            assert row["lead_low"] < row["lead"]
+            assert row["lead_low"] < row["lead"] < row["lead_high"]
 
 
 def test_the_intervals_of_a_table_share_its_misses(labelled):
@@ -65,21 +64,32 @@ def noisy_encoders(rng, scales, n_classes=4, n_rows=20):
     return {i: s * np.eye(n_classes, 8)[y] + common + own[i] for i, s in enumerate(scales)}, y
 
 
-@pytest.mark.simulation
-@pytest.mark.filterwarnings("ignore:Several bounds")
-@pytest.mark.parametrize(("n_encoders", "n_ways"), [(2, 2), (3, None)])
-def test_equal_encoders_rarely_have_a_winner(n_encoders, n_ways, n_runs):
+def simulate(scales, n_classes, n_tables, **options):
+    """Return the lows, leads and highs over the first encoder, with a row for each table."""
     rng, tables = np.random.default_rng(0), []
-    for seed in range(n_runs(quick=200, long=1000)):
-        options = {"n_ways": n_ways, "n_episodes": 100, "random_state": seed}
+    for seed in range(n_tables):
+        data = noisy_encoders(rng, scales, n_classes)
         table = compare_representations(
-            *noisy_encoders(rng, [2] * n_encoders), baseline=0, **options
+            *data, baseline=0, n_episodes=100, random_state=seed, **options
         )
         tables.append([leads_of(row) for row in table][1:])
-    low, lead, high = np.moveaxis(tables, 2, 0)
-    assert np.any((low > 0) | (high < 0), axis=1).mean() <= 0.08
-    needed = 2 * {2: 1.96, 3: 2.24}[n_encoders] * lead.std()
-    assert 0.9 < np.mean(high - low) / needed <= 1.6
+    return np.moveaxis(tables, 2, 0)
+
+
+@pytest.mark.simulation
+@pytest.mark.filterwarnings("ignore:Several bounds")
+@pytest.mark.parametrize("n_ways", [2, None])
+def test_equal_encoders_rarely_have_a_winner(n_ways, n_runs):
+    low, lead, high = simulate([2, 2], 4, n_runs(quick=200, long=1000), n_ways=n_ways)
+    assert np.mean((low > 0) | (high < 0)) <= 0.08
+    assert 0.9 < np.mean(high - low) / (2 * 1.96 * lead.std()) <= 1.6
+
+
+@pytest.mark.simulation
+def test_a_table_rarely_misses_when_errors_are_rare(n_runs):
+    # A sample with few hard rows makes a worse encoder look both close and certain.
+    low, lead, high = simulate([7] + [2.5] * 6, 2, n_runs(quick=60, long=500))
+    assert np.mean(np.any((lead.mean() < low) | (high < lead.mean()), axis=1)) <= 0.08
 
 
 def test_a_real_lead_is_found():
@@ -91,7 +101,7 @@ def test_a_real_lead_is_found():
 def test_two_perfect_encoders_are_not_known_to_be_equal():
     encoders, y = noisy_encoders(np.random.default_rng(0), [12, 13])
     row = compare_representations(encoders, y, baseline=0, **QUICK)[1]
-    assert leads_of(row) == [-1 / 80, 0, 1 / 80]
+    assert leads_of(row) == pytest.approx([-0.012, 0, 0.012], abs=1e-4)
 
 
 @pytest.mark.filterwarnings("error")

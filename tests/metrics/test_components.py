@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import PCAPlus, PCAPlusPlus
+from skdircol._pairs.halves import find_held_out
 from skdircol.metrics import permutation_test_components
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,7 +61,7 @@ def test_unrelated_views_rarely_pass(kind, n_runs):
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_finds_three_of_three(kind, n_runs):
     rng = np.random.default_rng(0)
-    draws = (draw(rng, kind, SIGNAL, 200) for _ in range(n_runs(quick=20, long=200)))
+    draws = (draw(rng, kind, SIGNAL, 200) for _ in range(n_runs(quick=60, long=1000)))
     assert np.mean([np.sum(p_values(*data) <= 0.05) == 3 for data in draws]) >= 0.85
 
 
@@ -72,7 +73,7 @@ def test_without_batch_ids_the_offsets_are_signal():
 @pytest.mark.parametrize("estimator", [FIXED, PCAPlusPlus(5), PCAPlus(2)])
 def test_it_scores_the_half_fit_on_the_other_half(estimator):
     X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
-    X_pos, is_new = arguments["X_pos"], np.arange(100) // 8 % 2 == 1
+    X_pos, is_new = arguments["X_pos"], find_held_out(np.arange(100), np.zeros(100, int))
     table = permutation_test_components(estimator, X, X_pos=X_pos, n_permutations=9)
     assert not hasattr(estimator, "components_")
     # Only the plain fit warns that 5 components are too many.
@@ -109,7 +110,7 @@ def test_offsets_backends_solvers_and_sparse_rows_change_nothing(kind, backend):
 
 
 def test_the_seed_sets_the_permutations():
-    data = draw(np.random.default_rng(0), "X_pos", [0.4])
+    data = draw(np.random.default_rng(0), "X_pos", SIGNAL[:1])
     first, again, other = (table_of(*data, random_state=seed) for seed in (1, 1, 2))
     assert first["p_value"] == again["p_value"] != other["p_value"]
 
@@ -171,10 +172,42 @@ def test_rows_that_are_equal_by_chance_are_kept():
     assert np.sum(p_values(X, {"X_pos": X_pos}) <= 0.05) == 1
 
 
-def test_it_warns_of_pairs_that_are_not_independent():
+@pytest.mark.parametrize(("n_slow", "scale"), [(1, 20), (6, 0.1), (0, 0.1)])
+def test_it_warns_of_a_time_series(n_slow, scale):
+    X, X_pos, noise = np.random.default_rng(0).normal(size=(3, 400, 30))
+    slow = scale * lfilter([1], [1, -0.95], noise, axis=0)
+    # Some columns are slow, large or small; or all of them drift a little.
+    for view, columns in (X, slow), (X_pos, slow[::-1, ::-1]):
+        view[:] = np.hstack([columns[:, :n_slow], view[:, n_slow:]]) if n_slow else view + columns
+    with pytest.warns(UserWarning, match="Consecutive pairs depend"):
+        table_of(X, {"X_pos": X_pos})
+
+
+def test_outliers_that_fall_in_one_group_by_chance_are_no_signal():
+    rng, robust = np.random.default_rng(0), clone(FIXED).set_params(robust=True)
+    X = rng.normal(size=(3000, 8)) + 20 * (rng.random((3000, 1)) < 0.1)
+    assert table_of(X, {"pair_ids": np.arange(3000) // 3}, robust)[0]["alignment"] < 0.1
+
+
+def test_it_says_when_a_few_things_hold_the_table_back():
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL, 300)
+    for view in X, arguments["X_pos"]:
+        view[[0, 8, 16, 24], 4] += 300
+    with pytest.warns(UserWarning, match="Component 1 aligns clearly.*robust=True"):
+        assert p_values(X, arguments).min() > 0.05
+    assert np.sum(p_values(X, arguments, clone(FIXED).set_params(robust=True)) <= 0.05) == 3
+
+
+def test_a_treatment_by_the_columns_of_a_plate_is_in_both_halves():
+    X, X_pos = np.random.default_rng(0).normal(size=(2, 384, 8))
+    treated = 5 * np.outer(np.arange(384) // 8 % 2, np.eye(8)[0])
+    assert p_values(X + treated, {"X_pos": X_pos + treated})[0] == 1 / 40
+
+
+def test_other_warnings():
     X, X_pos = np.random.default_rng(0).normal(size=(2, 200, 8))
-    with pytest.warns(UserWarning, match="correlated.*p-values are too small"):
-        table_of(lfilter([1], [1, -0.9], X, axis=0), {"X_pos": X_pos})
+    with pytest.warns(UserWarning, match="Column 0 of X varies"):
+        table_of(X * [1e8, *[1] * 7], {"X_pos": X_pos * [1e8, *[1] * 7]})
     with pytest.warns(UserWarning, match="one view is an exact copy"):
         table_of(X, {"X_pos": np.vstack([X[:50], X_pos[50:]])})
     batches = pd.Series(np.arange(200) % 2)[::-1]

@@ -64,6 +64,9 @@ def test_more_columns_than_rows():
 def test_each_batch_is_halved_in_runs_of_whole_things(n_things, run):
     things = np.append(np.repeat(np.arange(2 * n_things), 3), -1)
     is_held_out = find_held_out(things, things % 2)
-    first = np.repeat(np.arange(n_things) // run % 2 == 1, 3)
-    assert_array_equal(is_held_out[things % 2 == 0], first)
-    assert_array_equal(is_held_out[things % 2 == 1], [*~first, False])
+    assert not is_held_out[-1]
+    for batch in 0, 1:
+        runs = is_held_out[:-1][things[:-1] % 2 == batch].reshape(-1, 2, 3 * run)
+        assert np.all(runs == runs[:, :, :1])
+        assert np.all(runs[:, 0] != runs[:, 1])
+        assert len(set(runs[:, 0, 0])) == 2

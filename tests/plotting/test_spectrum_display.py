@@ -55,7 +55,7 @@ def test_it_draws_the_p_values(views, model):
     table = permutation_test_components(
         PCAPlusPlus(4), views.X, X_pos=views.X_pos, n_permutations=39
     )
-    for given in table, table["p_value"], pd.DataFrame(table):
+    for given in table.sorted("alignment"), table["p_value"], pd.DataFrame(table)[::-1]:
         display = SpectrumDisplay.from_estimator(model, p_values=given, panels="p_values")
         assert_allclose(display.lines_["p_values"].get_data(), [[1, 2, 3, 4], table["p_value"]])
     assert_allclose(display.lines_["level"].get_ydata(), 0.05)
