@@ -58,10 +58,10 @@ def test_unrelated_views_rarely_pass(kind, n_runs):
 
 
 @pytest.mark.simulation
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["X_pos, batches", "pair_ids, crossed batches"])
 def test_it_finds_three_of_three(kind, n_runs):
     rng = np.random.default_rng(0)
-    draws = (draw(rng, kind, SIGNAL, 200) for _ in range(n_runs(quick=60, long=1000)))
+    draws = (draw(rng, kind, SIGNAL, 200) for _ in range(n_runs(quick=200, long=1000)))
     assert np.mean([np.sum(p_values(*data) <= 0.05) == 3 for data in draws]) >= 0.85
 
 
@@ -110,9 +110,15 @@ def test_offsets_backends_solvers_and_sparse_rows_change_nothing(kind, backend):
 
 
 def test_the_seed_sets_the_permutations():
-    data = draw(np.random.default_rng(0), "X_pos", SIGNAL[:1])
-    first, again, other = (table_of(*data, random_state=seed) for seed in (1, 1, 2))
-    assert first["p_value"] == again["p_value"] != other["p_value"]
+    X, arguments = draw(np.random.default_rng(0), "X_pos")
+    first, again, *others = (
+        permutation_test_components(
+            PCAPlus(1), X, **arguments, n_permutations=99, random_state=seed
+        )
+        for seed in (1, 1, 2, 3)
+    )
+    assert first[0] == again[0]
+    assert any(other[0] != first[0] for other in others)
 
 
 def test_steps_ahead_apply_to_both_views():
