@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skdircol._episodes.leads import Jackknife, lead_interval, row_influences
-from skdircol._episodes.learner import Learner
+from skdircol._episodes.learner import Learner, Misses
 from skdircol._episodes.pool import Episodes, Pool, read_pool
 
 y = np.repeat([0, 1, 2], [4, 4, 5])
@@ -55,6 +55,14 @@ def test_random_episodes_estimate_it(falls, n_queries):
     jackknife = Jackknife.of(learner, episodes)
     assert_allclose(jackknife.errors, learner.misses(episodes).errors)
     assert_allclose(jackknife.influences.mean(axis=0), falls, atol=0.1 * np.abs(falls).max())
+
+
+def test_if_every_query_is_missed_no_row_has_an_influence():
+    learner = Learner(*read_pool(X, y, "test"))
+    episodes = learner.pool.episodes(2, 2, 7, np.random.default_rng(0), 1)
+    counts = learner.misses(episodes, by_row=True)
+    all_missed = Misses(counts.asked, counts.asked, counts.row_asked, counts.row_asked)
+    assert not row_influences(learner.pool, episodes, all_missed, 1.0).any()
 
 
 # What the level of 0.9 allows for rows that the sample lacks.

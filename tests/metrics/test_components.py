@@ -123,10 +123,11 @@ def test_the_seed_sets_the_permutations():
 
 def test_steps_ahead_apply_to_both_views():
     X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL)
-    ahead, pipeline = PCA(6).fit(X), make_pipeline(PCA(6), FIXED)
+    ahead = make_pipeline(StandardScaler(), PCA(6)).fit(X)
+    pipeline = make_pipeline(StandardScaler(), PCA(6), FIXED)
     expected = table_of(ahead.transform(X), {"X_pos": ahead.transform(arguments["X_pos"])})
     assert_one_answer(table_of(X, arguments, pipeline), expected)
-    assert not hasattr(pipeline[0], "components_")
+    assert not hasattr(pipeline[1], "components_")
     assert_one_answer(table_of(X, arguments, make_pipeline(FIXED)), table_of(X, arguments))
     X, arguments = draw(np.random.default_rng(0), "pair_ids", SIGNAL)
     scaled = table_of(X, arguments, make_pipeline(StandardScaler(), FIXED))
@@ -146,6 +147,18 @@ def test_outliers_and_rows_alone_in_a_batch_are_left_out():
     assert_one_answer(table_of(wild, {"X_pos": wild_pos}, robust), table_of(X, arguments))
     expected = table_of(X, arguments, batch_ids=np.zeros(100))
     assert_one_answer(table_of(wild, {"X_pos": wild_pos}, batch_ids=np.arange(101) == 9), expected)
+
+
+def test_batches_of_two_pairs():
+    data = draw(np.random.default_rng(0), "X_pos", SIGNAL[:1], 200)
+    assert table_of(*data, batch_ids=np.arange(200) // 2)[0]["p_value"] == 1 / 40
+
+
+def test_sparse_rows_too_many_to_centre_are_refused(monkeypatch):
+    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.5")
+    X = scipy.sparse.eye_array(3000, 20_000, format="csr")
+    with pytest.raises(ValueError, match=r"A dense copy of X.*1\.44 GB.*TruncatedSVD"):
+        table_of(X, {"pair_ids": np.arange(3000) // 2}, batch_ids=np.arange(3000) % 2)
 
 
 def test_repeated_and_mirrored_pairs_count_once():
@@ -234,6 +247,7 @@ def test_bad_arguments():
         (FIXED, X, {"X_pos": X_pos, "n_permutations": 0}, "n_permutations"),
         (FIXED, X, {"pair_ids": np.arange(40)}, "gives no pair"),
         (FIXED, X[:3], {"X_pos": X_pos[:3]}, "Too few distinct things to test: 3"),
+        (FIXED, X[:3], {"X_pos": X_pos[:3], "batch_ids": [0, 1, 1]}, "things to test: 2"),
         (FIXED, X, {"X_pos": X_pos, "batch_ids": np.arange(40)}, "a batch must hold several"),
         (FIXED, X, {"pair_ids": ids, "batch_ids": ids}, "a batch must hold several"),
     ]:

@@ -1,9 +1,11 @@
+import warnings
 from itertools import permutations, product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skdircol._pairs.diagnostics import PairSample
 from skdircol._pairs.halves import find_held_out
 from skdircol._pairs.permutations import alignments_and_p_values
 
@@ -40,16 +42,29 @@ def test_the_p_values_are_those_of_all_permutations():
     assert len(set(p_values)) > 1
 
 
-def test_the_least_p_value_and_columns_with_nothing_new():
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_least_p_value_and_columns_with_nothing_new(unit):
     rng, things = np.random.default_rng(0), np.tile(np.arange(30), 2)
     shared, also_shared = rng.normal(size=(2, 30))[:, things]
     Z = np.column_stack([shared, (3 * shared + 1).astype(np.float32), also_shared, np.ones(60)])
-    alignments, p_values = alignments_and_p_values(Z, things, np.zeros(60, int), 19, rng)
+    alignments, p_values = alignments_and_p_values(unit * Z, things, np.zeros(60, int), 19, rng)
     assert_array_equal(alignments[[1, 3]], 0)
     assert p_values[0] == 1 / 20
     # A later component is not called shared past one that is not.
     assert alignments[2] > 0.8
     assert p_values[2] == p_values[1] > 0.5
+
+
+@pytest.mark.parametrize(("n_things", "warns"), [(20, False), (22, True)])
+def test_a_column_that_is_held_back_draws_a_warning_from_4_5_standard_errors(n_things, warns):
+    # Its statistic is the root of the number of things.
+    things = np.tile(np.arange(n_things), 2)
+    Z = np.column_stack([np.zeros(2 * n_things), things % 2])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        alignments_and_p_values(Z[:, ::-1], things, 0 * things, 9, np.random.default_rng(0))
+        assert not caught
+        alignments_and_p_values(Z, things, 0 * things, 9, np.random.default_rng(0))
+    assert len(caught) == warns
 
 
 def test_more_columns_than_rows():
@@ -70,3 +85,13 @@ def test_each_batch_is_halved_in_runs_of_whole_things(n_things, run):
         assert np.all(runs == runs[:, :, :1])
         assert np.all(runs[:, 0] != runs[:, 1])
         assert len(set(runs[:, 0, 0])) == 2
+
+
+@pytest.mark.parametrize(("shape", "drift"), [((1000, 2), 0.7), ((64, 100), 1.5)])
+def test_dependent_runs_are_told_from_independent_rows(shape, drift):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        first, second = 1e-8 * rng.normal(size=(2, *shape))
+        assert not PairSample(first, second, 0.0).has_dependent_runs()
+        drifting = first + drift * np.repeat(second[::8], 8, axis=0)[::-1]
+        assert PairSample(drifting, second, 0.0).has_dependent_runs()
