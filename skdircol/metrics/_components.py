@@ -62,7 +62,7 @@ def permutation_test_components(
     batch_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
         The plate, site or day of each row. Each batch is centred, in a dense copy, and views change
         places within their batch only. So an offset that both views share is no signal, and
-        neither is any signal that is constant within each batch.
+        neither is any signal that is constant within each batch. A batch of one row is left out.
     n_permutations : int, default=999
         The least p-value is ``1 / (1 + n_permutations)``.
     random_state : int, Generator, RandomState or None, default=0
