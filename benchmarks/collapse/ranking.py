@@ -31,7 +31,7 @@ from skdircol.fewshot import few_shot_error
 from skdircol.metrics import ResultTable, cdnv, directional_cdnv
 
 SHOTS = (1, 5, 20)
-# Each head, as the arguments that compare_representations and few_shot_error take for it.
+# Each head, as the arguments that few_shot_error takes for it.
 HEADS = {
     "centroid": {"n_episodes": 300},
     "probe": {
@@ -65,12 +65,12 @@ def measure(Z: Floats, y: NDArray[Any], seed: int) -> tuple[Floats, Floats]:
         rows, others = (Z[first], y[first]), (Z[second], y[second])
         shared = [directional_cdnv(*rows), cdnv(*rows), -silhouette_score(*rows), -logme(*rows)]
         classifier = NearestCentroidCertified().fit(*rows)
-        of_tasks = [
-            [classifier.error_bound(m, n_ways=2)]
-            + [error_of(rows, own, k, m, seed + number) for own in ("centroid", head)]
-            for head, k, m in TASKS
-        ]
-        scores.append([shared + own for own in of_tasks])
+        of_tasks = []
+        for head, k, m in TASKS:
+            error = {own: error_of(rows, own, k, m, seed + number) for own in {"centroid", head}}
+            bound = classifier.error_bound(m, n_ways=2)
+            of_tasks.append([*shared, bound, error["centroid"], error[head]])
+        scores.append(of_tasks)
         errors.append([error_of(others, *task, seed + number) for task in TASKS])
     return np.array(scores), np.array(errors)
 

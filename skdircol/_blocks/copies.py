@@ -86,17 +86,14 @@ class Copies:
 
     def are_near(self, rows: Indices, others: Indices) -> Mask:
         """Tell which rows are near copies of any of the others. A tree finds what grids miss."""
-        tree = KDTree(self.points[np.unique(self.originals[others])])
-        reach = self.resolution * _N_DIRECTIONS**0.5
-        gaps, _ = tree.query(self.points[self.originals[rows]], distance_upper_bound=reach)
-        return np.asarray(np.isfinite(gaps))
+        known = self.points[np.unique(self.originals[others])]
+        return _nearest_within(known, self.points[self.originals[rows]], self.resolution)[0]
 
     def copies_among(self, other: Self) -> tuple[Indices, Indices]:
         """Return the pairs of near copies between this table and another with the same origin."""
         rows = np.unique(self.originals)
-        reach = min(self.resolution, other.resolution) * _N_DIRECTIONS**0.5
-        gaps, nearest = KDTree(self.points[rows]).query(other.points, distance_upper_bound=reach)
-        is_near = np.isfinite(gaps)
+        resolution = min(self.resolution, other.resolution)
+        is_near, nearest = _nearest_within(self.points[rows], other.points, resolution)
         return rows[nearest[is_near]], np.flatnonzero(is_near)
 
 
@@ -120,6 +117,12 @@ def cell_hashes(points: HostArray, codes: Indices | int = 0) -> HostArray:
     with np.errstate(invalid="ignore"):  # a point too far for an integer gets some cell
         cells = np.floor(points[:, :8] + _GRID_SHIFTS[:, None, None]).astype(np.int64)
     return np.asarray(cells @ _MIX[:8] + codes * _MIX[8])
+
+
+def _nearest_within(known: HostArray, points: HostArray, radius: float) -> tuple[Mask, Indices]:
+    """Tell which points have a known one within a distance between rows, and which is nearest."""
+    gaps, nearest = KDTree(known).query(points, distance_upper_bound=radius * _N_DIRECTIONS**0.5)
+    return np.isfinite(gaps), nearest
 
 
 def _first_linked(n_rows: int, left: Indices, right: Indices) -> Indices:

@@ -10,6 +10,7 @@ import scipy.stats
 from .._base.drift import LengthRange, length_range
 from .._blocks.groups import ranks_in_groups
 from .._blocks.rows import Table, rounding_unit
+from .._blocks.subspaces import column_basis
 from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, move
 from .components import Projection
@@ -83,10 +84,10 @@ class PairSample:
         if n <= _DEVIATIONS**2:
             return False
         differences = (self.first - self.second)[:n]
-        whitened, values, _ = np.linalg.svd(differences - differences.mean(axis=0), False)
-        rank = min(int(np.count_nonzero(values > 1e-5 * values[0])), n // 4)
+        whitened = column_basis(differences - differences.mean(axis=0), 1e-5)[:, : n // 4]
+        rank = whitened.shape[1]
         # Among independent rows, the runs' sums have about the squares of the rows, 1 an axis.
-        sums = whitened[:, :rank].reshape(n // _RUN, _RUN, rank).sum(axis=1)
+        sums = whitened.reshape(n // _RUN, _RUN, rank).sum(axis=1)
         return bool(np.sum(sums**2) - rank > _DEVIATIONS * (2 * (_RUN - 1) * rank / n) ** 0.5)
 
     def warn_of_copies(self, searches: bool) -> None:

@@ -6,7 +6,8 @@ change places only within one of the ``strata``.
 
 import numpy as np
 
-from .._blocks.groups import sums_by_group
+from .._blocks.groups import group_means, sums_by_group
+from .._blocks.rows import Rows
 from .._input.warn import warn
 from ..backends import HostArray, Indices
 
@@ -45,8 +46,7 @@ def alignments_and_p_values(
 
 def _new_parts(Z: HostArray, strata: Indices) -> HostArray:
     """Regress the strata's means and the earlier columns out of each column, at unit length."""
-    sizes = np.bincount(strata)
-    means = sums_by_group(Z, strata, len(sizes)) / np.maximum(sizes, 1)[:, None]
+    means = group_means(Rows.of(Z), strata, int(strata.max()) + 1).means
     basis, triangle = np.linalg.qr(Z - means[strata])
     rank = basis.shape[1]
     is_new = np.abs(triangle.diagonal()) > _LEAST_NEW * np.linalg.norm(Z[:, :rank], axis=0)

@@ -41,9 +41,12 @@ def draw(rng, kind, signal=(), n_things=100, n_features=8):
     return X[::2], {"X_pos": X[1::2], **{name: value[::2] for name, value in by_row.items()}}
 
 
+def table_of(X, arguments, estimator=FIXED, **changes):
+    return permutation_test_components(estimator, X, n_permutations=39, **(arguments | changes))
+
+
 def p_values(X, arguments, estimator=FIXED):
-    table = permutation_test_components(estimator, X, n_permutations=39, **arguments)
-    return np.array(table["p_value"])
+    return np.array(table_of(X, arguments, estimator)["p_value"])
 
 
 KINDS = ["X_pos", "pair_ids", "X_pos, batches", "pair_ids, batches", "pair_ids, crossed batches"]
@@ -92,10 +95,6 @@ def test_auto_is_tested_past_what_it_keeps(solver):
     assert len(p_values(X, arguments, PCAPlusPlus(truncation=2, solver=solver))) == 2
     few = {"X_pos": arguments["X_pos"][:, :4]}
     assert len(p_values(X[:, :4], few, PCAPlusPlus(solver=solver))) == 4
-
-
-def table_of(X, arguments, estimator=FIXED, **changes):
-    return permutation_test_components(estimator, X, n_permutations=39, **(arguments | changes))
 
 
 @pytest.mark.parametrize("kind", ["X_pos, batches", "pair_ids, crossed batches"])
