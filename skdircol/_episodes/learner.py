@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -80,24 +81,31 @@ class Learner:
             )
 
     def misses(self, episodes: Episodes, progress: bool = False, *, by_row: bool = False) -> Misses:
-        misses = Misses.zeros(episodes, len(self.pool.codes) if by_row else 0)
-        if self.estimator is None:
-            self._count_nearest(episodes, misses, progress)
-        else:
-            self._count_fitted(episodes, misses, progress)
-        return misses
+        return self.misses_of_each([episodes], progress, by_row=by_row)[0]
 
-    def _count_nearest(self, episodes: Episodes, misses: Misses, progress: bool) -> None:
+    def misses_of_each(
+        self, batches: list[Episodes], progress: bool, *, by_row: bool
+    ) -> list[Misses]:
+        """Count each batch of episodes apart, under one progress bar."""
+        counts = [Misses.zeros(batch, len(self.pool.codes) if by_row else 0) for batch in batches]
+        count = self._count_nearest if self.estimator is None else self._count_fitted
+        episodes_done = chain.from_iterable(map(count, batches, counts))
+        for _ in with_progress(episodes_done, sum(map(len, batches)), "episodes", progress):
+            pass
+        return counts
+
+    def _count_nearest(self, episodes: Episodes, misses: Misses) -> Iterator[int]:
+        """Fill ``misses``, and yield the number of each episode that is done."""
         self._runner = self._runner or NearestCentroidRunner(self.rows, self.pool)
         n_ways = episodes.support.shape[1]
         step = self._runner.batch_size(n_ways)
-        starts = range(0, len(episodes), step)
-        for start in with_progress(starts, len(starts), "batches of episodes", progress):
+        for start in range(0, len(episodes), step):
             for tile, winners in self._runner.classify(episodes[start : start + step]):
                 is_missed = winners != (tile.slots % n_ways)[:, None, :]
                 misses.add(tile.rows, start * n_ways + tile.slots, tile.is_query, is_missed)
+            yield from range(start, min(start + step, len(episodes)))
 
-    def _count_fitted(self, episodes: Episodes, misses: Misses, progress: bool) -> None:
+    def _count_fitted(self, episodes: Episodes, misses: Misses) -> Iterator[int]:
         pool, n_ways = self.pool, episodes.support.shape[1]
         jobs = (
             delayed(_fit_and_predict)(
@@ -106,13 +114,13 @@ class Learner:
             for train, test in self._splits(episodes)
         )
         results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        steps = with_progress(results, len(episodes), "episodes", progress)
-        for number, (test, predicted) in enumerate(steps):
+        for number, (test, predicted) in enumerate(results):
             codes = pool.codes[episodes.support[number, :, 0]]
             ways = np.searchsorted(codes, pool.codes[test])
             winners = positions_in(pool.classes[codes], predicted, "estimator.predict(X)")
             is_missed = (winners != ways)[:, None, None]
             misses.add(test, number * n_ways + ways, np.ones_like(is_missed), is_missed)
+            yield number
 
     def _splits(self, episodes: Episodes) -> Iterator[tuple[Indices, Indices]]:
         for number, support in enumerate(episodes.support):

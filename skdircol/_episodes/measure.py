@@ -10,6 +10,7 @@ from .._classify.nearest_centroid import NearestCentroidCertified
 from .._input.arguments import check_count, check_n_ways
 from .._input.seeds import Seed, read_seed
 from ..backends import HostArray
+from .jackknife import Jackknife
 from .learner import Learner
 from .pool import Episodes, Pool, read_pool
 
@@ -27,9 +28,9 @@ class FewShotError:
     mean : float
         The class-balanced error, averaged over episodes.
     std_error : float
-        Its standard error over episodes, for this pool; infinite if there was one episode. It
-        leaves out the sampling of the pool: another pool may give a mean that differs by far
-        more. The interval of `forecast_error` includes it.
+        Its standard error, over the draw of both the labelled rows (by the jackknife) and the
+        episodes. The true error is within 1.96 of them in about 95% of samples of independent
+        rows. It is infinite if there was one episode.
     errors : ndarray of shape (n_episodes,)
 
     See Also
@@ -42,10 +43,7 @@ class FewShotError:
     errors: HostArray = field(repr=False, compare=False)
 
     def __repr__(self) -> str:
-        return (
-            f"FewShotError(mean={self.mean:.4g}, std_error={self.std_error:.2g} over "
-            f"{len(self.errors):,} episodes, which leaves out the sampling of the pool)"
-        )
+        return f"FewShotError(mean={self.mean:.4g}, std_error={self.std_error:.2g})"
 
 
 @entry_point
@@ -118,7 +116,7 @@ def measure_error(
     progress: bool = False,
 ) -> FewShotError:
     episodes = draw_episodes(learner, n_shots, n_ways, n_episodes, n_queries, random_state)
-    return mean_error(learner.misses(episodes, progress).errors)
+    return mean_error(Jackknife.of(learner, episodes, progress))
 
 
 def draw_episodes(
@@ -139,9 +137,8 @@ def draw_episodes(
     return pool.episodes(n_shots, n_ways, n_episodes, read_seed(random_state), n_queries)
 
 
-def mean_error(errors: HostArray) -> FewShotError:
-    spread = float(errors.std(ddof=1)) if len(errors) > 1 else math.inf
-    return FewShotError(float(errors.mean()), spread / math.sqrt(len(errors)), errors)
+def mean_error(measured: Jackknife) -> FewShotError:
+    return FewShotError(float(measured.errors.mean()), measured.standard_error(), measured.errors)
 
 
 def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:

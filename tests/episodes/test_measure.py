@@ -1,3 +1,4 @@
+import math
 import sys
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.neighbors import NearestCentroid
 
 from skdircol.datasets import make_anisotropic_classes
 from skdircol.fewshot import FewShotSplit, certify_few_shot, few_shot_error, forecast_error
+from skdircol.metrics import compare_representations
 
 
 @pytest.fixture
@@ -29,7 +31,6 @@ def test_equals_a_fit_for_each_episode(backend, pool, small_blocks, n_ways):
     result = few_shot_error(backend.asarray(X), y, 3, **options)
     np.testing.assert_allclose(result.errors, errors, atol=1e-12)
     assert result.mean == pytest.approx(errors.mean())
-    assert result.std_error == pytest.approx(errors.std(ddof=1) / 30**0.5)
 
 
 @pytest.mark.parametrize(
@@ -117,13 +118,58 @@ def test_capped_queries_leave_the_expected_error(pool):
     whole = few_shot_error(*pool, 3, n_episodes=2000)
     capped = few_shot_error(*pool, 3, n_episodes=2000, n_queries=2)
     np.testing.assert_allclose(capped.errors * 8, np.round(capped.errors * 8))
-    assert abs(capped.mean - whole.mean) < 3 * capped.std_error
+    assert abs(capped.mean - whole.mean) < 3 * capped.errors.std() / 2000**0.5
     assert few_shot_error(*pool, 3, n_episodes=2000, n_queries=10**12) == whole
     with pytest.raises(ValueError, match="n_queries must be"):
         few_shot_error(*pool, 3, n_queries=0)
 
 
-def test_says_what_the_standard_error_leaves_out(pool):
-    assert "100 episodes, which leaves out the sampling of the pool" in repr(
-        few_shot_error(*pool, 3)
+def by_table(X, y, n_shots, **options):
+    (row,) = compare_representations({"X": X}, y, n_shots=n_shots, n_episodes=100, **options)
+    return row["error"], row["std_error"]
+
+
+def by_function(X, y, n_shots, **options):
+    result = few_shot_error(X, y, n_shots, **options)
+    return result.mean, result.std_error
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize(
+    ("measure", "n_rows", "directional_cdnv", "widest"),
+    [
+        (by_function, 20, 0.15, 1.4),
+        (by_table, 20, 0.15, 1.4),
+        # Errors are so rare that most samples show none.
+        (by_function, 20, 0.03, math.inf),
+        # There is no row to delete.
+        (by_function, 6, 0.15, math.inf),
+    ],
+)
+def test_the_standard_error_covers_the_true_error(
+    measure, n_rows, directional_cdnv, widest, n_runs
+):
+    data = make_anisotropic_classes(
+        5000,
+        8,
+        n_classes=3,
+        directional_cdnv=directional_cdnv,
+        nuisance_variance=0.1,
+        random_state=0,
     )
+    truth = few_shot_error(data.X, data.y, 5, n_episodes=3000, n_queries=50).mean
+    means, std_errors = np.transpose(
+        [
+            measure(*data.distribution.sample(n_rows, seed), 5, n_ways=3, random_state=seed)
+            for seed in range(n_runs(quick=100, long=1000))
+        ]
+    )
+    assert np.mean(np.abs(means - truth) <= 1.96 * std_errors) >= 0.9
+    assert std_errors.mean() < widest * means.std()
+
+
+def test_the_standard_error_of_one_episode_and_of_no_miss(pool):
+    X, y = pool
+    assert few_shot_error(X, y, 3, n_episodes=1).std_error == math.inf
+    perfect = few_shot_error(X + 100 * np.eye(8)[y], y, 3)
+    assert (perfect.mean, perfect.std_error) == (0, pytest.approx(1 / (4 * np.bincount(y).min())))

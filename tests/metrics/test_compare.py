@@ -56,7 +56,9 @@ def test_large_episodes_are_scored_on_a_sample_of_queries():
     X = np.random.default_rng(0).normal(size=(3000, 8)) + 2 * (y[:, None] >> np.arange(8) & 1)
     row = compare_representations({"a": X}, y, n_ways=None, n_episodes=60)[0]
     assert row["error"] == few_shot_error(X, y, 5, n_episodes=60, n_queries=10).mean
-    assert abs(row["error"] - few_shot_error(X, y, 5, n_episodes=60).mean) < 3 * row["std_error"]
+    whole = few_shot_error(X, y, 5, n_episodes=60)
+    of_episodes = whole.errors.std() / 60**0.5
+    assert abs(row["error"] - whole.mean) < 3 * of_episodes
 
 
 def test_warns_of_labels_in_another_order(labelled):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skdircol._episodes.leads import Jackknife, lead_interval, row_influences
+from skdircol._episodes.jackknife import Jackknife, lead_interval, row_influences
 from skdircol._episodes.learner import Learner, Misses
 from skdircol._episodes.pool import Episodes, Pool, read_pool
 
@@ -101,3 +101,12 @@ def test_noise_in_the_influences_takes_nothing_from_the_episodes_variance():
 def test_with_no_spread_the_interval_still_allows_for_unseen_rows():
     assert reaches(np.zeros((3, 13)), np.zeros(4)) == pytest.approx([UNSEEN, UNSEEN])
     assert reaches(np.zeros((3, 13)), np.array([0, 0, 0, 1e-3]))[0] == pytest.approx(UNSEEN)
+
+
+def test_the_standard_error_adds_the_rows_the_episodes_and_one_unseen_row():
+    influences, errors = np.random.default_rng(0).normal(size=13), np.array([0.2, 0.4, 0.9])
+    of_rows = influences**2 @ np.array([3 / 4, 3 / 4, 4 / 5])[y]
+    measured = Jackknife(Pool(np.arange(3), y), errors, np.tile(influences, (3, 1)))
+    assert measured.standard_error() ** 2 == pytest.approx(
+        of_rows + stats.sem(errors) ** 2 + 12**-2
+    )
