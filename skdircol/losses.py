@@ -32,13 +32,14 @@ def directional_cdnv(Z: Array, y: Any) -> Array:
     Returns
     -------
     0-d array
-        On the device of Z, in float64 if Z is, and else in float32. It equals the metric where
-        that is finite. A pair of classes whose means meet, to rounding, counts as one over the
-        dtype's epsilon and adds no gradient. A batch with no pair of classes gives 0.
+        On the device of Z, in float64 if Z is, and else in float32. It equals the metric with
+        ``debias=False``, where that is finite. A pair of classes whose means meet, to rounding,
+        counts as one over the dtype's epsilon and adds no gradient. A batch with no pair of classes
+        gives 0.
 
     See Also
     --------
-    skdircol.metrics.directional_cdnv : The same value as a float, for any amount of data.
+    skdircol.metrics.directional_cdnv : The metric, as a float, for any amount of data.
     cdnv : Counts the variance in all directions.
 
     Examples
@@ -68,7 +69,7 @@ def cdnv(Z: Array, y: Any) -> Array:
 
     See Also
     --------
-    skdircol.metrics.cdnv : The same value as a float, for any amount of data.
+    skdircol.metrics.cdnv : The metric, as a float, for any amount of data.
     directional_cdnv : Counts the variance along the decision axes only.
 
     Examples

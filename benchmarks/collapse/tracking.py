@@ -42,7 +42,13 @@ def track(path: Path) -> Track:
         collapse={
             name: {
                 split: np.array(
-                    [(metrics.cdnv(X, y), metrics.directional_cdnv(X, y)) for X in epochs]
+                    [
+                        (
+                            metrics.cdnv(X, y, debias=False),
+                            metrics.directional_cdnv(X, y, debias=False),
+                        )
+                        for X in epochs
+                    ]
                 )
                 for split, epochs in splits.items()
             }

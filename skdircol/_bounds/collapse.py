@@ -9,6 +9,9 @@ from .._base.entry_point import entry_point
 from ..backends import Array, HostArray, Indices, backend_of
 from .moments import SPREAD_FIELDS, ClassSpreads, Moments, read_moments
 
+# The CDNV adds up the variance of all directions, so its ceiling is this many times as high.
+_DIRECTIONS = 100
+
 
 @entry_point
 def pairwise_directional_cdnv(moments: ClassSpreads) -> Array:
@@ -94,6 +97,17 @@ def unresolve_small_classes(moments: Moments, counts: HostArray) -> Moments:
         return moments
     known = backend_of(moments.variances).asarray(1.0 * (counts >= 2))
     return replace(moments, squared_distances=moments.squared_distances * known[:, None] * known)
+
+
+def ceilings(counts: HostArray, *, directional: bool) -> HostArray:
+    """Return the most that each pair counts for in a corrected mean.
+
+    A pair that the sample cannot tell apart has an infinite ratio, and one that it barely can has
+    a wild one. The ceiling depends on the class sizes alone, so it favours no representation, and
+    it grows with them, so a large sample gives the published mean.
+    """
+    inverses = 1 / np.maximum(counts, 2.0)
+    return np.asarray((1 if directional else _DIRECTIONS) / np.sqrt(inverses[:, None] + inverses))
 
 
 def mean_over_pairs(

@@ -10,7 +10,7 @@ from .._input.arguments import brief
 from .._input.per_class import in_label_order
 from ..backends import HOST, Array, HostArray, backend_of, move
 from .collapse import unresolve_small_classes
-from .moments import BOUND_FIELDS, ClassMoments, QueryMoments, read_moments
+from .moments import BOUND_FIELDS, ClassMoments, ClassSpreads, QueryMoments, read_moments
 
 
 @entry_point
@@ -49,6 +49,22 @@ def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
         )
     n = backend_of(moments.variances).asarray(np.maximum(sizes, 2.0))
     return unresolve_small_classes(_within_range(unbiased_moments(moments, sizes), n), sizes)
+
+
+def debias_spreads(spreads: ClassSpreads, counts: HostArray, traces: Array) -> ClassSpreads:
+    """Correct second moments, given estimates of ``tr(Σ_i Σ_j)``.
+
+    The gaps and the total variances are those of `debias_moments`. The variances along the axes
+    lack its terms of higher moments, which matter only for small classes.
+    """
+    backend, xp = backend_of(traces), backend_of(traces).xp
+    n = backend.asarray(np.maximum(counts, 2.0))
+    variances = spreads.variances * n / (n - 1)
+    gaps = spreads.squared_distances - (variances / n)[:, None] - (variances / n)[None, :]
+    removed = _noise_along_axes(traces, n)
+    along_axes = spreads.axis_variances * (n / (n - 1))[:, None] - removed
+    along_axes = xp.maximum(along_axes, removed * _relative_error(n)[:, None])
+    return ClassSpreads(xp.where(gaps > 0, gaps, 0.0), along_axes, variances)
 
 
 def unbiased_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
@@ -103,9 +119,7 @@ def _within_range(moments: ClassMoments, n: Array) -> ClassMoments:
     zero = xp.zeros_like(variances[:1])
     gaps = xp.maximum(moments.squared_distances, zero)
     traces = clipped(moments.cross_traces, zero, variances[:, None] * variances[None, :])
-    # This much of the sample's variance along an axis came from the noise in the two means.
-    removed = traces / n[None, :] + (xp.linalg.diagonal(traces) / n)[:, None]
-    floor = removed * _relative_error(n)[:, None]
+    floor = _noise_along_axes(traces, n) * _relative_error(n)[:, None]
     along_axes = clipped(moments.axis_variances, floor, variances[:, None] * gaps)
     norm_variances = xp.maximum(moments.fourth_moments - variances**2, zero)
     largest_third = xp.sqrt(along_axes) * xp.sqrt(norm_variances)[:, None]
@@ -117,6 +131,11 @@ def _within_range(moments: ClassMoments, n: Array) -> ClassMoments:
         third_moments=clipped(moments.third_moments, -largest_third, largest_third),
         fourth_moments=variances**2 + norm_variances,
     )
+
+
+def _noise_along_axes(traces: Array, n: Array) -> Array:
+    """Return how much of the sample's variance along each axis came from noise in the two means."""
+    return traces / n[None, :] + (backend_of(traces).xp.linalg.diagonal(traces) / n)[:, None]
 
 
 def _relative_error(n_rows: Array) -> Array:

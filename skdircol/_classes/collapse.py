@@ -1,57 +1,78 @@
 """From labelled rows to the moments that the CDNVs are made of."""
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from .._base.entry_point import entry_point
-from .._blocks.groups import Residuals, group_means
-from .._blocks.rows import rounding_unit
-from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._blocks.groups import GroupMeans, Residuals, group_means
+from .._blocks.rows import Table, rounding_unit
+from .._bounds.collapse import ceilings, mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.debias import debias_spreads
 from .._bounds.moments import ClassSpreads
 from .._input.arguments import check_flag
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
-from ..backends import Backend, HostArray, Indices
+from ..backends import Array, HostArray, Indices, backend_of
 from .moments import class_spreads, estimate_moments, require_class_memory
+from .sample import choose_rows
+
+# With classes this large the correction is small, and past so many values its exact terms would
+# take several times as long as the rest. They then come from a sample of rows.
+_LARGE_CLASS, _MANY_VALUES = 256, 2**23
+_SAMPLED_ROWS, _LEAST_SAMPLED_A_CLASS = 400, 4
 
 
 def read_spreads(
-    X: Any, y: Any, debias: bool, backend: str | Backend
+    table: Table, y: Any, debias: bool, *, directional: bool = True, advice: str = ""
 ) -> tuple[ClassSpreads, Indices]:
-    """Return the second moments and the sizes of the classes, and warn of small ones."""
+    """Return the second moments and the sizes of the classes, and warn of small ones.
+
+    Without ``directional``, the variances along the axes are not corrected.
+    """
     check_flag("debias", debias)
-    table = read_matrix(X, backend)
-    classes, codes = read_classes(y, table.shape[0])
-    require_class_memory(table, len(classes), len(codes), bounds=True if debias else None)
+    classes, codes = read_classes(y, table.shape[0], advice=advice)
+    counts, corrects_axes = np.bincount(codes), bool(debias and directional)
+    require_class_memory(table, len(classes), len(codes), bounds=corrects_axes or None)
     summary = group_means(table, codes, len(classes))
-    if debias:
+    is_large = counts.min() >= _LARGE_CLASS and math.prod(table.shape) > _MANY_VALUES
+    if corrects_axes and not is_large:
         spreads: ClassSpreads = estimate_moments(table, codes, summary, debias=True)
     else:
         residuals = Residuals(table, codes, len(classes), summary.means)
         spreads = class_spreads(residuals, summary, rounding_unit(table))
-    counts = np.bincount(codes)
-    warn_of_small_classes(classes, counts, debias, "CDNV")
+        if corrects_axes:
+            spreads = debias_spreads(spreads, counts, _sampled_traces(table, codes, summary))
+        elif debias:
+            spreads = debias_spreads(spreads, counts, 0 * spreads.axis_variances)
+    warn_of_small_classes(classes, counts, corrects_axes, "CDNV")
     return spreads, counts
 
 
 @entry_point
-def mean_cdnv(spreads: ClassSpreads, counts: HostArray, *, directional: bool) -> float:
+def mean_cdnv(
+    spreads: ClassSpreads, counts: HostArray, *, directional: bool, debias: bool
+) -> float:
     """Average over the pairs of classes with 2 rows or more; infinite if there is no such pair."""
     known = np.flatnonzero(counts >= 2)
     if len(known) < 2:
         return math.inf
     pairwise = pairwise_directional_cdnv(spreads) if directional else pairwise_cdnv(spreads)
+    if debias:
+        backend = backend_of(pairwise)
+        most = backend.asarray(ceilings(counts, directional=directional))
+        pairwise = backend.xp.minimum(pairwise, most)
     return mean_over_pairs(pairwise, known, known)
 
 
 @entry_point
 def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
     """Return the CDNV and the directional CDNV, from one reading of the rows."""
-    classes = read_spreads(X, y, debias, "auto")
-    return mean_cdnv(*classes, directional=False), mean_cdnv(*classes, directional=True)
+    mean = partial(mean_cdnv, *read_spreads(read_matrix(X), y, debias), debias=debias)
+    return mean(directional=False), mean(directional=True)
 
 
 def warn_of_small_classes(
@@ -70,5 +91,19 @@ def warn_of_small_classes(
     if debiased and is_small.any():
         warn(
             f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
-            f"correct the optimism of their moments. Their {result}s may be far too low."
+            f"correct the optimism of their moments. Their {result}s may be far off."
         )
+
+
+def _sampled_traces(table: Table, codes: Indices, summary: GroupMeans) -> Array:
+    """Estimate ``tr(Σ_i Σ_j)``: the mean squared inner product of two different rows' residuals."""
+    backend, xp, n_classes = table.backend, table.backend.xp, len(summary.counts)
+    size = max(_LEAST_SAMPLED_A_CLASS, _SAMPLED_ROWS // n_classes)
+    chosen, _ = choose_rows(codes, size * n_classes, np.zeros(n_classes, np.intp))
+    residuals = backend.asarray(table.take(chosen), backend.float64)
+    residuals -= backend.take(summary.means, codes[chosen])
+    squares = backend.gram(residuals.T) ** 2
+    with_itself = xp.sum(xp.reshape(xp.linalg.diagonal(squares), (n_classes, size)), axis=1)
+    sums = xp.sum(xp.reshape(squares, (n_classes, size, n_classes, size)), axis=(1, 3))
+    is_own = xp.eye(n_classes, dtype=xp.bool, device=backend.device)
+    return xp.where(is_own, (sums - with_itself) / (size * (size - 1)), sums / size**2)

@@ -1,11 +1,11 @@
 """The estimator that scores a representation by its directional collapse."""
 
 import math
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._base.estimators import (
@@ -20,35 +20,45 @@ from .._base.estimators import (
     swap_in_batch,
 )
 from .._base.storage import StoredEstimator
-from .._blocks.groups import GroupMeans, Residuals
+from .._blocks.groups import GroupMeans
 from .._blocks.products import project
 from .._blocks.records import move_record
 from .._blocks.rows import Table
 from .._blocks.subspaces import column_basis, fixed_signs
-from .._bounds.collapse import mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.collapse import pairwise_cdnv, pairwise_directional_cdnv, unresolve_small_classes
+from .._bounds.methods import error_bound
 from .._bounds.moments import ClassSpreads
-from .._input.arguments import check_flag
+from .._input.arguments import check_count, check_flag
 from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
 from .._input.matrix import read_matrix
-from ..backends import HOST, Array, Backend, backend_of, move
+from ..backends import Array, Backend, HostArray, backend_of
 from .bounds import BoundsMixin
 from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
-from .moments import AxisSums, decision_points, require_class_memory, squared_distances
+from .held_out import held_out_cdnv
+from .moments import estimate_moments, require_class_memory
 from .state import ClassState, LabelledRows
+
+_STRATIFY = (
+    "scikit-learn makes stratified folds only for a classifier, so in cross-validation pass "
+    "cv=StratifiedKFold(), and drop the classes that have fewer rows than there are folds."
+)
 
 
 class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstimator):
     """Score a representation by its variance along the axes between class means.
 
     The directional CDNV governs the error of nearest centroid when shots are many. For few shots
-    compare `error_bound`, which also counts the variance off the axes. An instance is also a
+    set ``n_shots``, which also counts the variance off the axes. An instance is also a
     ``scoring=`` callable.
 
     Parameters
     ----------
-    debias : bool, default=False
-        False takes the moments of the rows as they are, which is the published definition. True
-        corrects them for the optimism of a small sample.
+    n_shots : int or math.inf, optional
+        Score by minus the 2-way ``"cantelli"`` bound on the error with so many labelled rows a
+        class, in place of minus the directional CDNV. The bound is that of the scored rows alone.
+    debias : bool, default=True
+        Remove what sampling noise adds to the moments. False gives the paper's plug-in values, by
+        which wide noise looks collapsed. The two agree for large classes.
     resumable : bool or "auto", default="auto"
         Whether to keep the state that `partial_fit` goes on from. **Training rows can be recovered
         from it**. True always keeps it, and False never does. ``"auto"`` keeps it after
@@ -86,7 +96,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     >>> X, y = load_digits(return_X_y=True)
     >>> scorer = DirectionalCollapseScorer().fit(X, y)
     >>> round(scorer.directional_cdnv_, 3), round(scorer.cdnv_, 3)
-    (0.037, 1.431)
+    (0.037, 1.453)
     >>> scorer.transform(X).shape
     (1797, 9)
     """
@@ -94,10 +104,12 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     def __init__(
         self,
         *,
-        debias: bool = False,
+        n_shots: float | None = None,
+        debias: bool = True,
         resumable: bool | str = "auto",
         backend: str | Backend = "auto",
     ) -> None:
+        self.n_shots = n_shots
         self.debias = debias
         self.resumable = resumable
         self.backend = backend
@@ -116,9 +128,9 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         -------
         self
         """
-        check_flag("debias", self.debias)
+        self._check_parameters()
         table = read_matrix(X, self.backend)
-        rows = LabelledRows(table, *read_classes(y, table.shape[0]), weights=None)
+        rows = LabelledRows(table, *read_classes(y, table.shape[0], advice=_STRATIFY), weights=None)
         require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
         resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
         state = ClassState.of_fit(rows, bounds=True, debias=bool(self.debias), resumable=resumable)
@@ -139,7 +151,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         -------
         self
         """
-        check_flag("debias", self.debias)
+        self._check_parameters()
         table = read_like_fitted(self, X, for_fit=True)
         state = self._state if hasattr(self, "_state") else ClassState.before_batches(table)
         state.require_resumable(self.resumable, bounds=True)
@@ -150,7 +162,11 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
 
     @entry_point
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
-        """Return minus the directional CDNV of a fitted estimator's representation of X.
+        """Score a fitted estimator's representation of X. Greater is better.
+
+        If the estimator ends in a `NearestCentroidCertified`, the axes are those between its
+        centroids, as in `score`. They come from the training fold, which is larger than the test
+        fold. Otherwise, or without ``debias``, this is minus `skdircol.metrics.directional_cdnv`.
 
         Parameters
         ----------
@@ -164,8 +180,22 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         -------
         float
         """
-        spreads, counts = read_spreads(_representation(estimator, X), y, self.debias, self.backend)
-        return -mean_cdnv(spreads, counts, directional=True)
+        self._check_parameters()
+        Z, steps = _representation(estimator, X), steps_of(estimator)
+        table = read_matrix(Z, self.backend)
+        labels = read_labels(y, table.shape[0])
+        if self.n_shots is not None:
+            return -self._two_way_bound(table, labels, None)
+        if self.debias and steps and _is_centroid_classifier(steps[-1]):
+            check_is_fitted(steps[-1])
+            state = steps[-1]._state
+            codes = positions_in(state.classes[state.counts > 0], labels)
+            # A rare class may have its only row here. Whole new classes have no fitted axes.
+            new = labels[codes < 0]
+            if len(np.unique(new)) == len(new):
+                return -held_out_cdnv(state, table, codes, None, debias=True)
+        spreads, counts = read_spreads(table, labels, self.debias, advice=_STRATIFY)
+        return -mean_cdnv(spreads, counts, directional=True, debias=self.debias)
 
     @property
     def pairwise_directional_cdnv_(self) -> Array:
@@ -179,12 +209,12 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
 
     @property
     def directional_cdnv_(self) -> float:
-        """The mean of ``pairwise_directional_cdnv_`` over the classes with 2 rows or more."""
+        """The mean over pairs, with the ceiling of `skdircol.metrics.directional_cdnv`."""
         return self._mean(directional=True)
 
     @property
     def cdnv_(self) -> float:
-        """The mean of ``pairwise_cdnv_`` over the classes with 2 rows or more."""
+        """The mean over pairs, with the ceiling of `skdircol.metrics.cdnv`."""
         return self._mean(directional=False)
 
     @entry_point
@@ -205,9 +235,10 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
 
     @entry_point
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return minus the directional CDNV of these rows about the fitted centroids and axes.
+        """Return minus the directional CDNV of these rows, along the fitted axes.
 
-        It averages over the classes present, each against every other fitted class.
+        It averages over the classes present, each against every other fitted class. With
+        ``n_shots`` it is minus the bound, between the classes present.
 
         Parameters
         ----------
@@ -222,34 +253,16 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         """
         table = read_for(self, "score", X, "components_", for_fit=True)
         self._require_two_classes()
-        seen = np.flatnonzero(self._state.counts)
-        labels = read_labels(y, table.shape[0])
+        self._check_parameters()
+        state, labels = self._state, read_labels(y, table.shape[0])
         weights = read_weights(sample_weight, table.shape[0])
-        codes = positions_in(self._state.classes[seen], labels)
+        codes = positions_in(state.classes[state.counts > 0], labels)
         if np.any(codes < 0):
             unknown = format_labels(np.unique(labels[codes < 0]))
-            raise ValueError(f"y has labels not seen in fit: {unknown}.")
-        summary = move_record(self._state.summary, table.backend).select(seen)
-        points, unit = decision_points(summary)
-        residuals = Residuals(table, codes, len(seen), summary.means, weights=weights)
-        norms, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
-        sizes = np.bincount(codes, weights, minlength=len(seen))
-        divisors = table.backend.asarray(np.where(sizes > 0, sizes, 1.0))
-        variances = table.backend.take(move(self.moments_.variances, table.backend), seen)
-        distances = squared_distances(summary, variances, self._state.rounding)
-        spreads = ClassSpreads(distances, squares * unit**2 / divisors[:, None], variances)
-        # Leave out a class that is scored on its only training row: that row is its centroid, and
-        # would pass for perfect collapse.
-        is_centroid = (summary.counts < 2) & (sizes > 0)
-        if is_centroid.any():
-            lengths = table.backend.xp.vecdot(summary.means, summary.means)
-            is_centroid &= move(norms <= self._state.rounding**2 * lengths * divisors, HOST)
-            left_out = self._state.classes[seen][is_centroid]
-            warn_of_small_classes(left_out, summary.counts[is_centroid], False, "CDNV")
-        scored = np.flatnonzero((sizes > 0) & ~is_centroid)
-        if len(scored) == 0:
-            return -math.inf
-        return -mean_over_pairs(pairwise_directional_cdnv(spreads), scored)
+            raise ValueError(f"y has labels not seen in fit: {unknown}. {_STRATIFY}")
+        if self.n_shots is not None:
+            return -self._two_way_bound(table, labels, weights)
+        return -held_out_cdnv(state, table, codes, weights, debias=state.debias)
 
     @property
     def _n_features_out(self) -> int:
@@ -259,6 +272,20 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+    def _check_parameters(self) -> None:
+        check_flag("debias", self.debias)
+        if not (isinstance(self.n_shots, float) and self.n_shots == math.inf):
+            check_count("n_shots", self.n_shots, also=[None])
+
+    def _two_way_bound(self, table: Table, labels: HostArray, weights: HostArray | None) -> float:
+        assert self.n_shots is not None
+        rows = LabelledRows.of(table, *read_classes(labels, None, advice=_STRATIFY), weights)
+        require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
+        summary = rows.means()
+        moments = estimate_moments(table, rows.codes, summary, weights, debias=self.debias)
+        warn_of_small_classes(rows.classes, summary.counts, self.debias, "bound")
+        return error_bound(unresolve_small_classes(moments, summary.counts), self.n_shots, n_ways=2)
 
     def _spreads(self) -> ClassSpreads:
         """Return the moments, and warn of the small classes among those seen so far."""
@@ -271,12 +298,16 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         spreads, counts = self._spreads(), self._state.counts
         if np.count_nonzero(counts) < 2:
             raise AttributeError("The batches so far hold 1 class, and a CDNV needs 2.")
-        return mean_cdnv(spreads, counts, directional=directional)
+        return mean_cdnv(spreads, counts, directional=directional, debias=self._state.debias)
 
 
 def _attributes(state: ClassState, table: Table, y: Any) -> dict[str, Any]:
     basis = axis_basis(state.summary, state.rounding)
     return {**state.attributes(table, y), "components_": as_result(basis, table)}
+
+
+def _is_centroid_classifier(step: Any) -> bool:
+    return is_classifier(step) and isinstance(step, BoundsMixin)
 
 
 def _representation(estimator: Any, X: Any) -> Any:

@@ -34,11 +34,14 @@ def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = Fals
     return labels
 
 
-def read_classes(y: Any, n_rows: int | None, *, name: str = "y") -> tuple[HostArray, Indices]:
+def read_classes(
+    y: Any, n_rows: int | None, *, name: str = "y", advice: str = ""
+) -> tuple[HostArray, Indices]:
     """Return the sorted classes, of which there must be two, and the code of each row."""
     classes, codes = np.unique(read_labels(y, n_rows, name=name), return_inverse=True)
     if len(classes) < 2:
-        raise ValueError(f"{name} has {len(classes)} class, and at least 2 classes are needed.")
+        cause = f"{name} has {len(classes)} class, and at least 2 classes are needed."
+        raise ValueError(f"{cause} {advice}".rstrip())
     warn_of_unlabelled(classes, codes, name)
     return classes, codes
 

@@ -1,6 +1,7 @@
 """The table that ranks representations, and tells whether a lead is real."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from .._base.entry_point import check_index
@@ -8,7 +9,7 @@ from .._base.progress import with_progress
 from .._base.result_table import ResultTable
 from .._base.ties import Ties
 from .._classes.collapse import mean_cdnv
-from .._episodes.leads import Jackknife, lead_interval
+from .._episodes.jackknife import Jackknife, lead_interval
 from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import Pool
@@ -77,13 +78,13 @@ def compare_representations(
         ``representation``, ``labeling``, ``directional_cdnv``, ``cdnv``, ``bound``, ``error`` and
         ``std_error``. Lower is better in each.
 
-        ``std_error`` counts only the draw of the episodes. **It leaves out the draw of the labelled
-        rows**, which can be several times larger, so it cannot tell whether a lead is real.
+        ``std_error`` is that of ``error``, over the draws of both the labelled rows and the
+        episodes. The representations share those draws, so a difference is often far more precise.
 
-        A ``baseline`` adds ``lead``, its error less this row's, between ``lead_low`` and
-        ``lead_high``. A positive lead is better, and the baseline's own three are 0. The interval
-        covers the draws of both rows and episodes. It is approximate, takes the rows to be
-        independent, and speaks of these classes and encoders, not of others like them.
+        A ``baseline`` adds that difference: ``lead``, its error less this row's, between
+        ``lead_low`` and ``lead_high``. A positive lead is better, and the baseline's own three are
+        0. The interval is approximate, takes the rows to be independent, and speaks of these
+        classes and encoders, not of others like them.
 
     See Also
     --------
@@ -130,17 +131,19 @@ def compare_representations(
                 fewer_shots[labeling] = shots, pool.sizes.min()
             episodes = draw_episodes(learner, shots, n_ways, n_episodes, n_queries, seed)
             with rows.backend.active():
-                if has_leads:
-                    jackknives.append(Jackknife.of(learner, episodes))
-                errors = jackknives[-1].errors if has_leads else learner.misses(episodes).errors
+                jackknife = Jackknife.of(learner, episodes)
                 fitted = fit_for_bounds(rows, pool, [method], debias)
-            measured = mean_error(errors)
+            if has_leads:
+                pool.require(shots + 2, "An interval, with a row to query and one to leave out,")
+                jackknives.append(jackknife)
+            measured = mean_error(jackknife)
+            collapse = partial(mean_cdnv, fitted.moments_, pool.sizes, debias=debias)
             table.append(
                 {
                     "representation": name,
                     "labeling": labeling,
-                    "directional_cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=True),
-                    "cdnv": mean_cdnv(fitted.moments_, pool.sizes, directional=False),
+                    "directional_cdnv": collapse(directional=True),
+                    "cdnv": collapse(directional=False),
                     "bound": fitted.error_bound(shots, n_ways=n_ways, method=method),
                     "error": measured.mean,
                     "std_error": measured.std_error,

@@ -106,7 +106,8 @@ def test_squares_in_row_order_count_their_products(limit, is_threaded, threaded,
     rng, y = np.random.default_rng(0), np.arange(40_000) % 4
     X = rng.normal(size=(len(y), 64)) + np.eye(64)[y]
     expected = [reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X, y)]
-    assert [directional_cdnv(X, y), cdnv(X, y)] == pytest.approx(expected, rel=1e-10)
+    actual = [metric(X, y, debias=False) for metric in (directional_cdnv, cdnv)]
+    assert actual == pytest.approx(expected, rel=1e-10)
     assert (seen != {threading.main_thread()}) == is_threaded
 
 

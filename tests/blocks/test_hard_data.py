@@ -116,7 +116,9 @@ def test_two_classes_with_one_mean(backend, labelled, dtype, offset, debias):
         [0, 4],
         [4, 0],
     ]
-    assert scorer.cdnv_ == cdnv(X, y) == directional_cdnv(X, y) == -scorer.score(X, y) == math.inf
+    means = [scorer.cdnv_, -scorer.score(X, y)]
+    means += [metric(X, y, debias=debias) for metric in (cdnv, directional_cdnv)]
+    assert all(map(math.isfinite, means)) if debias else means == [math.inf] * 4
     assert scorer.components_.shape[0] == 3
     for method in METHODS:
         bounds = host(scorer.pairwise_error_bound(5, method=method))

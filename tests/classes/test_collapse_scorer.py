@@ -4,6 +4,7 @@ import reference
 import sklearn
 from outcomes import host
 from scipy.spatial.distance import pdist
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -16,7 +17,7 @@ from skdircol.metrics import directional_cdnv
 
 def test_attributes(backend, labelled):
     X, y = labelled
-    scorer = DirectionalCollapseScorer().fit(backend.asarray(X), y)
+    scorer = DirectionalCollapseScorer(debias=False).fit(backend.asarray(X), y)
     directional, total = reference.pairwise_cdnvs(X, y)
     np.testing.assert_allclose(host(scorer.pairwise_directional_cdnv_), directional)
     np.testing.assert_allclose(host(scorer.pairwise_cdnv_), total)
@@ -27,18 +28,18 @@ def test_attributes(backend, labelled):
 
 def test_transform_keeps_the_decision_axes(backend, labelled):
     X, y = labelled
-    scorer = DirectionalCollapseScorer().fit(backend.asarray(X), y)
+    scorer = DirectionalCollapseScorer(debias=False).fit(backend.asarray(X), y)
     basis, Z = host(scorer.components_), host(scorer.transform(backend.asarray(X)))
     np.testing.assert_allclose(basis @ basis.T, np.eye(3), atol=1e-12)
     np.testing.assert_allclose(
         pdist(host(scorer.transform(scorer.centroids_))), pdist(host(scorer.centroids_))
     )
-    assert directional_cdnv(Z, y) == pytest.approx(scorer.directional_cdnv_)
+    assert directional_cdnv(Z, y, debias=False) == pytest.approx(scorer.directional_cdnv_)
 
 
 def test_score_is_about_the_fitted_centroids_on_the_classes_present(backend, labelled):
     X, y = labelled
-    scorer = DirectionalCollapseScorer().fit(backend.asarray(X[:80]), y[:80])
+    scorer = DirectionalCollapseScorer(debias=False).fit(backend.asarray(X[:80]), y[:80])
     held, labels = X[80:][y[80:] != 1], y[80:][y[80:] != 1]
     means, weights = host(scorer.centroids_), 1.0 + np.arange(len(labels)) % 3
     expected = [
@@ -50,20 +51,26 @@ def test_score_is_about_the_fitted_centroids_on_the_classes_present(backend, lab
     assert scorer.score(backend.asarray(held), labels, weights) == pytest.approx(-np.mean(expected))
 
 
-def test_as_scoring(labelled):
+@pytest.mark.parametrize("debias", [False, True])
+def test_as_scoring(labelled, debias):
     X, y = labelled
-    scorer, pca = DirectionalCollapseScorer(), PCA(2).fit(X)
-    projected, raw = -directional_cdnv(pca.transform(X), y), -directional_cdnv(X, y)
+    scorer, pca = DirectionalCollapseScorer(debias=debias), PCA(2).fit(X)
     lda = LinearDiscriminantAnalysis().fit(X, y)
+    projected, raw, by_lda = (
+        -directional_cdnv(Z, y, debias=debias) for Z in (pca.transform(X), X, lda.transform(X))
+    )
+    projected_on_axes, raw_on_axes = (
+        clone(scorer).fit(Z, y).score(Z, y) for Z in (pca.transform(X), X)
+    )
     for estimator, expected in [
         (PCA(2), projected),
         (make_pipeline(PCA(2)), projected),
         (make_pipeline(PCA(2), "passthrough"), projected),
-        (make_pipeline(PCA(2), NearestCentroidCertified()), projected),
+        (make_pipeline(PCA(2), NearestCentroidCertified()), projected_on_axes),
         (make_pipeline("passthrough", make_pipeline(PCA(2), LogisticRegression())), projected),
-        (NearestCentroidCertified(), raw),
+        (NearestCentroidCertified(), raw_on_axes),
         (LogisticRegression(), raw),
-        (lda, -directional_cdnv(lda.transform(X), y)),
+        (lda, by_lda),
     ]:
         assert scorer(estimator.fit(X, y), X, y) == pytest.approx(expected)
     assert not hasattr(scorer, "classes_")

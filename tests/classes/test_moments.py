@@ -21,7 +21,7 @@ def test_every_pairwise_value_is_its_definition(backend, distribution, seed):
     X, y = distribution.sample(25, seed)
     kept = np.random.default_rng(seed).permutation(len(y))[10:]
     X, y = X[kept], y[kept]
-    scorer = DirectionalCollapseScorer().fit(backend.asarray(X), y)
+    scorer = DirectionalCollapseScorer(debias=False).fit(backend.asarray(X), y)
     for name, expected in reference.class_moments(X, y).items():
         defined, actual = ~np.isnan(expected), host(getattr(scorer.moments_, name))
         np.testing.assert_allclose(
@@ -56,7 +56,7 @@ def test_both_routes_to_the_cross_traces(
 def test_tiles_that_are_written_in_place():
     rng, y = np.random.default_rng(0), np.arange(12_000) % 2
     X = rng.exponential(size=(len(y), 200)) + y[:, None]
-    actual = DirectionalCollapseScorer().fit(X, y).moments_.cross_traces
+    actual = DirectionalCollapseScorer(debias=False).fit(X, y).moments_.cross_traces
     np.testing.assert_allclose(actual, reference.class_moments(X, y)["cross_traces"])
 
 
@@ -101,10 +101,11 @@ def test_float32_sums_in_row_order_are_taken_only_where_they_are_exact(offset, i
     expected = [
         reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X.astype(float), y)
     ]
-    np.testing.assert_allclose([directional_cdnv(X, y), cdnv(X, y)], expected, rtol=1e-5)
+    actual = [metric(X, y, debias=False) for metric in (directional_cdnv, cdnv)]
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
     X[777, 5] = np.nan
     with pytest.raises(ValueError, match="contains NaN"):
-        directional_cdnv(X, y)
+        directional_cdnv(X, y, debias=False)
 
 
 def test_a_device_pads_unequal_groups_into_few_stacks(backend):

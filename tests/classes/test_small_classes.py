@@ -41,8 +41,10 @@ def test_a_mean_leaves_out_a_class_of_one_row(labelled, mean, debias):
         assert mean(labelled[0][:5], [0, 0, 0, 0, 1], debias) == math.inf
 
 
-@every_mean
-def test_the_correction_warns_below_four_rows(labelled, mean):
+# The correction of the plain CDNV is unbiased from two rows on.
+@pytest.mark.parametrize("name", [name for name in MEANS if name != "cdnv"])
+def test_the_correction_warns_below_four_rows(labelled, name):
+    mean = MEANS[name]
     with pytest.warns(UserWarning, match="Classes 4 have fewer than 4 rows"):
         mean(*with_extra_class(*labelled, 3), True)
     with warnings.catch_warnings(action="error"):

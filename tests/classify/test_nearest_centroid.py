@@ -56,7 +56,7 @@ def test_bounds_are_those_of_the_theory_and_of_the_scorer(backend, labelled, met
         theory.ClassMoments(**reference.class_moments(X, y)), 7, method=method
     )
     classifier = NearestCentroidCertified(bound=method, debias=False).fit(backend.asarray(X), y)
-    scorer = DirectionalCollapseScorer().fit(backend.asarray(X), y)
+    scorer = DirectionalCollapseScorer(debias=False).fit(backend.asarray(X), y)
     assert backend.holds(classifier.pairwise_error_bound(7))
     np.testing.assert_allclose(host(classifier.pairwise_error_bound(7)), expected)
     np.testing.assert_allclose(host(scorer.pairwise_error_bound(7, method=method)), expected)

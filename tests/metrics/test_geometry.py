@@ -17,14 +17,16 @@ seeds = st.integers(0, 2**31)
 def test_cdnvs_are_means_of_their_definitions(backend, distribution, seed):
     X, y = distribution.sample(12, seed)
     directional, total = (reference.off_diagonal(A).mean() for A in reference.pairwise_cdnvs(X, y))
-    assert metrics.directional_cdnv(backend.asarray(X), y) == pytest.approx(directional)
-    assert metrics.cdnv(backend.asarray(X), y) == pytest.approx(total)
+    X = backend.asarray(X)
+    assert metrics.directional_cdnv(X, y, debias=False) == pytest.approx(directional)
+    assert metrics.cdnv(X, y, debias=False) == pytest.approx(total)
 
 
 def test_debias_is_the_scorers(labelled):
-    scorer = DirectionalCollapseScorer(debias=True).fit(*labelled)
-    assert metrics.directional_cdnv(*labelled, debias=True) == scorer.directional_cdnv_
-    assert metrics.cdnv(*labelled, debias=True) == scorer.cdnv_ > metrics.cdnv(*labelled)
+    scorer = DirectionalCollapseScorer().fit(*labelled)
+    assert metrics.directional_cdnv(*labelled) == scorer.directional_cdnv_
+    assert metrics.cdnv(*labelled) == pytest.approx(scorer.cdnv_, rel=1e-12)
+    assert scorer.cdnv_ > metrics.cdnv(*labelled, debias=False)
 
 
 @given(class_distributions(), seeds, st.floats(0.1, 100))
@@ -32,8 +34,9 @@ def test_off_axis_noise_raises_cdnv_only(distribution, seed, size):
     X, y = distribution.sample(20, seed)
     noise = size * np.random.default_rng(seed).normal(size=(y.max() + 1, 20, 3))
     noisy = np.hstack([X, (noise - noise.mean(axis=1, keepdims=True)).reshape(-1, 3)])
-    assert metrics.cdnv(noisy, y) > metrics.cdnv(X, y)
-    assert metrics.directional_cdnv(noisy, y) == pytest.approx(metrics.directional_cdnv(X, y))
+    assert metrics.cdnv(noisy, y, debias=False) > metrics.cdnv(X, y, debias=False)
+    with_noise, without = (metrics.directional_cdnv(A, y, debias=False) for A in (noisy, X))
+    assert with_noise == pytest.approx(without)
 
 
 @given(class_distributions(noises=["skewed"]), seeds, st.sampled_from([2, 15]))

@@ -29,7 +29,7 @@ def jax():
 
 def call(module, name, Z, y=Y):
     if name in CDNVS:
-        return getattr(module, name)(Z, y)
+        return getattr(module, name)(Z, y, **({"debias": False} if module is metrics else {}))
     return module.spectral_contrastive_loss(Z[:6, :], Z[6:, :], tau=0.7)
 
 
@@ -145,7 +145,7 @@ def test_bad_input(backend):
 
 
 METRICS = {
-    "directional_cdnv": lambda X: metrics.directional_cdnv(X, Y),
+    "directional_cdnv": lambda X: metrics.directional_cdnv(X, Y, debias=False),
     "cdnv": lambda X: metrics.cdnv(X, Y),
     "spectral_contrastive_loss": lambda X: metrics.spectral_contrastive_loss(X, X),
     "spectral_contrastive_loss, second view": lambda X: metrics.spectral_contrastive_loss(Z, X),

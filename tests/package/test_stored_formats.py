@@ -95,7 +95,7 @@ def test_format_1_loads_before_skdircol_is_imported(tmp_path):
     (tmp_path / "model").write_bytes(cases(1)["estimators"]["scorer fit"][0]["pickle"])
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
     result = subprocess.run([sys.executable, "-c", code, tmp_path / "model"], capture_output=True)
-    assert result.stdout.strip() == b"DirectionalCollapseScorer()"
+    assert result.stdout.strip() == b"DirectionalCollapseScorer(debias=False)"
 
 
 @pytest.mark.parametrize("case", ["few-shot", "classifier not resumable"])

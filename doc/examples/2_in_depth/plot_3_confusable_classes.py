@@ -41,6 +41,6 @@ y = np.repeat(np.arange(40), 50)
 X = means[y] + rng.normal(size=(len(y), 30))
 names = [f"{'ABCDEFGH'[family]}-{label}" for label, family in enumerate(families)]
 
-scorer = DirectionalCollapseScorer(debias=True).fit(X, y)
+scorer = DirectionalCollapseScorer().fit(X, y)
 ClassPairDisplay.from_estimator(scorer, kind="directional_cdnv", class_names=names)
 plt.show()

@@ -1,0 +1,87 @@
+"""The directional CDNV of held-out rows, along the axes between fitted centroids."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from .._blocks.groups import GroupMeans, Residuals, group_means, group_sizes
+from .._blocks.records import move_record
+from .._blocks.rows import Table
+from .._bounds.collapse import ceilings, mean_over_pairs, pairwise_directional_cdnv
+from .._bounds.moments import ClassSpreads
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
+from .collapse import warn_of_small_classes
+from .moments import AxisSums, decision_points, squared_distances
+from .state import ClassState
+
+
+def held_out_cdnv(
+    state: ClassState, table: Table, codes: Indices, weights: HostArray | None, *, debias: bool
+) -> float:
+    """Average over the classes present, each against every other fitted class.
+
+    ``codes`` number the fitted classes that have rows, and -1 leaves a row out. Without ``debias``
+    the fitted centroids are taken for the true means. See doc/theory.rst.
+    """
+    backend, xp, seen = table.backend, table.backend.xp, np.flatnonzero(state.counts)
+    fitted = move_record(state.summary, backend).select(seen)
+    sizes = group_sizes(codes, len(seen), weights)
+    means, centres, divisors = fitted.means, fitted.means, np.where(sizes > 0, sizes, 1.0)
+    if debias:
+        own = group_means(table, codes, len(seen), weights).means
+        means = xp.where(backend.asarray(sizes > 0)[:, None], own, fitted.means)
+        # Bessel's correction, for weights too. A single row can only spread about the centroid.
+        squared_weights = group_sizes(codes, len(seen), None if weights is None else weights**2)
+        has_spread = squared_weights < (1 - 1e-9) * sizes**2
+        centres = xp.where(backend.asarray(has_spread)[:, None], own, fitted.means)
+        divisors = divisors - has_spread * squared_weights / divisors
+
+    points, unit = decision_points(fitted)
+    residuals = Residuals(table, codes, len(seen), centres, weights=weights)
+    norms, squares = residuals.sum(partial(AxisSums, points=points, higher=False))
+    variances = norms / backend.asarray(divisors)
+    scored = _scored_classes(state, fitted, sizes, variances)
+    if len(scored) == 0:
+        return math.inf
+
+    gaps = squared_distances(fitted, variances, state.rounding)
+    if debias:
+        # The first is right for the fitted rows too, and the second after a step that overfitted.
+        gaps = xp.minimum(_less_noise(gaps, fitted, variances, scored), _gaps_along(fitted, means))
+        gaps = xp.where(gaps > 0, gaps, 0.0)
+    along_axes = squares * unit**2 / backend.asarray(divisors)[:, None]
+    pairwise = pairwise_directional_cdnv(ClassSpreads(gaps, along_axes, variances))
+    if debias:
+        pairwise = xp.minimum(pairwise, backend.asarray(ceilings(fitted.counts, directional=True)))
+    return mean_over_pairs(pairwise, scored)
+
+
+def _scored_classes(
+    state: ClassState, fitted: GroupMeans, sizes: HostArray, variances: Array
+) -> Indices:
+    """Leave out a class that is scored on its only training row, which looks like collapse."""
+    is_centroid = (fitted.counts < 2) & (sizes > 0)
+    if is_centroid.any():
+        lengths = backend_of(variances).xp.vecdot(fitted.means, fitted.means)
+        is_centroid &= move(variances <= state.rounding**2 * lengths, HOST)
+        left_out = state.classes[state.counts > 0][is_centroid]
+        warn_of_small_classes(left_out, fitted.counts[is_centroid], False, "CDNV")
+    return np.flatnonzero((sizes > 0) & ~is_centroid)
+
+
+def _less_noise(gaps: Array, fitted: GroupMeans, variances: Array, scored: Indices) -> Array:
+    """Subtract the centroids' sampling noise. A class that is not scored has the mean variance."""
+    backend, xp = backend_of(gaps), backend_of(gaps).xp
+    is_scored = backend.asarray(np.isin(np.arange(len(fitted.counts)), scored))
+    variances = xp.where(is_scored, variances, xp.mean(backend.take(variances, scored)))
+    noise = variances / backend.asarray(np.maximum(fitted.counts, 1.0))
+    return gaps - noise[:, None] - noise[None, :]
+
+
+def _gaps_along(fitted: GroupMeans, means: Array) -> Array:
+    """Return ``(m_j - m_i)ᵀ(μ_j - μ_i)``, for the given means m and the fitted ones μ."""
+    centre = fitted.centre()
+    inner = (means - centre) @ (fitted.means - centre).T
+    own = backend_of(inner).xp.linalg.diagonal(inner)
+    return own[:, None] + own[None, :] - inner - inner.T
