@@ -45,7 +45,10 @@ class Jackknife:
         """Return that of the mean error, over the draws of both the rows and the episodes."""
         if len(self.errors) < 2:
             return math.inf
-        of_rows = max(_variance_by_class(self.pool, self.influences).sum(), 0)
+        by_class = _variance_by_class(self.pool, self.influences)
+        # If few episodes ask about each row, the parts are mostly noise, and may cancel. Their
+        # norm is the size of that noise, and is below their sum where none is negative.
+        of_rows = max(by_class.sum(), np.linalg.norm(by_class))
         of_episodes = self.errors.var(ddof=1) / len(self.errors)
         # Where errors are rare, the sample may lack the rows that cause them. So add one such row.
         return math.sqrt(of_rows + of_episodes + _row_weight(self.pool) ** 2)

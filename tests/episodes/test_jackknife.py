@@ -110,3 +110,9 @@ def test_the_standard_error_adds_the_rows_the_episodes_and_one_unseen_row():
     assert measured.standard_error() ** 2 == pytest.approx(
         of_rows + stats.sem(errors) ** 2 + 12**-2
     )
+
+
+def test_a_variance_of_the_rows_that_is_all_noise_is_not_taken_for_zero():
+    opposed = np.outer([1, -1], np.ones(13))
+    measured = Jackknife(Pool(np.arange(3), y), np.zeros(2), opposed)
+    assert measured.standard_error() ** 2 == pytest.approx((3**2 + 3**2 + 4**2) ** 0.5 + 12**-2)

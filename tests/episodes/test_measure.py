@@ -173,3 +173,16 @@ def test_the_standard_error_of_one_episode_and_of_no_miss(pool):
     assert few_shot_error(X, y, 3, n_episodes=1).std_error == math.inf
     perfect = few_shot_error(X + 100 * np.eye(8)[y], y, 3)
     assert (perfect.mean, perfect.std_error) == (0, pytest.approx(1 / (4 * np.bincount(y).min())))
+
+
+@pytest.mark.simulation
+def test_the_standard_error_covers_when_the_shots_are_most_of_a_class(n_runs):
+    classes = make_anisotropic_classes(
+        100, 16, n_classes=8, directional_cdnv=0.4, nuisance_variance=0.1, random_state=0
+    ).distribution
+    results = [
+        few_shot_error(*classes.sample(30, seed), 27, n_episodes=100, random_state=seed)
+        for seed in range(n_runs(quick=100, long=1000))
+    ]
+    means, std_errors = np.transpose([(result.mean, result.std_error) for result in results])
+    assert np.mean(np.abs(means - means.mean()) <= 1.96 * std_errors) >= 0.9
