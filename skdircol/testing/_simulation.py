@@ -1,7 +1,9 @@
 """Simulating the error of a known distribution, and holding a bound to it."""
 
 import math
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -87,7 +89,8 @@ def exact_query_moments(distribution: ClassDistribution, queries: HostArray) -> 
     weights, form = np.einsum("kijd,jdf->kijf", lines, loadings), loadings.mT @ loadings
     energies, variances = np.einsum("jff->jf", form), np.sum(weights**2, axis=-1)
     weights = _ratio(weights, np.sqrt(variances)[..., None])
-    norm_spreads = np.sqrt(2 * np.sum(form**2, axis=(1, 2)) + excess * np.sum(energies**2, axis=1))
+    norm_variances = 2 * np.sum(form**2, axis=(1, 2)) + excess * np.sum(energies**2, axis=1)
+    norm_spreads = np.sqrt(np.maximum(norm_variances, 0))  # a factor of ±1 leaves only rounding
     eigenvalues = np.einsum("kijf,jfg,kijg->kij", weights, form, weights)
     square_covariances = 2 * eigenvalues + excess * np.sum(weights**2 * energies, axis=-1)
     return QueryMoments(
@@ -117,6 +120,9 @@ def check_bound(
     random_state: Seed = 0,
 ) -> None:
     """Assert that a pairwise bound is not below the simulated error, beyond Monte Carlo error.
+
+    Inside a Hypothesis test it reports to ``hypothesis.target`` how near the bound came to failing,
+    so that the search moves toward the cases that are hardest for it.
 
     Parameters
     ----------
@@ -169,6 +175,8 @@ def check_bound(
         raise ValueError(
             f"bound must return an array of shape {errors.shape}; got {claimed.shape}."
         )
+    name = getattr(bound, "__name__", bound if isinstance(bound, str) else type(bound).__name__)
+    _steer(errors, claimed, f"error / bound, for {name} at n_shots={n_shots}")
     chances = stats.binom.sf(np.round(errors * n_trials) - 1, n_trials, np.minimum(claimed, 1))
     # A bound that is NaN or negative fails.
     chances = np.nan_to_num(chances, nan=0.0)
@@ -179,3 +187,14 @@ def check_bound(
             f"The bound {claimed[i, j]:.4g} on taking class {i} for {j} is below the simulated "
             f"error {errors[i, j]:.4g}, at n_shots={n_shots} in {n_trials:,} trials."
         )
+
+
+def _steer(errors: HostArray, claimed: HostArray, label: str) -> None:
+    hypothesis = sys.modules.get("hypothesis")
+    if hypothesis is None or not hypothesis.currently_in_test_context():
+        return
+    # The 0.01 keeps a few chance misses under a tiny bound from leading the search.
+    ratios = np.nan_to_num(errors / (np.abs(claimed) + 0.01))
+    # A label takes one value an example, and a test may check one bound twice.
+    with suppress(hypothesis.errors.InvalidArgument):
+        hypothesis.target(float(ratios.max()), label=label)

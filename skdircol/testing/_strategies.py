@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from .._input.arguments import check_count, check_number, check_option
 from ..datasets._classes import ClassDistribution
 from ..datasets._contrastive import make_contrastive_factors
-from ..datasets._noise import NOISES
+from ..datasets._noise import NOISES, orthonormal_rows
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -23,6 +23,9 @@ def class_distributions(
     *, max_classes: int = 4, max_features: int = 6, noises: Sequence[str] = NOISES
 ) -> SearchStrategy[ClassDistribution]:
     """Draw anisotropic classes of unequal spread, from well apart to overlapping.
+
+    If ``noises`` has ``"two_point"``, about half of the draws are hard cases instead: the law that
+    attains Cantelli's bound, exactly or nearly. A bound that is false seldom fails on any other.
 
     Parameters
     ----------
@@ -54,7 +57,7 @@ def class_distributions(
     for noise in noises:
         check_option("Each of noises", noise, NOISES)
     st = _strategies()
-    return _built(
+    ordinary = _built(
         _class_distribution,
         n_classes=st.integers(2, max_classes),
         n_features=st.integers(1, max_features),
@@ -62,6 +65,18 @@ def class_distributions(
         noise=st.sampled_from(list(noises)),
         rare_probability=st.floats(0.01, 0.5),
     )
+    if "two_point" not in noises:
+        return ordinary
+    extremal = _built(
+        _extremal_distribution,
+        n_features=st.integers(1, max_features),
+        # Where the error is large, simulation resolves a small shortfall of the bound.
+        error=st.sampled_from([0.8, 0.5, 0.2]) | st.floats(0.01, 0.95),
+        overshoot=st.just(0.0) | st.floats(0, 0.3),
+        rival_spread=st.just(0.0) | st.floats(0, 1),
+        nuisance=st.just(0.0) | st.floats(0, 0.3),
+    )
+    return ordinary | extremal
 
 
 def paired_view_models(
@@ -170,6 +185,30 @@ def _class_distribution(
     return ClassDistribution(
         rng.standard_normal((n_classes, n_features)), loadings, noise, rare_probability
     )
+
+
+def _extremal_distribution(
+    n_features: int,
+    error: float,
+    overshoot: float,
+    rival_spread: float,
+    nuisance: float,
+    random_state: int,
+) -> ClassDistribution:
+    """Put the share ``error`` of one class at the midpoint between two means, a unit apart.
+
+    With the other arguments at 0, that attains Cantelli's bound for the true centroids. Estimated
+    centroids move the boundary, so at few shots the hardest case lies past it, by ``overshoot``.
+    """
+    rng = np.random.default_rng(random_state)
+    axes = orthonormal_rows(rng, n_features, n_features).T
+    # The margin of one part in 10⁹ keeps rounding from breaking the tie.
+    spread = (0.5 + 1e-9 + overshoot) * (error / (1 - error)) ** 0.5
+    strengths = np.full((2, n_features), nuisance / n_features**0.5)
+    strengths[:, 0] = spread, -rival_spread * spread
+    means, loadings = np.outer([-0.5, 0.5], axes[:, 0]), axes * strengths[:, None, :]
+    order = rng.permutation(2)
+    return ClassDistribution(means[order], loadings[order], "two_point", error)
 
 
 def _factorial_design(

@@ -186,6 +186,15 @@ def test_the_simulation_notices_a_bound_that_ignores_the_shots(monkeypatch):
         check_bound(distribution, 1, "conditional")
 
 
+def test_the_exact_moments_where_every_row_is_equally_far_from_its_mean():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        loadings = np.linalg.qr(rng.normal(size=(2, 4, 4)))[0] * rng.random((2, 1, 4))
+        law = ClassDistribution(np.eye(2, 4), loadings, "two_point", 0.5)
+        queries = exact_query_moments(law, law.means[None])
+        assert all(np.all(np.isfinite(value)) for value in vars(queries).values())
+
+
 def test_the_exact_moments_of_a_distribution_towards_its_queries():
     # A rare probability of 1/4 makes the law uniform on 16 points.
     rng, values = np.random.default_rng(0), np.array([3, -1, -1, -1]) / 3**0.5
