@@ -14,7 +14,7 @@ from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
 from ._pool.semi_supervised import SemiSupervisedClassifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "DirectionalCollapseScorer",

@@ -123,6 +123,11 @@ def use_projection(model, d):
     ]
 
 
+def separate_views(d):
+    model = PCAPlusPlus(separate_views=True).fit(d.X, X_pos=d.X_pos)
+    return [use_projection(model, d), model.transform_pos(d.X_new)]
+
+
 def nearest_centroid(d):
     model = NearestCentroidCertified().fit(d.X, d.y)
     pairs = metrics.most_confusable_pairs(model)
@@ -168,6 +173,8 @@ def scorer(d):
         model.pairwise_cdnv_,
         model.transform(d.X_new),
         model.score(d.X_new, d.y, d.weights),
+        DirectionalCollapseScorer(n_shots=5).fit(d.X, d.y).score(d.X_new, d.y),
+        DirectionalCollapseScorer().fit_transform(d.X, d.pair_ids),
     ]
 
 
@@ -216,6 +223,8 @@ BLOCKED = {
         .transform(d.X_new)
     ),
     "PCAPlusPlus robust": lambda d: PCAPlusPlus(2, robust=True).fit(d.X, X_pos=d.X_pos).components_,
+    "PCAPlusPlus separate_views": separate_views,
+    "PCAPlusPlus fit_transform": lambda d: PCAPlusPlus().fit_transform(d.X, d.pair_ids),
     "PCAPlus": lambda d: PCAPlus(2).fit_transform(d.X, X_pos=d.X_pos),
     "permutation_test_components": lambda d: metrics.permutation_test_components(
         PCAPlusPlus(3, truncation=4, shrinkage=0),
@@ -226,8 +235,10 @@ BLOCKED = {
     ),
     "cdnv directional_cdnv": lambda d: [
         metrics.cdnv(d.X, d.y),
-        metrics.directional_cdnv(d.X, d.y, debias=True),
+        metrics.directional_cdnv(d.X, d.y),
+        metrics.directional_cdnv(d.X, d.y, debias=False),
     ],
+    "effective_rank": lambda d: metrics.effective_rank(d.X),
     "task_interference": lambda d: metrics.task_interference(d.X, d.y, d.y2),
     "alignment uniformity spectral_contrastive_loss": lambda d: [
         metrics.alignment(d.X, d.X_pos),

@@ -28,6 +28,10 @@ def shifted(X, rng):
     return X + np.sin(7 * X[:, ::-1])
 
 
+def second_view(X):
+    return np.sin(X[:, :3]) + X[:, 1:]
+
+
 def data():
     X = np.random.default_rng(0).normal(size=(48, 4)) + 4 * np.eye(4)[Y]
     sources = {
@@ -76,6 +80,11 @@ def estimators():
             yield name, model, "fit", X, sources["y"]
     if hasattr(skdircol, "SemiSupervisedClassifier"):
         yield "semi-supervised", skdircol.SemiSupervisedClassifier(), "fit", X, {"y": SOME_OF_Y}
+    if hasattr(skdircol.PCAPlusPlus, "transform_pos"):
+        other = {"X_pos": second_view(X)}
+        for method in "fit", "partial_fit":
+            yield f"pca++ other columns {method}", skdircol.PCAPlusPlus(), method, X, other
+        yield "scorer n_shots", scorer(n_shots=5), "fit", X, sources["y"]
 
 
 def records():
@@ -137,6 +146,8 @@ def readings(model, X):
             # A model from before a method asks for a refit.
             if "refit" not in str(error).lower():
                 raise
+    if getattr(model, "components_pos_", None) is not None:
+        result["second view"] = model.transform_pos(second_view(X))
     if hasattr(model, "inverse_transform"):
         result["restored"] = model.inverse_transform(model.transform(X))
     if hasattr(model, "error_bound") and getattr(model, "bound", "") is not None:

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._blocks.fingerprints import count_overlap
 from .._input.containers import libraries_of
 from .._input.labels import are_wrong, read_labels
 from .._input.matrix import read_matrix
@@ -142,8 +143,15 @@ def warn_if_fitted_on(estimator: Any, X: Any) -> None:
 
 
 def count_fitted_rows(estimator: Any, X: Any) -> int:
-    """Tell how many rows of X a skdircol classifier, alone or ending a Pipeline, was fitted on."""
-    last = (steps_of(estimator) or [None])[-1]
+    """Tell how many rows of X a skdircol classifier, or a cross-fitted step, was fitted on."""
+    steps = steps_of(estimator) or [None]
+    for position, step in enumerate(steps):
+        if getattr(step, "_cross_fitted_rows", None) is not None:
+            table = read_matrix(_transformed(steps[:position], X), for_fit=False)
+            fingerprints, n_fitted = step._cross_fitted_rows
+            if n_shared := count_overlap(fingerprints, n_fitted, table):
+                return n_shared
+    last = steps[-1]
     inner = getattr(last, "estimator", None)
     if isinstance(inner, FrozenEstimator):  # as in CalibratedClassifierCV
         return count_fitted_rows(inner, as_last_step_sees(estimator, X))
@@ -152,7 +160,11 @@ def count_fitted_rows(estimator: Any, X: Any) -> int:
 
 
 def as_last_step_sees(estimator: Any, X: Any) -> Any:
-    for step in steps_of(estimator)[:-1]:
+    return _transformed(steps_of(estimator)[:-1], X)
+
+
+def _transformed(steps: list[Any], X: Any) -> Any:
+    for step in steps:
         X = step.transform(X) if hasattr(step, "transform") else X  # a resampler has none
     return X
 

@@ -43,7 +43,7 @@ def entry_point(function: F) -> F:
             for backend in reversed(_backends(given)):
                 stack.enter_context(backend.active())
             result = function(*args, **kwargs)
-        X = given.get("X", given.get("Z"))
+        X = given.get("X", given.get("Z", given.get("X_pos")))
         if isinstance(result, np.ndarray) and is_foreign(X):
             return like_foreign(result, X)
         return result

@@ -19,7 +19,7 @@ from ..backends import HOST
 from .estimators import keeps_resume_state
 from .migrations import Format1Record, from_format_2, resolve_format_1_names
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _PUBLIC_CLASSES: dict[str, type] = {}
 
 

@@ -61,15 +61,16 @@ class DaskRows:
         """Return ``other`` cut into the same blocks of rows as this table."""
         import dask.array
 
+        chunks = self.data.chunks[0], (other.shape[1],)
         if isinstance(other, Rows):
             data = other.data.to_numpy() if is_frame(other.data) else other.data
             data = data if other.is_sparse else move(data, self.input_backend)
             # Not from_array, which would send all of a sparse or device matrix to one worker.
             name = f"rows-{uuid.uuid4().hex}"
             blocks = {(name, i, 0): data[where, :] for i, where in enumerate(self._slices)}
-            data = dask.array.Array(blocks, name, self.data.chunks, meta=data)
+            data = dask.array.Array(blocks, name, chunks, meta=data)
         else:
-            data = other.data.rechunk(self.data.chunks)
+            data = other.data.rechunk(chunks)
         return replace(self, data=data, name=other.name)
 
     def select(self, chosen: Indices) -> Self:

@@ -14,6 +14,8 @@ from .records import ON_HOST, stored
 from .rows import Rows, Table
 
 _MOST_ROWS = 256
+# Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
+_TOLERATED_OVERLAP = 0.05
 
 
 @stored
@@ -60,7 +62,22 @@ class ExactFingerprints:
         return int(np.isin(self.hashes, hashes).sum())
 
 
-def matches_by_chance(table: Table, n_fingerprints: int) -> int:
+def count_overlap(
+    fingerprints: Fingerprints | ExactFingerprints, n_fitted: int, table: Table
+) -> int:
+    """Return about how many of the table's rows were fitted on, or 0 if too few to matter."""
+    if len(fingerprints) == 0:
+        return 0
+    n_matches, n_rows = fingerprints.count_in(table), table.shape[0]
+    if n_matches > 2:
+        n_matches -= _matches_by_chance(table, len(fingerprints))
+    # Only some training rows have a fingerprint, so the overlap is an estimate.
+    n_shared = n_matches / len(fingerprints) * n_fitted
+    matters = n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted)
+    return min(round(n_shared), n_rows) if matters else 0
+
+
+def _matches_by_chance(table: Table, n_fingerprints: int) -> int:
     """Return how many new rows may have a copy in the table, if its rows repeat by chance.
 
     A new row finds a copy about as often as the table's own rows do.

@@ -64,6 +64,14 @@ def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
     return total + backend.asarray(remainder, backend.float64)[:, None] * sums[None, :]
 
 
+def second_moments(rows: Rows) -> Array:
+    """Return ``X.T @ X`` in float64, with no centring."""
+    backend = rows.backend
+    total = sum(backend.gram(backend.asarray(block, backend.float64)) for block in rows.blocks())
+    rows.require_finite(total)
+    return total
+
+
 def _project_part(origin: Array, weights: Array, rows: Rows) -> Array:
     blocks = (product for product, _ in centred_products(rows, origin, weights))
     return rows.gather_results(blocks, weights.shape[1])

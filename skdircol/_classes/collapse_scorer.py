@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.cross_fitting import LinearMap, cross_fitted
 from .._base.entry_point import entry_point
 from .._base.estimators import (
     MatrixTransformerMixin,
@@ -20,7 +21,7 @@ from .._base.estimators import (
     swap_in_batch,
 )
 from .._base.storage import StoredEstimator
-from .._blocks.groups import GroupMeans
+from .._blocks.groups import GroupMeans, group_means
 from .._blocks.products import project
 from .._blocks.records import move_record
 from .._blocks.rows import Table
@@ -31,7 +32,7 @@ from .._bounds.moments import ClassSpreads
 from .._input.arguments import check_count, check_flag
 from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
 from .._input.matrix import read_matrix
-from ..backends import Array, Backend, HostArray, backend_of
+from ..backends import Array, Backend, HostArray, Mask, backend_of
 from .bounds import BoundsMixin
 from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
 from .held_out import held_out_cdnv
@@ -134,7 +135,34 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
         resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
         state = ClassState.of_fit(rows, bounds=True, debias=bool(self.debias), resumable=resumable)
-        return swap_in(self, _attributes(state, table, y), columns_of(X, table))
+        attributes = _attributes(state, table, y) | {"_cross_fitted_rows": None}
+        return swap_in(self, attributes, columns_of(X, table))
+
+    @entry_point
+    def fit_transform(self, X: Any, y: Any) -> Array:
+        """Fit, and transform X with cross-fitting, as `skdircol.PCAPlusPlus.fit_transform` does.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (n_samples, n_axes)
+        """
+        self.fit(X, y)
+        table, state = read_matrix(X, self.backend), self._state
+        codes = positions_in(state.classes, read_labels(y, table.shape[0]))
+
+        def fit_on(is_training: Mask) -> LinearMap:
+            summary = group_means(table, np.where(is_training, codes, -1), len(state.classes))
+            return summary.centre(), axis_basis(summary, state.rounding).T
+
+        fitted = state.summary.centre(), self.components_.T
+        if self._n_features_out == table.shape[1]:  # a rotation cannot overfit
+            return project(table, *fitted)
+        return cross_fitted(self, table, codes, fitted, fit_on)
 
     @entry_point
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -237,7 +265,8 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return minus the directional CDNV of these rows, along the fitted axes.
 
-        It averages over the classes present, each against every other fitted class. With
+        It averages over the pairs of classes present, less those of one row if others have more.
+        A lone class, or without ``debias`` each class, is set against every other fitted one. With
         ``n_shots`` it is minus the bound, between the classes present.
 
         Parameters

@@ -19,10 +19,10 @@ from .state import ClassState
 def held_out_cdnv(
     state: ClassState, table: Table, codes: Indices, weights: HostArray | None, *, debias: bool
 ) -> float:
-    """Average over the classes present, each against every other fitted class.
+    """Average over the pairs of classes present. See doc/theory.rst.
 
     ``codes`` number the fitted classes that have rows, and -1 leaves a row out. Without ``debias``
-    the fitted centroids are taken for the true means. See doc/theory.rst.
+    the fitted centroids are taken for the true means, and every fitted class is a rival.
     """
     backend, xp, seen = table.backend, table.backend.xp, np.flatnonzero(state.counts)
     fitted = move_record(state.summary, backend).select(seen)
@@ -36,6 +36,8 @@ def held_out_cdnv(
         has_spread = squared_weights < (1 - 1e-9) * sizes**2
         centres = xp.where(backend.asarray(has_spread)[:, None], own, fitted.means)
         divisors = divisors - has_spread * squared_weights / divisors
+        # That overstates its spread, so it counts only if no class has more rows.
+        sizes = sizes * has_spread if has_spread.any() else sizes
 
     points, unit = decision_points(fitted)
     residuals = Residuals(table, codes, len(seen), centres, weights=weights)
@@ -54,7 +56,8 @@ def held_out_cdnv(
     pairwise = pairwise_directional_cdnv(ClassSpreads(gaps, along_axes, variances))
     if debias:
         pairwise = xp.minimum(pairwise, backend.asarray(ceilings(fitted.counts, directional=True)))
-    return mean_over_pairs(pairwise, scored)
+    # The gap to a class without held-out rows is less sure, so it is a rival only if needed.
+    return mean_over_pairs(pairwise, scored, scored if debias and len(scored) > 1 else None)
 
 
 def _scored_classes(

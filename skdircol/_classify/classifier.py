@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
 from .._base.ties import warn_of_clumps
-from .._blocks.fingerprints import matches_by_chance
+from .._blocks.fingerprints import count_overlap
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import Calibration
 from .._calibration.label_sets import set_thresholds
@@ -33,9 +33,6 @@ from .._input.per_class import snapshot
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .centroids import first_best
-
-# Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
-_TOLERATED_OVERLAP = 0.05
 
 
 class Rule(Protocol):
@@ -390,17 +387,11 @@ class ScoringClassifierMixin(ClassifierMixin):
     def _count_fitted_rows(self, X: Any) -> int:
         """Return about how many rows of X were fitted on, or 0 if they are too few to matter."""
         check_is_fitted(self)
-        calibration, n_fitted = self._state.calibrated, self._state.n_rows
-        if calibration is None or not calibration.fingerprints:
+        calibration = self._state.calibrated
+        if calibration is None or calibration.fingerprints is None:
             return 0
-        table, fingerprints = read_matrix(X, for_fit=False), calibration.fingerprints
-        n_matches, n_rows = fingerprints.count_in(table), table.shape[0]
-        if n_matches > 2:
-            n_matches -= matches_by_chance(table, len(fingerprints))
-        # Only some training rows have a fingerprint, so the overlap is an estimate.
-        n_shared = n_matches / len(fingerprints) * n_fitted
-        matters = n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted)
-        return min(round(n_shared), n_rows) if matters else 0
+        table = read_matrix(X, for_fit=False)
+        return count_overlap(calibration.fingerprints, self._state.n_rows, table)
 
     def _calibration(self) -> Calibration:
         calibration = self._state.calibrated

@@ -40,9 +40,9 @@ def check_option(name: str, value: Any, options: Collection[Any]) -> None:
         _refuse(name, value, f"one of {', '.join(map(repr, options))}", ())
 
 
-def check_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        _refuse(name, value, "True or False", ())
+def check_flag(name: str, value: Any, also: Collection[Any] = ()) -> None:
+    if not isinstance(value, bool | np.bool_) and not _is_among(value, also):
+        _refuse(name, value, "True or False", also)
 
 
 def check_n_ways(n_ways: Any, n_classes: int) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from .containers import column_names, named_columns
+
 Representations: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 
 
@@ -16,3 +18,10 @@ def read_representations(representations: Any, for_one: str) -> Iterator[tuple[A
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise ValueError(f"{wanted} Got an entry of type {type(entry).__name__}.")
         yield entry[0], entry[1]
+
+
+def read_labelings(y: Any) -> Mapping[Any, Any]:
+    """Return the labelings by name: those of a dict or a frame, or else one that is called "y"."""
+    if isinstance(y, Mapping):
+        return y
+    return {"y": y} if column_names(y) is None else dict(named_columns(y))

@@ -1,17 +1,17 @@
-"""From the two covariances to the components of PCA++ and PCA+."""
+"""From the two covariances to the solutions of PCA++'s and PCA+'s eigenproblem."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from .._blocks.subspaces import fixed_signs, orthonormalised
+from .._blocks.subspaces import fixed_signs
 from ..backends import Array, Backend, backend_of
 from .moments import ViewMoments
 
 # PCA+ is the limit of PCA++ under an infinite ridge.
 ALIGNMENT_ONLY = math.inf
 # An eigenvalue this near to 0 or 1 would otherwise scale its component to nothing or without limit.
-_LEAST_SHARE = 1e-6
+LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,36 @@ class Choice:
 
 @dataclass(frozen=True)
 class Projection:
-    """Columns of filters and of patterns, and the variance of each component over ``tr S``."""
+    """Columns of filters and of patterns, the components' covariance, and ``tr S``.
+
+    ``mean_pos`` and ``filters_pos`` are those of a second view that has columns of its own.
+    """
 
     mean: Array
     filters: Array
     patterns: Array
     eigenvalues: Array
-    relative_variances: Array
+    covariance: Array
+    trace: float
     choice: Choice
+    mean_pos: Array | None = None
+    filters_pos: Array | None = None
 
     @property
     def explained_variance_ratio(self) -> Array:
-        return self.relative_variances * backend_of(self.patterns).xp.sum(self.patterns**2, axis=0)
+        xp = backend_of(self.patterns).xp
+        return xp.linalg.diagonal(self.covariance) / self.trace * xp.sum(self.patterns**2, axis=0)
+
+    def mixed(self, mixing: Array) -> Self:
+        """Return the projection whose output is that of this one times a square matrix."""
+        xp = backend_of(mixing).xp
+        return replace(
+            self,
+            filters=self.filters @ mixing,
+            patterns=self.patterns @ xp.linalg.inv(mixing).T,
+            covariance=mixing.T @ self.covariance @ mixing,
+            filters_pos=None if self.filters_pos is None else self.filters_pos @ mixing,
+        )
 
     def in_basis(self, origin: Array, basis: Array) -> Self:
         """Return the projection of rows whose coordinates were ``(x - origin) @ basis``."""
@@ -56,8 +74,9 @@ class Projection:
         return replace(self, mean=origin + mean, filters=filters, patterns=patterns)
 
     def with_fixed_signs(self) -> Self:
-        signs = fixed_signs(self.filters)
-        return replace(self, filters=self.filters * signs, patterns=self.patterns * signs)
+        backend, signs = backend_of(self.filters), fixed_signs(self.filters)
+        identity = backend.xp.eye(signs.shape[0], dtype=signs.dtype, device=backend.device)
+        return self.mixed(identity * signs)
 
 
 @dataclass(frozen=True)
@@ -80,7 +99,7 @@ class Spectrum:
     def rank(self) -> int:
         return int(self.variances.shape[0])
 
-    def projection(self, choice: Choice, scaling: str, trace: float, n_features: int) -> Projection:
+    def projection(self, choice: Choice, trace: float, n_features: int) -> Projection:
         """Solve ``S⁺v = ρ (S + ridge) v`` in the first axes. ``trace`` is that of all of S."""
         backend, xp, s = self.backend, self.backend.xp, min(choice.truncation, self.rank)
         variances, axes = self.variances[:s], self.axes[:, :s]
@@ -91,15 +110,16 @@ class Spectrum:
         filters = whitener[:, None] * vectors
         if choice.least_alignment is not None:
             alignments = eigenvalues / (variances @ filters**2)
-            k = max(1, int(xp.count_nonzero(alignments > choice.least_alignment + _LEAST_SHARE)))
+            k = max(1, int(xp.count_nonzero(alignments > choice.least_alignment + LEAST_SHARE)))
             eigenvalues, filters = eigenvalues[:k], filters[:, :k]
-        filters = _scaled(backend, filters, eigenvalues, variances, scaling)
+        images = variances[:, None] * filters
         return Projection(
             self.moments.mean,
             axes @ filters,
-            axes @ patterns_of(filters, variances[:, None] * filters),
+            axes @ patterns_of(filters, images),
             eigenvalues,
-            (variances / trace) @ filters**2,
+            filters.T @ images,
+            trace,
             replace(choice, truncation=s),
         )
 
@@ -122,12 +142,6 @@ def whitener_of(variances: Array, ridge: float) -> Array:
     return xp.where(varies, xp.where(varies, variances + ridge, 1.0) ** -0.5, 0.0)
 
 
-def signal_weights(eigenvalues: Array) -> Array:
-    """Return ``√(ρ / (1 - ρ))``: each component's signal over its noise."""
-    xp = backend_of(eigenvalues).xp
-    return (_at_least(xp, eigenvalues, _LEAST_SHARE**2) / _at_least(xp, 1 - eigenvalues)) ** 0.5
-
-
 def patterns_of(filters: Array, images: Array) -> Array:
     """Return the least-squares map back from components, ``S V (VᵀS V)⁻¹``, given ``S V``."""
     return backend_of(filters).xp.linalg.solve(filters.T @ images, images.T).T
@@ -136,19 +150,3 @@ def patterns_of(filters: Array, images: Array) -> Array:
 def ratio_or_zero(numerator: Array, denominator: Array) -> Array:
     xp = backend_of(denominator).xp
     return xp.where(denominator > 0, numerator / xp.where(denominator > 0, denominator, 1.0), 0.0)
-
-
-def _scaled(
-    backend: Backend, filters: Array, eigenvalues: Array, variances: Array, scaling: str
-) -> Array:
-    """Scale solutions that have ``vᵀ(S + ridge)v = 1``, on axes with the given variances."""
-    if scaling == "signal":
-        return filters * signal_weights(eigenvalues)
-    if scaling == "within":
-        return filters / _at_least(backend.xp, 1 - eigenvalues) ** 0.5
-    images = variances[:, None] * filters if scaling == "whiten" else filters
-    return orthonormalised(backend, filters, filters.T @ images)
-
-
-def _at_least(xp: Any, values: Array, floor: float = _LEAST_SHARE) -> Array:
-    return xp.where(values > floor, values, floor)

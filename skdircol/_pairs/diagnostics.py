@@ -7,14 +7,13 @@ from typing import Self
 import numpy as np
 import scipy.stats
 
-from .._base.drift import LengthRange, length_range
 from .._blocks.groups import ranks_in_groups
 from .._blocks.rows import Table, rounding_unit
 from .._blocks.subspaces import column_basis
 from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, move
 from .components import Projection
-from .selection import MIN_PAIRS_TO_SEARCH, Settings, variance_inflation
+from .selection import MIN_PAIRS_TO_SEARCH, Settings
 from .views import Pairs
 
 _N_RUNS, _N_AXES = 4, 16
@@ -54,26 +53,6 @@ class PairSample:
     def variances(self) -> HostArray:
         """The variance of each column, with a row for each view."""
         return np.stack([_column_variances(self.first), _column_variances(self.second)])
-
-    def lengths(self, earlier: LengthRange = ()) -> LengthRange:
-        return length_range(self.first, length_range(self.second, earlier))
-
-    def warn_if_unlike(self) -> None:
-        first, second = self.first, self.second
-        if len(first) < 10:
-            return
-        low, high = sorted(self.variances.sum(axis=1).tolist())
-        gap = float(np.sum((first.mean(axis=0) - second.mean(axis=0)) ** 2))
-        # The allowance is for sampling noise, which is largest when one direction has the variance.
-        allowance = 1 + 50 * variance_inflation(self.autocorrelation) / len(first)
-        # Views with different columns are padded with zeros, and their spreads need not match.
-        are_comparable = low == 0 or np.any(self.variances.min(axis=0) > 0)
-        if (are_comparable and high > 3 * allowance * low) or gap > allowance * (low + high) / 2:
-            warn(
-                "X and X_pos differ grossly in their means or spreads. Behind a scaler, a Pipeline "
-                "passes X_pos on unscaled: stack the views in X and pass pair_ids, or build it "
-                "with transform_input=['X_pos'], which covers fit but not score."
-            )
 
     def has_dependent_runs(self) -> bool:
         """Tell whether neighbouring pairs differ alike, along axes of any variance.
@@ -115,7 +94,7 @@ class PairSample:
                 "the fold id of their original."
             )
 
-    def warn_of_units(self, shrinkage: float, rounding: float) -> None:
+    def warn_of_units(self, shrinkage: float, rounding: float, *, separate: bool) -> None:
         """Warn if rounding or the ridge, which the largest columns set, drowns most columns."""
         if len(self.first) < 4:
             return
@@ -126,9 +105,10 @@ class PairSample:
         floor = (40 * rounding + 1e-12) * variances.max()
         if typical < max(floor, 1e-3 * min(shrinkage, 1.0) * variances.mean()):
             warn(
-                f"Column {variances.argmax()} of X varies {(variances.max() / typical) ** 0.5:.0e} "
-                "times as much as a typical one, which hides what the others share. If the columns "
-                "are in different units, standardise them first."
+                f"Column {variances.argmax()} of X{' and X_pos, side by side,' * separate} varies "
+                f"{(variances.max() / typical) ** 0.5:.0e} times as much as a typical one, which "
+                "hides what the others share. If the columns are in different units, standardise "
+                "them first."
             )
 
 
@@ -136,11 +116,11 @@ def warn_of_faults(
     pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, is_batch: bool
 ) -> None:
     """Warn of all that makes a fit misleading. A later batch may bring the pairs that one lacks."""
-    if pairs.source == "X_pos":
-        sample.warn_if_unlike()
     if pairs.source not in ("y", "neighbors"):
         sample.warn_of_copies(settings.searches and pairs.folds is None)
-    sample.warn_of_units(fitted.choice.shrinkage, rounding_unit(*pairs.tables))
+    sample.warn_of_units(
+        fitted.choice.shrinkage, rounding_unit(*pairs.tables), separate=pairs.separate
+    )
     if is_batch and settings.searches and sample.autocorrelation:
         warn(
             f"Consecutive pairs are correlated (about {sample.autocorrelation:.2f}), but "
@@ -174,7 +154,8 @@ def _warn_of_count(settings: Settings, fitted: Projection, is_batch: bool, has_f
     if is_batch and is_weak:
         return
     if asked not in ("auto", k) and not is_batch:
-        warn(f"n_components={asked} is capped at the rank of X, {k}.")
+        ranked = "X" if settings.narrower_width is None else "the covariance between X and X_pos"
+        warn(f"n_components={asked} is capped at the rank of {ranked}, {k}.")
     elif choice.n_shared is None:
         if settings.searches:
             warn(

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..backends import HOST, Array, Backend, HostArray, move
 from .chance import TrainingAxes
-from .components import above_rounding, ratio_or_zero, signal_weights, whitener_of
+from .components import above_rounding, ratio_or_zero, whitener_of
 from .moments import Split
+from .scaling import signal_weights
 
 # Larger eigenproblems are solved in float32, twice as fast. Only the choice depends on them.
 _MOST_AXES_IN_FLOAT64 = 256

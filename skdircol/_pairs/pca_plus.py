@@ -6,6 +6,7 @@ from .components import ALIGNMENT_ONLY
 from .projector import PairProjector
 from .selection import Settings
 from .sources import Augment
+from .views import Pairs
 
 
 class PCAPlus(PairProjector):
@@ -65,6 +66,6 @@ class PCAPlus(PairProjector):
         self.backend = backend
         self.random_state = random_state
 
-    def _settings(self, source: str) -> Settings:
+    def _settings(self, pairs: Pairs) -> Settings:
         k = self.n_components if isinstance(self.n_components, str) else int(self.n_components)
-        return Settings(k, None, ALIGNMENT_ONLY, "orthonormal", source)
+        return Settings(k, None, ALIGNMENT_ONLY, "orthonormal", pairs.source)

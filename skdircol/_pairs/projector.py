@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.cross_fitting import LinearMap, cross_fitted
+from .._base.drift import LengthRange, length_range
 from .._base.entry_point import entry_point
 from .._base.estimators import (
     MatrixTransformerMixin,
-    as_result,
     columns_of,
     keeps_resume_state,
     read_for,
@@ -25,20 +25,25 @@ from .._blocks.products import centred_products, project
 from .._blocks.records import move_record
 from .._blocks.rows import Rows, Table
 from .._input.arguments import check_count, check_flag, check_option
-from .._input.labels import read_weights
+from .._input.containers import column_names
+from .._input.labels import by_first_appearance, read_ids, read_labels, read_weights
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
-from ..backends import HOST, Array, Backend, HostArray, Indices, backend_of, move
+from ..backends import HOST, Array, Backend, Mask, move
 from . import sources
-from .components import ALIGNMENT_ONLY, Choice, Projection, ratio_or_zero
+from .alignment import mean_alignment
+from .attributes import projection_attributes
+from .components import Choice, Projection
+from .coordinates import require_same_coordinates
 from .diagnostics import PairSample, warn_of_faults
-from .outliers import without_outliers
+from .outliers import find_faults
 from .selection import Settings
-from .solvers import SOLVERS, fit_moments, pick_solver, solve
+from .side_by_side import SideBySide
+from .solvers import SOLVERS, as_components, fit_moments, pick_solver, require_feature_memory, solve
 from .sources import Augment, require_pairs, two_views, with_fold_ids
 from .state import Origin, PairState, require_state, state_after_fit
-from .views import Pairs, paired_codes, partner_means
+from .views import Pairs, paired_codes
 
 _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
 
@@ -53,6 +58,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     n_components: int | str
     n_components_: int
     pair_source_: str
+    solver_: str
     augment: Augment | None
     solver: str
     resumable: bool | str
@@ -60,10 +66,15 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     random_state: Seed
     # None if the fit kept nothing for partial_fit.
     _state: PairState | None
-    # PCA+ has no such parameters.
+    # PCA+ has none of these.
     pool_views: bool = True
     n_neighbors: int | None = None
-    robust: bool = False
+    separate_views: bool | str = False
+    outliers_: Array | None = None
+    # These are None unless the views have different columns. The last has X_pos's width and names.
+    components_pos_: Array | None = None
+    _origin_pos: Origin | None = None
+    _columns_pos: tuple[int, list[str] | None] | None = None
 
     @entry_point
     def fit(
@@ -75,7 +86,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         pair_ids: Any = None,
         fold_ids: Any = None,
     ) -> Self:
-        """Learn what the views of one thing share.
+        """Learn what the views of one instance share.
 
         Pairs come from the first of ``X_pos``, ``pair_ids``, the parameters ``augment`` or (in
         `PCAPlusPlus`) ``n_neighbors``, and ``y``.
@@ -84,12 +95,12 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         ----------
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         y : array-like of shape (n_samples,), optional
-            Rows of one class are views of one thing.
-        X_pos : array-like of the shape of X, optional
-            Row i is another view of row i of X.
+            Rows of one class are views of one instance.
+        X_pos : array-like of shape (n_samples, n_features_pos), optional
+            Row i is another view of row i of X. For `PCAPlusPlus` it may have other columns.
         pair_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
-            Rows with one id are views of one thing; in several columns, all must match. A row that
-            has no partner is left out.
+            Rows with one id are views of one instance; in several columns, all must match. A row
+            that has no partner is left out.
         fold_ids : array-like of shape (n_samples,) or (n_samples, n_columns), optional
             The trial, batch or subject of each row. "auto" holds out the rows of one id together.
 
@@ -99,21 +110,67 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         """
         table = read_matrix(X, self.backend)
         pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self.pool_views)
-        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs.source)
+        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs)
         require_pairs(pairs, to_fit=True)
-        solver = pick_solver(pairs, settings, self.solver)
-        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
-        sample = PairSample.of(pairs)
+        pick_solver(pairs, settings, self.solver)  # to refuse a job that is too large at once
+        is_fault = find_faults(pairs, settings.robust)
+        views = pairs.select(~is_fault)
+        layout = SideBySide.of(views) if views.separate else None
+        pairs = views if layout is None else layout.padded(views)
+        solver, sample = pick_solver(pairs, settings, self.solver), PairSample.of(pairs)
         if sample.autocorrelation:
             pairs = pairs.in_runs(sample.autocorrelation)
-        fitted, folded = solve(pairs, settings, solver, read_seed(self.random_state))
-        warn_of_faults(pairs, sample, settings, fitted, is_batch=False)
-        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable)
+        solutions, folded = solve(pairs, settings, solver, read_seed(self.random_state))
+        fitted = as_components(pairs, solutions, settings, layout)
+        _check(pairs, sample, settings, fitted, is_batch=False)
+        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable, layout)
         attributes = projection_attributes(fitted, table, pairs.source, solver)
-        attributes |= self._choices(fitted.choice, outliers, table)
+        attributes |= self._choices(fitted.choice, is_fault if settings.robust else None, table)
         attributes["_state"] = move_record(state, table.input_backend)
-        attributes["_lengths"] = sample.lengths()
+        attributes |= {"_lengths": _lengths(views, sample), "_cross_fitted_rows": None}
+        attributes["_columns_pos"] = _columns_pos(views, X_pos)
         return swap_in(self, attributes, columns_of(X, table))
+
+    @entry_point
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        X_pos: Any = None,
+        pair_ids: Any = None,
+        fold_ids: Any = None,
+    ) -> Array:
+        """Fit, and transform X. With pairs from ``y``, cross-fit as ``TargetEncoder`` does.
+
+        Each row is then projected by a fit on the other four of five folds, so that a later step
+        of a Pipeline is calibrated on rows that look like new ones. The result differs from
+        ``fit(X, y).transform(X)``, unless every class has at least 5 rows for each column. The rows
+        of one of the ``fold_ids`` share a fold, and ``pair_ids`` that equal ``y`` count as ``y``.
+
+        Parameters
+        ----------
+        X, y, X_pos, pair_ids, fold_ids
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+        """
+        self.fit(X, y, X_pos=X_pos, pair_ids=pair_ids, fold_ids=fold_ids)
+        table = read_matrix(X, self.backend)
+        n_rows = table.shape[0]
+        if self.pair_source_ == "y":
+            labels, codes = by_first_appearance(read_labels(y, n_rows))
+        elif self.pair_source_ == "pair_ids" and sources.are_the_classes(pair_ids, y, n_rows):
+            labels, codes = None, read_ids(pair_ids, n_rows, "pair_ids")
+        else:
+            return project(table, *self._linear_map())
+        fit_on = partial(self._fit_on, Pairs(self.pair_source_, (table,), codes, labels=labels))
+        if self.outliers_ is not None:
+            codes = np.where(np.isin(np.arange(n_rows), move(self.outliers_, HOST)), -1, codes)
+        groups = None if fold_ids is None else read_ids(fold_ids, n_rows, "fold_ids")
+        return cross_fitted(self, table, codes, self._linear_map(), fit_on, groups)
 
     @entry_point
     def partial_fit(
@@ -124,7 +181,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         With ``X_pos`` or ``y`` and independent rows, batches give the result of one `fit`, the
         "auto" choices included. So do ``pair_ids`` if no group spans two batches: an id counts
         within its batch only. Neighbours and outliers are also found within each batch. The
-        estimator is not fitted until two different things each have two views.
+        estimator is not fitted until two different instances each have two views.
 
         Parameters
         ----------
@@ -136,23 +193,39 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         self
         """
         table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
-        seen = 0 if earlier is None else earlier.n_groups
-        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self.pool_views, seen=seen)
-        settings = self._settings(pairs.source)
-        pairs, outliers = without_outliers(pairs) if self.robust else (pairs, None)
-        if hasattr(self, "_state"):
+        seen, is_first = 0 if earlier is None else earlier.n_groups, not hasattr(self, "_state")
+        pairs = self._read_pairs(
+            X,
+            table,
+            y,
+            X_pos,
+            pair_ids,
+            pooled=self.pool_views,
+            seen=seen,
+            like_fitted=not is_first,
+        )
+        settings = self._settings(pairs)
+        if not is_first:
             require_state(earlier, self.resumable, getattr(self, "solver_", None), table.shape[1])
-        state = earlier or PairState(pairs.source, pairs.pooled, settings.n_folds, 0.0)
+        require_feature_memory(pairs, settings.n_folds)  # before any row is read
+        is_fault = find_faults(pairs, settings.robust, is_batch=True)
+        pairs = views = pairs.select(~is_fault)
+        state = earlier or PairState.before_batches(views, settings.n_folds)
+        if views.separate and state.layout is not None:
+            pairs = state.layout.padded(views)
         state = state.with_batch(pairs, settings.n_folds)
         kept = state if keeps_resume_state(self.resumable) else None
-        attributes = {"_state": move_record(kept, table.input_backend)}
-        fitted = fit_moments(table.backend, state.folded(), settings, state.rounding)
-        if fitted is not None:
-            sample = PairSample.of(pairs)
-            warn_of_faults(pairs, sample, settings, fitted, is_batch=True)
-            attributes["_lengths"] = sample.lengths(getattr(self, "_lengths", ()))
+        attributes: dict[str, Any] = {"_state": move_record(kept, table.input_backend)}
+        if is_first:
+            attributes["_columns_pos"] = _columns_pos(views, X_pos)
+        layout, folded = state.folded()
+        solutions = fit_moments(table.backend, folded, settings, state.rounding)
+        if solutions is not None:
+            fitted, sample = as_components(pairs, solutions, settings, layout), PairSample.of(pairs)
+            _check(pairs, sample, settings, fitted, is_batch=True)
+            attributes["_lengths"] = _lengths(views, sample, getattr(self, "_lengths", ()))
             attributes |= projection_attributes(fitted, table, pairs.source, "features")
-            attributes |= self._choices(fitted.choice, outliers, table)
+            attributes |= self._choices(fitted.choice, is_fault if settings.robust else None, table)
         return swap_in_batch(self, attributes, X, table)
 
     @entry_point
@@ -168,7 +241,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         array of shape (n_samples, n_components)
         """
         table = read_for(self, "transform", X, "components_")
-        return project(table, self._origin.point, self.components_.T)
+        return project(table, *self._linear_map())
 
     @entry_point
     def inverse_transform(self, Z: Any) -> Array:
@@ -215,20 +288,22 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             At most 1, and near 0 for unrelated views. Greater is better.
         """
         table = read_for(self, "score", X, "components_")
-        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True, like_fitted=True)
         require_pairs(pairs, to_fit=False)
         if pairs.source == "X_pos":
-            PairSample.of(pairs).warn_if_unlike()
+            if not pairs.separate:
+                require_same_coordinates(PairSample.of(pairs), self.components_.T)
         elif pairs.source != "pair_ids" and self.pair_source_ in _PAIR_REQUESTS:
             warn(
                 f"This model was fitted on pairs from {self.pair_source_}, and is scored on pairs "
                 f"from {pairs.source}. In a search or cross_val_score, {self.pair_source_} reaches "
                 "score only with sklearn.set_config(enable_metadata_routing=True)."
             )
-        projected = (project(view, self._origin.point, self.components_.T) for view in pairs.tables)
+        maps = self._linear_map(), self._linear_map(second_view=pairs.separate)
+        projected = (project(view, *own) for view, own in zip(pairs.tables, maps, strict=False))
         tables = tuple(read_matrix(Z, self.backend) for Z in projected)
         pairs = replace(pairs, tables=two_views(*tables) if tables[1:] else tables, pooled=True)
-        return _mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
+        return mean_alignment(pairs, read_weights(sample_weight, table.shape[0]))
 
     @entry_point
     def loadings(self, n_top: int = 10) -> ResultTable:
@@ -278,17 +353,60 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _settings(self, source: str) -> Settings:
+    def _settings(self, pairs: Pairs) -> Settings:
         raise NotImplementedError
 
-    def _choices(self, choice: Choice, outliers: Indices | None, table: Table) -> dict[str, Any]:
+    def _choices(self, choice: Choice, is_fault: Mask | None, table: Table) -> dict[str, Any]:
         """Return the fitted attributes that only a subclass has."""
         return {}
 
+    def _linear_map(self, *, second_view: bool = False) -> LinearMap:
+        if second_view and self._origin_pos is not None and self.components_pos_ is not None:
+            return self._origin_pos.point, self.components_pos_.T
+        return self._origin.point, self.components_.T
+
+    def _fit_on(self, pairs: Pairs, is_training: Mask) -> LinearMap | None:
+        """Solve on some of the rows, with the settings that the fit on all of them chose."""
+        rows = np.flatnonzero(is_training)
+        # A class that has one row left would drop out of the fit, so pair that row with itself.
+        rows = np.append(rows, rows[paired_codes(pairs.groups[rows]) < 0])
+        classes, groups = np.unique(pairs.groups[rows], return_inverse=True)
+        n_classes, labels = len(classes), None if pairs.labels is None else pairs.labels[classes]
+        pairs = replace(pairs, tables=(pairs.tables[0].select(rows),), groups=groups, labels=labels)
+        settings = self._chosen(self._settings(pairs))
+        if self.n_components == "auto":
+            settings = replace(settings, n_components=min(self.n_components_, n_classes - 1))
+        solutions, _ = solve(pairs, settings, self.solver_, read_seed(self.random_state))
+        if solutions is None:
+            return None
+        fitted = as_components(pairs, solutions, settings, None)
+        return fitted.mean, fitted.filters
+
+    def _chosen(self, settings: Settings) -> Settings:
+        """Return the settings with the fitted truncation and shrinkage, if there are any."""
+        return settings
+
+    def _require_columns_pos(self, X_pos: Any, table: Table) -> None:
+        assert self._columns_pos is not None
+        (width, names), given = self._columns_pos, _names_of(X_pos)
+        if table.shape[1] != width:
+            raise ValueError(f"X_pos has {table.shape[1]} features, and had {width} in fit.")
+        if None not in (names, given) and given != names:
+            raise ValueError("X_pos must have the columns that it had in fit, in the same order.")
+
     def _read_pairs(
-        self, X: Any, table: Table, y: Any, X_pos: Any, pair_ids: Any, pooled: bool, seen: int = 0
+        self,
+        X: Any,
+        table: Table,
+        y: Any,
+        X_pos: Any,
+        pair_ids: Any,
+        pooled: bool,
+        seen: int = 0,
+        like_fitted: bool = False,
     ) -> Pairs:
         """Return the pairs from the first source that is given. ``seen`` groups came earlier."""
+        check_flag("separate_views", self.separate_views, also=["auto"])
         check_flag("pool_views", pooled)
         check_count("n_components", self.n_components, also=["auto"])
         check_count("n_neighbors", self.n_neighbors, also=[None])
@@ -305,7 +423,11 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             raise ValueError("augment and n_neighbors are both set. Set one of them to None.")
         rng = read_seed(self.random_state, seen)
         if X_pos is not None:
-            return sources.from_second_view(X, table, X_pos, self.backend, bool(pooled))
+            separate = self._columns_pos is not None if like_fitted else self.separate_views
+            pairs = sources.from_second_view(X, table, X_pos, self.backend, bool(pooled), separate)
+            if like_fitted and separate:
+                self._require_columns_pos(X_pos, pairs.tables[1])
+            return pairs
         if pair_ids is not None:
             return sources.from_ids(table, pair_ids)
         if self.augment is not None:
@@ -315,54 +437,29 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         return sources.from_labels(table, y)
 
 
-def projection_attributes(
-    fitted: Projection, table: Table, source: str, solver: str
-) -> dict[str, Any]:
-    """Return the fitted attributes, where the input lives."""
-    backend, report = table.input_backend, fitted.choice.report
-    fitted = fitted.with_fixed_signs()
-    return {
-        "_origin": Origin(move(fitted.mean, backend, backend.float64)),
-        "_variance_ratios": as_result(fitted.explained_variance_ratio, table),
-        "mean_": as_result(fitted.mean, table),
-        "components_": as_result(fitted.filters.T, table),
-        "patterns_": as_result(fitted.patterns.T, table),
-        "eigenvalues_": _eigenvalues(fitted, table),
-        "n_components_": int(fitted.filters.shape[1]),
-        "selection_": None if report is None else Bunch(**report),
-        "pair_source_": source,
-        "solver_": solver,
-    }
+def _check(
+    pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, is_batch: bool
+) -> None:
+    if pairs.source == "X_pos" and not pairs.separate:
+        require_same_coordinates(sample, fitted.filters)
+    warn_of_faults(pairs, sample, settings, fitted, is_batch=is_batch)
 
 
-def _eigenvalues(fitted: Projection, table: Table) -> Array:
-    """PCA+'s are in squared units of X, so they stay in float64 if float32 cannot hold them."""
-    if table.is_float32 and fitted.choice.shrinkage == ALIGNMENT_ONLY:
-        xp = backend_of(fitted.eigenvalues).xp
-        if not 1e-30 < float(xp.max(xp.abs(fitted.eigenvalues))) < 1e38:
-            return move(fitted.eigenvalues, table.input_backend, table.input_backend.float64)
-    return as_result(fitted.eigenvalues, table)
+def _lengths(views: Pairs, sample: PairSample, earlier: LengthRange = ()) -> LengthRange:
+    """Return the range of lengths of the rows that ``transform`` takes."""
+    if views.separate:  # the sample is padded
+        n_rows = len(views.groups)
+        return length_range(views.tables[0].take(np.arange(0, n_rows, 1 + n_rows // 32)), earlier)
+    return length_range(sample.first, length_range(sample.second, earlier))
 
 
-def _mean_alignment(pairs: Pairs, weights: HostArray | None) -> float:
-    """Return the mean, over columns, of the correlation between views."""
-    backend, xp = pairs.tables[0].backend, pairs.tables[0].backend.xp
-    if weights is None:
-        moments = pairs.folded(1).whole()
-        assert moments is not None
-        diagonals = map(xp.linalg.diagonal, (moments.shared, moments.total))
-        return float(xp.mean(ratio_or_zero(*diagonals)))
-    views = [table.data for table in pairs.tables if isinstance(table, Rows)]
-    if not views:
-        raise ValueError("sample_weight is not supported when the pairs are Dask arrays.")
-    codes = np.tile(pairs.groups, len(views))
-    weights = np.tile(weights, len(views)) * (paired_codes(codes) >= 0)
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row that has a partner.")
-    shares = backend.asarray(weights / weights.sum())
-    Z = xp.concat([move(view, backend, backend.float64) for view in views])
-    Z = Z - shares @ Z
-    return float(xp.mean(ratio_or_zero(shares @ (Z * partner_means(Z, codes)), shares @ Z**2)))
+def _columns_pos(views: Pairs, X_pos: Any) -> tuple[int, list[str] | None] | None:
+    return (views.tables[1].shape[1], _names_of(X_pos)) if views.separate else None
+
+
+def _names_of(frame: Any) -> list[str] | None:
+    names = column_names(frame)
+    return None if names is None else list(map(str, names))
 
 
 def _restore(patterns: Array, mean: Array, rows: Rows) -> Array:

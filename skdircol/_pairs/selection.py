@@ -21,9 +21,10 @@ SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 SIGNAL_SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0)
 # A component is "clearly shared" if its held-out alignment is this many standard errors above 0.
 CLEARLY = 3.0
-# Drop components below this share of the best one's alignment. Whitening gives all components the
-# same weight, so many weak ones would drown the strong.
+# Drop components below this share of the best one's alignment: they are mostly background.
 SHARE_OF_BEST = 0.4
+# A count above this share of what the folds can test says that the pairs, not the signal, ran out.
+NEARLY_ALL = 0.85
 # A fall of the spectrum by this factor is a candidate truncation.
 GAP = 2.0
 # Two candidates are tied if their alignments differ by less than about 1 / n_pairs a component.
@@ -43,13 +44,18 @@ Candidate = tuple[int, float]
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's parameters, checked, and the source of its pairs."""
+    """The estimator's parameters, checked, and the source of its pairs.
+
+    ``narrower_width`` is that of the narrower view, if the two have different columns.
+    """
 
     n_components: int | str
     truncation: int | str | None
     shrinkage: float | str
     scaling: str
     source: str
+    robust: bool | str = False
+    narrower_width: int | None = None
 
     @property
     def searches(self) -> bool:
@@ -100,7 +106,8 @@ class Search:
 
     The ``goal`` is ``"count"`` if the number of components is to be found, ``"alignment"`` if all k
     are kept, and ``"separation"`` for ``scaling="signal"``. ``n_vouched`` components count as
-    shared if any does, as they do when there are too few labels to test each.
+    shared if any does, as they do when there are too few labels to test each. With
+    ``keeps_untested``, a count that fills the folds goes on to what only all the pairs determine.
     """
 
     goal: Literal["count", "alignment", "separation"]
@@ -109,6 +116,7 @@ class Search:
     shrinkages: list[float]
     share_of_best: float = 0.0
     n_vouched: int | None = None
+    keeps_untested: bool = False
 
     @classmethod
     def of(cls, overview: Overview, settings: Settings, k: int, standard_error: float) -> Self:
@@ -130,14 +138,17 @@ class Search:
         if settings.n_components != "auto":
             return cls("alignment", k, truncations, shrinkages(SHRINKAGES))
         share_of_best = 0.0 if settings.source == "y" else SHARE_OF_BEST
-        return cls("count", k, truncations, shrinkages(SHRINKAGES), share_of_best)
+        is_denoised = settings.scaling == "denoise"
+        return cls(
+            "count", k, truncations, shrinkages(SHRINKAGES), share_of_best, None, is_denoised
+        )
 
 
 def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> Choice:
     """Settle every parameter that is "auto". ``splits`` is read only as far as it is needed."""
     n_axes, n_pairs = len(overview.variances), overview.n_rows - overview.n_groups
     k = overview.n_groups - 1 if isinstance(settings.n_components, str) else settings.n_components
-    k, folds = min(k, n_axes), None
+    k, folds = min(k, n_axes, settings.narrower_width or k), None
     if settings.searches and n_pairs >= MIN_PAIRS_TO_SEARCH:
         unit = overview.trace / overview.n_features
         scored = islice(splits, 2 if overview.has_plenty_of_pairs else None)
@@ -148,6 +159,10 @@ def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> C
         choice = _run(Search.of(overview, settings, k, folds.standard_error), folds, overview)
     if settings.n_components == "auto" and settings.scaling == "signal":
         return replace(choice, least_alignment=0.0)
+    if settings.narrower_width is not None:
+        # A solution lies in both views only if the axes hold some of each, and then it aligns.
+        truncation = choice.truncation if choice.n_shared else n_axes
+        return replace(choice, truncation=truncation, least_alignment=choice.least_alignment or 0.0)
     return choice
 
 
@@ -201,6 +216,9 @@ def _run(search: Search, folds: HeldOutFolds, overview: Overview) -> Choice:
     n_shared = judge.n_shared(trials[chosen], folds)
     # The room that is left for the held-out ids' own directions may be more than they fill.
     least = 0.0 if search.goal == "count" and overview.n_fold_ids else None
+    n_testable = folds.n_training_groups.min() - 1
+    if search.keeps_untested and n_shared and k >= NEARLY_ALL * n_testable:
+        k, least = min(search.k, judge.n_supported), 0.0
     return Choice(*chosen, k, least, n_shared, judge.report(chosen, trials))
 
 

@@ -7,7 +7,9 @@ from .._blocks.rows import Rows, rounding_unit
 from ..backends import HOST, Backend, move
 from .components import ALIGNMENT_ONLY, Projection, Spectrum
 from .moments import Folded
+from .scaling import scaled
 from .selection import Overview, Settings, choose
+from .side_by_side import SideBySide
 from .views import Pairs
 from .wide_solvers import fit_in_subspace, iterative_width, require_subspace_memory
 
@@ -44,21 +46,27 @@ def pick_solver(pairs: Pairs, settings: Settings, solver: str) -> str:
 
 def solve(
     pairs: Pairs, settings: Settings, solver: str, rng: np.random.Generator
-) -> tuple[Projection, Folded | None]:
-    """Return the projection, and the moments of the folds if the solver formed them."""
-    folded = None
-    if solver == "features":
-        require_feature_memory(pairs, settings.n_folds)  # again, now that the folds are known
-        folded, backend = pairs.folded(settings.n_folds), pairs.tables[0].backend
-        rounding = rounding_unit(*pairs.tables)
-        fitted = fit_moments(
-            backend, folded, settings, rounding, pairs.autocorrelation, pairs.n_fold_ids
-        )
-    else:
-        fitted = fit_in_subspace(pairs, settings, solver, rng)
-    if fitted is None:
-        raise ValueError("X has no variance: all of its paired rows are the same.")
+) -> tuple[Projection | None, Folded | None]:
+    """Return the solutions, unless nothing varies, and the moments of the folds if formed."""
+    if solver != "features":
+        return fit_in_subspace(pairs, settings, solver, rng), None
+    require_feature_memory(pairs, settings.n_folds)  # again, now that the folds are known
+    folded, backend = pairs.folded(settings.n_folds), pairs.tables[0].backend
+    rounding = rounding_unit(*pairs.tables)
+    fitted = fit_moments(
+        backend, folded, settings, rounding, pairs.autocorrelation, pairs.n_fold_ids
+    )
     return fitted, folded
+
+
+def as_components(
+    pairs: Pairs, solutions: Projection | None, settings: Settings, layout: SideBySide | None
+) -> Projection:
+    """Scale the solutions. ``layout`` is that of views with different columns."""
+    if solutions is None:
+        raise ValueError("X has no variance: all of its paired rows are the same.")
+    solutions = solutions if layout is None else layout.split(solutions)
+    return scaled(pairs.tables[0].backend, solutions, settings.scaling)
 
 
 def fit_moments(
@@ -82,7 +90,7 @@ def fit_moments(
     sizes = d, whole.n_rows, whole.n_groups
     overview = Overview(backend, variances, trace, *sizes, rounding, autocorrelation, n_fold_ids)
     splits = filter(None, map(folded.split, range(settings.n_folds)))
-    return spectrum.projection(choose(overview, splits, settings), settings.scaling, trace, d)
+    return spectrum.projection(choose(overview, splits, settings), trace, d)
 
 
 def require_feature_memory(pairs: Pairs, n_folds: int) -> None:

@@ -32,18 +32,42 @@ sklearn.set_config(enable_metadata_routing=True)."""
 _AUGMENTED = "augment(X, rng)"
 
 
+def are_separate(X: Any, X_pos: Any, separate_views: bool | str, widths: tuple[Any, Any]) -> bool:
+    """Tell whether the views have different columns: with "auto", other widths or other names."""
+    if separate_views != "auto":
+        return bool(separate_views)
+    names, names_pos = column_names(X), column_names(X_pos)
+    if names is not None and names_pos is not None and set(names).isdisjoint(names_pos):
+        return True
+    return bool(widths[0] != widths[1])
+
+
 def from_second_view(
-    X: Any, table: Table, X_pos: Any, backend: str | Backend, pooled: bool
+    X: Any, table: Table, X_pos: Any, backend: str | Backend, pooled: bool, separate: bool | str
 ) -> Pairs:
-    first, second = column_names(X), column_names(X_pos)
-    if first is not None and second is not None and first != second:
-        raise ValueError("X_pos must have the columns of X, with the same names in the same order.")
-    views = two_views(table, read_matrix(X_pos, backend, name="X_pos"))
-    return Pairs("X_pos", views, np.arange(table.shape[0]), pooled)
+    second = read_matrix(X_pos, backend, name="X_pos")
+    separate = are_separate(X, X_pos, separate, (table.shape[1], second.shape[1]))
+    names = column_names(X), column_names(X_pos)
+    if not separate and None not in names and names[0] != names[1]:
+        raise ValueError(
+            "X_pos must have the columns of X, with the same names in the same order. If they are "
+            "other columns, use PCAPlusPlus(separate_views=True)."
+        )
+    views = two_views(table, second, separate=separate)
+    return Pairs("X_pos", views, np.arange(table.shape[0]), pooled or separate, separate=separate)
 
 
 def from_ids(table: Table, pair_ids: Any) -> Pairs:
     return Pairs("pair_ids", (table,), paired_codes(read_ids(pair_ids, table.shape[0], "pair_ids")))
+
+
+def are_the_classes(pair_ids: Any, y: Any, n_rows: int) -> bool:
+    """Tell whether the ids group the rows just as ``y`` does."""
+    try:
+        classes = read_ids(y, n_rows, "y")
+    except ValueError:  # y is missing or has gaps, which is a matter for a later step
+        return False
+    return np.array_equal(classes, read_ids(pair_ids, n_rows, "pair_ids"))
 
 
 def from_augment(
@@ -104,14 +128,20 @@ def require_pairs(pairs: Pairs, *, to_fit: bool) -> None:
         )
 
 
-def two_views(first: Table, second: Table) -> tuple[Table, Table]:
+def two_views(first: Table, second: Table, *, separate: bool = False) -> tuple[Table, Table]:
     """Pair two tables row by row, computed in one place and cut into the same blocks."""
-    if first.shape != second.shape:
+    if separate and first.shape[0] != second.shape[0]:
+        raise ValueError(
+            f"{second.name} must have a row for each of the {first.shape[0]:,} rows of "
+            f"{first.name}; got {second.shape[0]:,}."
+        )
+    if not separate and first.shape != second.shape:
         raise ValueError(
             f"{second.name} must have the shape of {first.name}, {first.shape}; got {second.shape}."
         )
     if isinstance(first, DaskRows):
-        return first, first.like(second)
+        # What checks the rows of X against the fit does not apply to other columns.
+        return first, replace(first.like(second), check=None if separate else first.check)
     if isinstance(second, DaskRows):
         return second.like(first), second
     assert isinstance(second, Rows)

@@ -14,6 +14,7 @@ from .._input.labels import positions_in, with_new_labels
 from ..backends import Array, HostArray
 from .moments import Folded, GroupFolds
 from .passes import cell_folds
+from .side_by_side import SideBySide
 from .solvers import require_feature_memory
 from .views import Pairs, class_folds
 
@@ -31,7 +32,8 @@ class Origin:
 class PairState:
     """The moments of each fold or, for pairs from y, a sketch of each class in each fold.
 
-    A class weighs by its final size, so its scatter cannot join the others' until the end.
+    A class weighs by its final size, so its scatter cannot join the others' until the end. The
+    moments of views with different columns are in the ``layout`` of the first batch.
     """
 
     source: str
@@ -41,6 +43,12 @@ class PairState:
     folds: GroupFolds | None = None
     labels: HostArray | None = field(default=None, metadata=ON_HOST)
     sketch: GroupSketch | None = None
+    layout: SideBySide | None = None
+
+    @classmethod
+    def before_batches(cls, pairs: Pairs, n_folds: int) -> Self:
+        layout = SideBySide.of(pairs) if pairs.separate else None
+        return cls(pairs.source, pairs.pooled, n_folds, 0.0, layout=layout)
 
     @property
     def n_groups(self) -> int:
@@ -50,11 +58,12 @@ class PairState:
         """All of this state is for ``partial_fit``, so it is saved whole or not at all."""
         return self if resumable else None
 
-    def folded(self) -> Folded:
-        if self.folds is not None:
-            return self.folds
-        assert self.sketch is not None
-        return cell_folds(self.sketch.residuals(), self.sketch.summary, self.n_folds)
+    def folded(self) -> tuple[SideBySide | None, Folded]:
+        """Return the layout and the moments that one fit on all the batches would have."""
+        if self.folds is None:
+            assert self.sketch is not None
+            return None, cell_folds(self.sketch.residuals(), self.sketch.summary, self.n_folds)
+        return (None, self.folds) if self.layout is None else self.layout.refitted(self.folds)
 
     def with_batch(self, pairs: Pairs, folds_needed: int) -> Self:
         """Return the state after one more batch, on that batch's backend."""
@@ -90,7 +99,7 @@ class PairState:
 
 
 def state_after_fit(
-    pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any
+    pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any, layout: SideBySide | None
 ) -> PairState | None:
     """Return what lets ``partial_fit`` go on. ``folded`` is None if fit solved in a subspace."""
     (n_rows, d), rounding = pairs.tables[0].shape, rounding_unit(*pairs.tables)
@@ -98,9 +107,9 @@ def state_after_fit(
     if not keeps_resume_state(resumable, math.inf if folded is None else n_values):
         return None
     if isinstance(folded, GroupFolds):
-        return PairState(pairs.source, pairs.pooled, n_folds, rounding, folded)
+        return PairState(pairs.source, pairs.pooled, n_folds, rounding, folded, layout=layout)
     # Later batches are dealt to the folds by position, so these pairs are too.
-    empty = PairState(pairs.source, pairs.pooled, n_folds, rounding)
+    empty = PairState(pairs.source, pairs.pooled, n_folds, rounding, layout=layout)
     return empty.with_batch(replace(pairs, folds=None), n_folds)
 
 

@@ -20,7 +20,7 @@ class Pairs:
     depend on names; -1 marks an id that has no partner. For pairs from y, ``labels`` has the class
     of each group. ``folds`` has each row's fold, or is None to deal the rows by position.
     ``autocorrelation`` is None if the pairs are taken to be independent. ``n_fold_ids`` is 0
-    unless the user gave the folds.
+    unless the user gave the folds. ``separate`` tells that two tables have different columns.
     """
 
     source: str
@@ -31,6 +31,7 @@ class Pairs:
     folds: Indices | None = None
     autocorrelation: float | None = None
     n_fold_ids: int = 0
+    separate: bool = False
 
     @property
     def n_rows(self) -> int:

@@ -32,7 +32,7 @@ _MAX_RESTARTS = 40
 def fit_in_subspace(
     pairs: Pairs, settings: Settings, name: str, rng: np.random.Generator
 ) -> Projection | None:
-    """Fit with the solver "samples" or "iterative", or return None if nothing varies."""
+    """Solve with "samples" or "iterative", or return None if nothing varies."""
     pairs = replace(pairs, folds=pairs.dealt(N_FOLDS)).without_single_rows()
     views, rounding = StackedViews.of(pairs), rounding_unit(*pairs.tables)
     backend, d = views.backend, views.shape[1]
@@ -56,7 +56,7 @@ def fit_in_subspace(
     spectrum = Spectrum.of(backend, whole, choice.truncation, rounding)
     if spectrum.rank == 0:
         return None
-    fitted = spectrum.projection(choice, settings.scaling, solver.trace, d)
+    fitted = spectrum.projection(choice, solver.trace, d)
     fitted = fitted.in_basis(views.mean, basis)
     if name == "samples":
         return fitted

@@ -7,6 +7,7 @@ from ._components import permutation_test_components
 from ._confusable import most_confusable_pairs
 from ._decomposition import VarianceDecomposition, variance_decomposition
 from ._interference import TaskInterference, task_interference
+from ._rank import effective_rank
 from ._subspaces import subspace_distance
 from ._views import alignment, spectral_contrastive_loss, uniformity
 
@@ -18,6 +19,7 @@ __all__ = [
     "cdnv",
     "compare_representations",
     "directional_cdnv",
+    "effective_rank",
     "most_confusable_pairs",
     "permutation_test_components",
     "spectral_contrastive_loss",

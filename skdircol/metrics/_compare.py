@@ -14,10 +14,9 @@ from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import Pool
 from .._input.arguments import brief, check_count, check_flag, check_fraction
-from .._input.containers import column_names, named_columns
 from .._input.labels import read_classes
 from .._input.matrix import read_local_matrix
-from .._input.representations import Representations, read_representations
+from .._input.representations import Representations, read_labelings, read_representations
 from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
 
@@ -112,7 +111,7 @@ def compare_representations(
     if has_leads and isinstance(representations, Mapping):
         _require_baseline(baseline, list(representations))
     items = read_representations(representations, "pass a dict such as {'mine': X}")
-    labelings = _labelings(y)
+    labelings = read_labelings(y)
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
     table, jackknives, fewer_shots = [], [], {}
@@ -190,9 +189,3 @@ def _add_leads(
             own_level = 1 - (1 - level) / n_intervals
             lead, low, high = lead_interval(baselines[row["labeling"]], own, own_level)
         row |= {"lead": lead, "lead_low": low, "lead_high": high}
-
-
-def _labelings(y: Any) -> Mapping[Any, Any]:
-    if isinstance(y, Mapping):
-        return y
-    return {"y": y} if column_names(y) is None else dict(named_columns(y))

@@ -15,16 +15,16 @@ from .._input.arguments import check_count
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from .._input.warn import warn
 from .._pairs.components import Projection
 from .._pairs.diagnostics import PairSample, read_on_host
 from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
-from .._pairs.outliers import find_outliers
+from .._pairs.outliers import find_faults, find_outliers
 from .._pairs.permutations import alignments_and_p_values
 from .._pairs.projector import PairProjector
 from .._pairs.selection import Settings
-from .._pairs.solvers import pick_solver, solve
-from .._pairs.sources import require_pairs
+from .._pairs.side_by_side import SideBySide
+from .._pairs.solvers import as_components, pick_solver, solve
+from .._pairs.sources import are_separate, require_pairs
 from .._pairs.views import Pairs
 from ..backends import HostArray, Indices
 
@@ -45,17 +45,18 @@ def permutation_test_components(
 ) -> ResultTable:
     """Test whether the views share each component, on pairs that the fit has not seen.
 
-    The estimator's settings are fitted on half of the things. On the other half, each component's
-    alignment is compared with what random pairings give. **The p-values speak of the components of
-    that half fit.** A fit on all pairs finds much the same ones, but may order or mix those of like
-    strength in another way. The things must be independent of each other.
+    The estimator's settings are fitted on half of the instances. On the other half, each
+    component's alignment is compared with what random pairings give. **The p-values speak of the
+    solutions of that half fit**, before ``"denoise"`` mixes them. A fit on all pairs finds much the
+    same ones, but may order or mix those of like strength in another way. The instances must be
+    independent of each other, so rows whose order shows a time series are refused.
 
     Parameters
     ----------
     estimator : PCAPlusPlus or PCAPlus
         Fitted or not, and left as it is. Its ``n_components`` are tested; with ``"auto"``, two more
         than the half fit would keep. If it ends a Pipeline, the steps ahead are fitted on X, and
-        applied to both views.
+        applied to X_pos too unless it has other columns.
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
     X_pos, pair_ids : array-like, optional
         As in `skdircol.PCAPlusPlus.fit`. One is needed, unless the estimator has an ``augment``.
@@ -97,6 +98,9 @@ def permutation_test_components(
     check_count("n_permutations", n_permutations)
     rng = read_seed(random_state)
     projector, pairs = _read_pairs(estimator, X, X_pos, pair_ids)
+    settings = projector._settings(pairs)
+    if pairs.separate:
+        pairs = SideBySide.of(pairs).padded(pairs)
     n_rows = len(pairs.groups)
     batches = np.zeros(n_rows, np.intp)
     if batch_ids is not None:
@@ -106,14 +110,18 @@ def permutation_test_components(
     is_used = ~find_repeats(pairs, batches) & (np.bincount(batches)[batches] > 1)
     if batch_ids is not None:
         pairs = centred_by_batch(pairs, batches)
-    if projector.robust:
+    if settings.robust and settings.robust != "auto":
         # The fit spares a group that is far as a whole. Here, those spared would align by chance.
         is_used &= ~find_outliers(pairs)
     pairs, batches = pairs.select(is_used), batches[is_used]
     is_held_out = find_held_out(pairs.groups, batches)
+    sample = PairSample.of(pairs)
+    _require_independent(sample)
 
-    fitted = _fit(projector, pairs.select(~is_held_out))
-    _warn_of_faults(pairs, fitted)
+    fitted = _fit(projector, settings, pairs.select(~is_held_out))
+    sample.warn_of_copies(searches=False)
+    rounding = rounding_unit(*pairs.tables)
+    sample.warn_of_units(fitted.choice.shrinkage, rounding, separate=pairs.separate)
     views = _projected_views(fitted, pairs.select(is_held_out), batches[is_held_out])
     alignments, p_values = alignments_and_p_values(*views, n_permutations, rng)
     return ResultTable(
@@ -137,33 +145,43 @@ def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[Pair
     if projector is not estimator and len(estimator) > 1:
         # These steps never see the pairing, so they may see all rows.
         ahead = clone(estimator[:-1]).fit(X)
-        X, X_pos = ahead.transform(X), None if X_pos is None else ahead.transform(X_pos)
+        if X_pos is not None:
+            widths = tuple(getattr(view, "shape", ())[1:] for view in (X, X_pos))
+            if all(widths) and are_separate(
+                X, X_pos, projector.separate_views, (widths[0], widths[1])
+            ):
+                projector = clone(projector).set_params(separate_views=True)
+            else:
+                X_pos = ahead.transform(X_pos)
+        X = ahead.transform(X)
     table = read_matrix(X, projector.backend)
     pairs = projector._read_pairs(X, table, None, X_pos, pair_ids, pooled=projector.pool_views)
     require_pairs(pairs, to_fit=True)
     return projector, pairs
 
 
-def _warn_of_faults(pairs: Pairs, fitted: Projection) -> None:
-    sample = PairSample.of(pairs)
-    sample.warn_of_copies(searches=False)
-    sample.warn_of_units(fitted.choice.shrinkage, rounding_unit(*pairs.tables))
+def _require_independent(sample: PairSample) -> None:
     if sample.autocorrelation or sample.has_dependent_runs():
-        warn(
-            "Consecutive pairs depend on each other, so the p-values may be far too small. From a "
-            "time series, keep only rows that lie far enough apart for this warning to stop. Runs "
-            "of rows that were measured together each need one of the batch_ids."
+        raise ValueError(
+            "Consecutive pairs depend on each other, which would make the p-values far too small. "
+            "From a time series, keep only rows that lie far enough apart, such as X[::20]. Give "
+            "each run of rows that were measured together one of the batch_ids. Only if the rows "
+            "are independent, and merely sorted, shuffle them."
         )
 
 
-def _fit(projector: PairProjector, pairs: Pairs) -> Projection:
+def _fit(projector: PairProjector, settings: Settings, pairs: Pairs) -> Projection:
     """Solve as ``fit`` does, less its warnings of what is shared: the test answers that."""
 
     def solved(settings: Settings) -> Projection:
         solver = pick_solver(pairs, settings, projector.solver)
-        return solve(pairs, settings, solver, read_seed(projector.random_state))[0]
+        solutions, _ = solve(pairs, settings, solver, read_seed(projector.random_state))
+        return as_components(pairs, solutions, settings, None)
 
-    settings = projector._settings(pairs.source)
+    if settings.robust == "auto":
+        pairs = pairs.select(~find_faults(pairs, "auto"))
+    if settings.scaling == "denoise":  # it spans the same space, but mixes the components
+        settings = replace(settings, scaling="whiten")
     if settings.n_components == "auto":
         settings = replace(settings, n_components=solved(settings).filters.shape[1] + _BEYOND_AUTO)
     return solved(settings)

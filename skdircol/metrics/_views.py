@@ -5,11 +5,12 @@ from typing import Any
 
 from .._base.entry_point import entry_point
 from .._blocks.memory import require_memory
+from .._blocks.products import second_moments
 from .._blocks.rows import Rows, Table
 from .._input.arguments import check_number
 from .._input.matrix import read_matrix
 from .._pairs.sources import two_views
-from ..backends import Array, move
+from ..backends import move
 from ._gradients import warn_of_lost_gradient
 
 
@@ -132,13 +133,6 @@ def _distance_to_identity(*tables: Table) -> float:
     require_memory(
         backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
     )
-    total = sum(move(table.reduce(_second_moments, operator.add), backend) for table in tables)
+    total = sum(move(table.reduce(second_moments, operator.add), backend) for table in tables)
     identity = backend.xp.eye(d, dtype=backend.float64, device=backend.device)
     return float(backend.xp.linalg.matrix_norm(total / (n_rows * len(tables)) - identity))
-
-
-def _second_moments(rows: Rows) -> Array:
-    backend = rows.backend
-    total = sum(backend.gram(backend.asarray(block, backend.float64)) for block in rows.blocks())
-    rows.require_finite(total)
-    return total

@@ -11,7 +11,7 @@ from entry_points import ENTRY_POINTS, make_data
 from skdircol import NearestCentroidCertified
 from skdircol._base.entry_point import check_index
 
-ONLY_X = {"subspace_distance", "PCAPlusPlus n_neighbors"}
+ONLY_X = {"subspace_distance", "effective_rank", "PCAPlusPlus n_neighbors"}
 
 
 @pytest.mark.parametrize("name", [name for name in ENTRY_POINTS if name not in ONLY_X])

@@ -5,10 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-import sklearn
 from outcomes import assert_same, every_job, host, outcome
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlus, PCAPlusPlus
 from skdircol.metrics import cdnv, directional_cdnv
@@ -145,24 +142,6 @@ def test_a_label_never_seen(labelled):
         DirectionalCollapseScorer().fit(X, y).score(X, held)
     fitted = NearestCentroidCertified().fit(X, y)
     assert fitted.certify(X, held).error == np.mean(fitted.predict(X) != held) >= 20 / 140
-
-
-def test_a_second_view_left_unscaled_by_a_pipeline(views):
-    X, X_pos = views.X + 5, views.X_pos + 5
-    with pytest.warns(UserWarning, match=r"differ grossly.*pair_ids.*transform_input"):
-        make_pipeline(StandardScaler(), PCAPlusPlus(2)).fit(X, pcaplusplus__X_pos=X_pos)
-    with pytest.warns(UserWarning, match="differ grossly"):
-        make_pipeline(StandardScaler(with_std=False), PCAPlusPlus(2)).fit(
-            X + 9, pcaplusplus__X_pos=X_pos + 9
-        )
-    steps = [("scale", StandardScaler()), ("project", PCAPlusPlus(2))]
-    with (
-        warnings.catch_warnings(action="error"),
-        sklearn.config_context(enable_metadata_routing=True),
-    ):
-        PCAPlusPlus(2).fit(X, X_pos=X_pos)
-        fitted = Pipeline(steps, transform_input=["X_pos"]).fit(X, X_pos=X_pos)
-    assert fitted[-1].eigenvalues_[1] > 0.7
 
 
 @pytest.mark.parametrize("scale", [1e-15, 1e15])

@@ -1,7 +1,7 @@
 """Noise must not win, whichever way the scorer is used."""
 
 import math
-from itertools import permutations
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified
+from skdircol._blocks.groups import GroupMeans
+from skdircol._blocks.rows import Rows
+from skdircol._bounds.debias import debias_spreads
+from skdircol._bounds.moments import ClassSpreads
 from skdircol._classes import collapse
 from skdircol.datasets import make_anisotropic_classes
 from skdircol.metrics import cdnv, compare_representations, directional_cdnv
@@ -96,20 +100,48 @@ def test_both_sides_of_the_limit_for_sampled_traces(backend, monkeypatch, n_clas
     assert directional_cdnv(X[1:, :], y[1:]) == Scorer().fit(X[1:, :], y[1:]).directional_cdnv_
 
 
-def held_out_cdnv(X, y, new, labels, weights):
-    """Class 1 is absent from the new rows, and class 3 has one of them."""
+def test_sampled_traces_are_unbiased():
+    scales, y = np.linspace(1, 2, 100), np.arange(3000) % 100
+    X = np.random.default_rng(0).normal(size=(3000, 40)) * scales[y, None]
+    summary = GroupMeans(counts=np.full(100, 30.0), means=np.zeros((100, 40)))
+    traces = collapse._sampled_traces(Rows.of(X), y, summary)
+    ratios = traces / (40 * np.outer(scales, scales) ** 2)
+    assert np.diag(ratios).mean() == pytest.approx(1, abs=0.2)  # from 6 products a class
+    assert reference.off_diagonal(ratios).mean() == pytest.approx(1, abs=0.05)
+
+
+def test_corrected_spreads_by_hand():
+    spreads = ClassSpreads(
+        np.array([[0, 10.0], [10, 0]]), np.array([[0, 8.0], [1, 0]]), np.array([2.0, 8])
+    )
+    corrected = debias_spreads(spreads, np.array([3, 9]), np.array([[6.0, 9], [9, 18]]))
+    assert corrected.variances == pytest.approx([3, 9])
+    assert corrected.squared_distances[0, 1] == pytest.approx(10 - 3 / 3 - 9 / 9)
+    assert corrected.axis_variances[0, 1] == pytest.approx(8 * 3 / 2 - 6 / 3 - 9 / 9)
+    # Here more is removed than there was, which leaves the standard error of the removed part.
+    assert corrected.axis_variances[1, 0] == pytest.approx((18 / 9 + 9 / 3) * (2 / 8) ** 0.5)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_held_out_classes_that_swap_places_count_as_the_ceiling(unit):
+    y = np.arange(16) % 2
+    X = unit * (np.random.default_rng(0).normal(size=(16, 2)) + 10 * y[:, None])
+    assert Scorer().fit(X, y).score(X, 1 - y) == pytest.approx(-((8 / 2) ** 0.5))
+
+
+def held_out_cdnv(X, y, new, labels, weights, scored, rivals):
     sizes, centroids = np.bincount(y), [X[y == c].mean(axis=0) for c in range(4)]
     means, covariances = centroids.copy(), {}
-    for c in 0, 2:
-        means[c] = np.average(new[labels == c], axis=0, weights=weights[labels == c])
-        covariances[c] = np.cov(new[labels == c].T, aweights=weights[labels == c])
-    means[3] = new[labels == 3][0]
-    covariances[3] = np.outer(means[3] - centroids[3], means[3] - centroids[3])
-    traces = {c: np.trace(S) for c, S in covariances.items()}
-    traces[1] = np.mean(list(traces.values()))
+    for c in np.unique(labels):
+        rows, own = new[labels == c], weights[labels == c]
+        means[c] = np.average(rows, axis=0, weights=own)
+        lone = np.outer(rows[0] - centroids[c], rows[0] - centroids[c])
+        covariances[c] = np.cov(rows.T, aweights=own) if len(rows) > 1 else lone
+    traces = np.full(4, np.mean([np.trace(covariances[c]) for c in scored]))
+    traces[scored] = [np.trace(covariances[c]) for c in scored]
     values = []
-    for i, j in permutations(range(4), 2):
-        if i != 1:
+    for i, j in product(scored, rivals):
+        if i != j:
             axis = centroids[j] - centroids[i]
             fitted_gap = axis @ axis - traces[i] / sizes[i] - traces[j] / sizes[j]
             gap = min(fitted_gap, axis @ (means[j] - means[i]))
@@ -118,13 +150,23 @@ def held_out_cdnv(X, y, new, labels, weights):
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_score_against_its_definition(backend, labelled, is_weighted):
+@pytest.mark.parametrize(
+    ("n_rows", "scored", "rivals"),
+    [
+        ([9, 9, 9, 4], [0, 1, 2, 3], [0, 1, 2, 3]),
+        ([9, 0, 9, 1], [0, 2], [0, 2]),
+        ([9, 0, 0, 1], [0], [0, 1, 2, 3]),
+        ([1, 1, 0, 1], [0, 1, 3], [0, 1, 3]),
+    ],
+)
+def test_score_against_its_definition(backend, labelled, is_weighted, n_rows, scored, rivals):
     X, y = labelled
-    rows = 80 + np.append(np.flatnonzero(y[80:] % 2 == 0), np.argmax(y[80:] == 3))
+    rows = 80 + np.concatenate([np.flatnonzero(y[80:] == c)[:n] for c, n in enumerate(n_rows)])
     weights = 1.0 + is_weighted * (np.arange(len(rows)) % 3)
     fitted = Scorer().fit(backend.asarray(X[:80]), y[:80])
     score = fitted.score(backend.asarray(X[rows]), y[rows], weights if is_weighted else None)
-    assert -score == pytest.approx(held_out_cdnv(X[:80], y[:80], X[rows], y[rows], weights))
+    expected = held_out_cdnv(X[:80], y[:80], X[rows], y[rows], weights, scored, rivals)
+    assert -score == pytest.approx(expected)
 
 
 def test_scoring_takes_its_axes_from_the_classifier_unless_the_classes_are_new(labelled):

@@ -65,7 +65,6 @@ def test_nan_in_the_second_view_or_in_a_row_without_a_partner(views, solver, con
         (lambda X: None, "X must be a 2-D array"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:X and X_pos differ")
 def test_bad_matrices(job, labelled, convert, message):
     X, y = labelled
     with pytest.raises(ValueError, match=message):
@@ -74,7 +73,6 @@ def test_bad_matrices(job, labelled, convert, message):
 
 # FewShotClassifier takes no fourth powers, and reads such rows in float64.
 @pytest.mark.parametrize("job", [job for job in JOBS if job not in ("few-shot", "semi-supervised")])
-@pytest.mark.filterwarnings("ignore:X and X_pos differ")
 def test_a_value_too_large_for_float32(job, labelled):
     X, y = labelled
     with pytest.raises(ValueError, match="X contains values too large"):

@@ -85,7 +85,8 @@ def test_a_stand_in_for_a_cupyx_sparse_matrix(labelled, backend, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupyx.scipy.sparse", module)
     Z = PCAPlusPlus(2).fit(DeviceMatrix(), y).transform(DeviceMatrix())
     assert backend.holds(Z)
-    np.testing.assert_allclose(backend.to_numpy(Z), PCAPlusPlus(2).fit_transform(X, y), atol=1e-9)
+    expected = PCAPlusPlus(2).fit(X, y).transform(X)
+    np.testing.assert_allclose(backend.to_numpy(Z), expected, atol=1e-9)
 
 
 def test_embeddings_straight_from_parquet(labelled, dd, tmp_path):

@@ -1,5 +1,6 @@
 """The permutation test of components: its misses, its power, and what it refuses."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -191,13 +192,13 @@ def test_rows_that_are_equal_by_chance_are_kept():
 
 
 @pytest.mark.parametrize(("n_slow", "scale"), [(1, 20), (6, 0.1), (0, 0.1)])
-def test_it_warns_of_a_time_series(n_slow, scale):
+def test_it_refuses_a_time_series(n_slow, scale):
     X, X_pos, noise = np.random.default_rng(0).normal(size=(3, 400, 30))
     slow = scale * lfilter([1], [1, -0.95], noise, axis=0)
     # Some columns are slow, large or small; or all of them drift a little.
     for view, columns in (X, slow), (X_pos, slow[::-1, ::-1]):
         view[:] = np.hstack([columns[:, :n_slow], view[:, n_slow:]]) if n_slow else view + columns
-    with pytest.warns(UserWarning, match="Consecutive pairs depend"):
+    with pytest.raises(ValueError, match="Consecutive pairs depend"):
         table_of(X, {"X_pos": X_pos})
 
 
@@ -252,3 +253,21 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             permutation_test_components(estimator, rows, **arguments)
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("memory", [0.2, 0.5, 0.9])
+def test_unrelated_series_are_refused_or_rarely_pass(memory, n_runs):
+    rng, n_draws, n_found = np.random.default_rng(0), n_runs(quick=30, long=1000), 0
+    for _ in range(n_draws):
+        X, X_pos = lfilter([1], [1, -memory], rng.normal(size=(2, 200, 8)), axis=1)
+        with contextlib.suppress(ValueError):
+            n_found += p_values(X, {"X_pos": X_pos}).min() <= 0.05
+    assert n_found <= 0.1 * n_draws
+
+
+def test_gross_outliers_do_not_spoil_the_default_half_fit():
+    X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL, 300)
+    is_fitted = ~find_held_out(np.arange(300), np.zeros(300, int))
+    X[np.flatnonzero(is_fitted)[:8]] += 1e3 * np.random.default_rng(1).normal(size=(8, 8))
+    assert np.sum(p_values(X, arguments, PCAPlusPlus()) <= 0.05) == 3

@@ -88,7 +88,8 @@ def test_augment_is_seeded_and_may_work_in_place(views):
 @given(paired_view_models(), st.sampled_from([0, 1.0, "auto"]))
 def test_whiten_gives_identity_covariance(data, shrinkage):
     model = PCAPlusPlus(3, shrinkage=shrinkage).fit(data.X, X_pos=data.X_pos)
-    Z = model.transform(np.vstack([data.X, data.X_pos]))
+    fitted_on = np.delete([data.X, data.X_pos], model.outliers_, axis=1)
+    Z = model.transform(np.vstack(fitted_on))
     np.testing.assert_allclose(Z.T @ Z / len(Z), np.eye(3), atol=1e-8)
 
 
@@ -122,8 +123,9 @@ def test_symmetric_in_the_views(data):
 @given(paired_view_models(), seeds)
 def test_equivariant_under_rotation(data, seed):
     rotation = ortho_group.rvs(data.X.shape[1], random_state=seed)
-    expected = PCAPlusPlus().fit(data.X, X_pos=data.X_pos).components_ @ rotation
-    rotated = PCAPlusPlus().fit(data.X @ rotation, X_pos=data.X_pos @ rotation).components_
+    model = PCAPlusPlus(robust=False)  # outliers are measured from the columns' medians
+    expected = model.fit(data.X, X_pos=data.X_pos).components_ @ rotation
+    rotated = model.fit(data.X @ rotation, X_pos=data.X_pos @ rotation).components_
     np.testing.assert_allclose(rotated, reference.with_signs_of(expected, rotated), atol=1e-7)
 
 
@@ -179,7 +181,7 @@ def test_patterns_span_the_signal_when_the_background_overlaps_it():
     )
 
 
-@pytest.mark.parametrize("scaling", ["whiten", "within", "signal", "orthonormal"])
+@pytest.mark.parametrize("scaling", ["denoise", "whiten", "within", "signal", "orthonormal"])
 def test_inverse_transform_is_least_squares(backend, views, scaling):
     model = PCAPlusPlus(2, shrinkage=0.5, scaling=scaling)
     model.fit(backend.asarray(views.X + 3), X_pos=backend.asarray(views.X_pos + 3))

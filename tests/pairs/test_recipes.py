@@ -27,7 +27,3 @@ def test_padded_views_give_cca_and_may_differ_in_spread():
     model = PCAPlusPlus(2, **PLAIN).fit(both * is_first, X_pos=both * ~is_first)
     angles = scipy.linalg.subspace_angles(both[:, :2], both[:, 2:])
     assert_allclose(model.eigenvalues_, np.cos(angles)[::-1])
-    # Views that were not centred, and one that is empty, are still a mistake.
-    for X, X_pos in ((both + 5) * is_first, (both + 5) * ~is_first), (both, 0 * both):
-        with pytest.warns(UserWarning, match="differ grossly"):
-            PCAPlusPlus(2, **PLAIN).fit(X, X_pos=X_pos)

@@ -73,7 +73,7 @@ def test_signal_stays_finite_for_components_that_are_opposed_or_exact(views):
 
 
 @pytest.mark.parametrize("solver", ["features", "samples", "iterative"])
-@pytest.mark.parametrize("scaling", ["whiten", "within", "signal", "orthonormal"])
+@pytest.mark.parametrize("scaling", ["denoise", "whiten", "within", "signal", "orthonormal"])
 def test_explained_variance_is_that_of_each_components_part(views, solver, scaling):
     model = PCAPlusPlus(2, truncation=5, shrinkage=0.2, scaling=scaling, solver=solver)
     both = np.vstack([views.X, views.X_pos])
@@ -105,7 +105,7 @@ def test_loadings_name_the_features_that_carry_the_signal():
     X, X_pos = (
         pd.DataFrame(signal + rng.normal(size=(400, 5)), columns=list("abcde")) for _ in "ab"
     )
-    model = PCAPlusPlus().fit(X, X_pos=X_pos)
+    model = PCAPlusPlus(2).fit(X, X_pos=X_pos)
     table = model.loadings(2)
     assert table["component"] == [0, 0, 1, 1]
     assert table["feature"] == ["b", "d", "e", "c"]

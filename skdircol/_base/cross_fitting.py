@@ -1,0 +1,115 @@
+"""Cross-fitting a projection that is learnt from labels, for ``fit_transform``.
+
+A projection pulls the rows that it was fitted on toward their own class. A later step that is
+calibrated on those rows would then be far too sure of new ones. See doc/theory.rst.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._blocks.copies import Copies
+from .._blocks.dask_rows import DaskRows
+from .._blocks.fingerprints import Fingerprints
+from .._blocks.groups import deal_to_folds, group_means, group_sizes
+from .._blocks.memory import require_memory
+from .._blocks.products import project
+from .._blocks.rows import Rows, Table, result_dtype
+from .._input.matrix import read_matrix
+from ..backends import Array, Indices, Mask, backend_of, move
+from .estimators import swap_in
+from .ties import Ties
+
+_N_FOLDS = 5
+# With so many rows of every class for each column, a projection hardly overfits.
+ROWS_PER_COLUMN = 5
+# The least that the class means keep of their spread, so that later steps still tell them apart.
+_LEAST_SPREAD = 0.05
+
+# An origin, and a column of weights for each output.
+LinearMap = tuple[Array, Array]
+
+
+def cross_fitted(
+    estimator: Any,
+    table: Table,
+    codes: Indices,
+    fitted: LinearMap,
+    fit_on: Callable[[Mask], LinearMap | None],
+    groups: Indices | None = None,
+) -> Array:
+    """Return each row as projected by a fit without it, in the coordinates of the ``fitted`` map.
+
+    ``codes`` has each row's class, or -1 if the fit left it out. ``fit_on`` fits on the marked
+    rows, and returns None if they are too few. The rows of one of the ``groups`` are held out
+    together. The estimator gets the fingerprints of the rows: a later classifier never sees their
+    ``transform``, and so could not keep them out of a certificate.
+    """
+    counts = _counts_by_class(codes, np.arange(len(codes)) if groups is None else groups)
+    if counts[counts > 0].min() >= ROWS_PER_COLUMN * table.shape[1]:
+        return project(table, *fitted)
+    backend, xp = table.backend, table.backend.xp
+    require_memory(
+        backend,
+        64.0 * table.shape[0] * fitted[1].shape[1],
+        f"Cross-fitting {table.shape[0]:,} rows in {fitted[1].shape[1]:,} components",
+        "Fit the projection on a part of the rows, and transform the others for the next step.",
+    )
+    # A copy among the training rows would give a held-out row away.
+    copies = Copies.of(table, codes)
+    units = Ties(copies.groups, groups, copies.points[:, 0]).units
+    first_rows = np.unique(units, return_index=True)[1]
+    folds = np.where(codes < 0, -1, deal_to_folds(codes[first_rows] + 1, _N_FOLDS)[units])
+
+    seen = unseen = _projected(table, fitted)
+    for fold in np.unique(folds[folds >= 0]):
+        is_training = (folds >= 0) & (folds != fold)
+        without = fit_on(is_training) if is_training.any() else None
+        if without is not None:
+            rotated = _rotated_onto(seen, _projected(table, without), np.flatnonzero(is_training))
+            unseen = xp.where(backend.asarray(folds == fold)[:, None], rotated, unseen)
+    result = _about_fitted_means(unseen, seen, codes, _counts_by_class(codes, units))
+    result = move(result, table.input_backend, result_dtype(table, table.input_backend))
+    swap_in(estimator, {"_cross_fitted_rows": (Fingerprints.of(copies), len(codes))})
+    return table.like(Rows.of(result)).data if isinstance(table, DaskRows) else result
+
+
+def _counts_by_class(codes: Indices, units: Indices) -> Indices:
+    """Return how many of the units have a row in each class."""
+    n_units = int(units.max()) + 1
+    return group_sizes(np.unique(codes * n_units + units) // n_units)
+
+
+def _projected(table: Table, mapping: LinearMap) -> Array:
+    """Return the projected rows in memory, on the backend."""
+    Z = read_matrix(project(table, *mapping), table.backend, for_fit=False)
+    return table.backend.asarray(Z.take(np.arange(Z.shape[0])), table.backend.float64)
+
+
+def _rotated_onto(target: Array, Z: Array, rows: Indices) -> Array:
+    """Shift and rotate Z so that the given rows match the target (orthogonal Procrustes)."""
+    backend, xp = backend_of(Z), backend_of(Z).xp
+    own, other = backend.take(Z, rows), backend.take(target, rows)
+    own_mean, other_mean = xp.mean(own, axis=0), xp.mean(other, axis=0)
+    left, _, right = xp.linalg.svd((own - own_mean).T @ (other - other_mean), full_matrices=False)
+    return (Z - own_mean) @ (left @ right) + other_mean
+
+
+def _about_fitted_means(unseen: Array, seen: Array, codes: Indices, sizes: Indices) -> Array:
+    """Move each class to its fitted mean, shrunk toward the centre as much as held-out rows are.
+
+    The means of a few held-out rows are too noisy to train on: at 2 shots they can halve the
+    accuracy. ``sizes`` counts the independent samples of each class.
+    """
+    backend, xp = backend_of(seen), backend_of(seen).xp
+    held_out, fitted = (group_means(Rows.of(Z), codes, len(sizes)) for Z in (unseen, seen))
+    centre = fitted.centre()
+    own_means, means = (each.select(codes).means for each in (held_out, fitted))
+    is_used = backend.asarray(codes >= 0)[:, None]
+    offsets = xp.where(is_used, means - centre, 0.0)
+    overlap, spread = float(xp.sum((own_means - centre) * offsets)), float(xp.sum(offsets**2))
+    shrinkage = max(overlap / spread, _LEAST_SPREAD) if spread > 0 else 1.0
+    # Bessel's correction: rows lie nearer to their own mean than to the true one.
+    stretch = backend.asarray(np.sqrt(sizes / np.maximum(sizes - 1, 1))[codes])[:, None]
+    return xp.where(is_used, centre + shrinkage * offsets + stretch * (unseen - own_means), seen)
