@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._classes.collapse import both_cdnvs
-from .._input.representations import Representations
-from ._canvas.axes import Axes, add_legend, get_axes
+from .._input.representations import Representations, read_labelings
+from ._canvas.axes import Axes, add_legend, get_axes, literal_names
 from ._canvas.checkpoints import check_one_each, draw_levels, measure_each
 
 
@@ -24,10 +24,16 @@ class CollapseDisplay:
         One for each representation. Numbers, such as epochs, are positions on the x axis. Points
         are joined if the names are numbers, or differ only in a rising one, as in "layer 3".
     cdnv, directional_cdnv : array-like of shape (n_representations,)
+        With ``labelings``, of shape (n_representations, n_labelings).
+    labelings : sequence, optional
+        The names of several labelings. Each gets a colour of its own.
 
     Attributes
     ----------
     cdnv_line_, directional_line_ : matplotlib Line2D
+        Those of the first labeling.
+    lines_ : dict of name to pair of matplotlib Line2D
+        Both lines of each labeling. A single one has the name None.
     off_axis_ : list of matplotlib Line2D
         Triangles on the edges of the log axis, for values that are 0 or infinite.
     ax_ : matplotlib Axes
@@ -47,13 +53,28 @@ class CollapseDisplay:
     array([0.08, 0.04])
     """
 
+    # A display that was pickled by skdircol 0.3 or earlier lacks this.
+    labelings: list[Any] | None = None
+
     def __init__(
-        self, *, names: Sequence[Any], cdnv: ArrayLike, directional_cdnv: ArrayLike
+        self,
+        *,
+        names: Sequence[Any],
+        cdnv: ArrayLike,
+        directional_cdnv: ArrayLike,
+        labelings: Sequence[Any] | None = None,
     ) -> None:
         self.names = list(names)
+        self.labelings = None if labelings is None else list(labelings)
         self.cdnv = np.array(cdnv, float, ndmin=1)
         self.directional_cdnv = np.array(directional_cdnv, float, ndmin=1)
         check_one_each(self.names, cdnv=self.cdnv, directional_cdnv=self.directional_cdnv)
+        shape = (len(self.names), *([] if self.labelings is None else [len(self.labelings)]))
+        if not self.cdnv.shape == self.directional_cdnv.shape == shape:
+            raise ValueError(
+                f"cdnv and directional_cdnv must have shape {shape}, for these names and "
+                f"labelings; got {self.cdnv.shape} and {self.directional_cdnv.shape}."
+            )
 
     @classmethod
     def from_representations(
@@ -70,10 +91,10 @@ class CollapseDisplay:
         ----------
         representations : dict, or iterable of (name, X)
             A generator lets you hold one matrix at a time. Names that are numbers are sorted.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,), or a dict or data frame of them
+            One labeling, or several by name, such as classes and superclasses.
         debias : bool, default=True
-            Correct for the optimism of a small sample, as
-            `skdircol.metrics.compare_representations` does. False gives the published values.
+            As in `skdircol.metrics.directional_cdnv`.
         ax : matplotlib Axes, optional
             By default those of a new figure.
 
@@ -81,9 +102,18 @@ class CollapseDisplay:
         -------
         CollapseDisplay
         """
-        names, results = measure_each(representations, lambda X: both_cdnvs(X, y, debias=debias))
-        total, directional = np.reshape(results, (-1, 2)).T
-        return cls(names=names, cdnv=total, directional_cdnv=directional).plot(ax)
+        labelings = read_labelings(y)
+        if not labelings:
+            raise ValueError("y must hold at least one labeling.")
+        names, results = measure_each(
+            representations,
+            lambda X: [both_cdnvs(X, labels, debias=debias) for labels in labelings.values()],
+        )
+        total, directional = np.moveaxis(np.reshape(results, (-1, len(labelings), 2)), 2, 0)
+        if len(labelings) == 1:
+            return cls(names=names, cdnv=total[:, 0], directional_cdnv=directional[:, 0]).plot(ax)
+        display = cls(names=names, cdnv=total, directional_cdnv=directional, labelings=[*labelings])
+        return display.plot(ax)
 
     @classmethod
     def from_data(cls, X: Any, y: Any, *, debias: bool = True, ax: Axes | None = None) -> Self:
@@ -114,13 +144,26 @@ class CollapseDisplay:
         self
         """
         ax = get_axes(ax)
-        levels = {
-            "CDNV": (self.cdnv, {"color": "C1", "marker": "s"}),
-            "directional CDNV": (self.directional_cdnv, {"color": "C0", "marker": "o"}),
-        }
-        lines, self.off_axis_ = draw_levels(ax, self.names, levels)
-        self.cdnv_line_, self.directional_line_ = lines
+        lines, self.off_axis_ = draw_levels(ax, self.names, self._levels())
+        pairs = zip(lines[::2], lines[1::2], strict=True)
+        self.lines_ = dict(zip(self.labelings or [None], pairs, strict=True))
+        self.cdnv_line_, self.directional_line_ = lines[:2]
         ax.set_ylabel("Within-class variance / squared gap")
         add_legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+    def _levels(self) -> dict[str, tuple[ArrayLike, dict[str, Any]]]:
+        """Return the values and the style of each line, by its label."""
+        if self.labelings is None:
+            return {
+                "CDNV": (self.cdnv, {"color": "C1", "marker": "s"}),
+                "directional CDNV": (self.directional_cdnv, {"color": "C0", "marker": "o"}),
+            }
+        levels: dict[str, tuple[ArrayLike, dict[str, Any]]] = {}
+        for column, name in enumerate(literal_names(self.labelings)):
+            hollow = {"color": f"C{column}", "marker": "s", "linestyle": "--", "fillstyle": "none"}
+            levels[f"CDNV,\n{name}"] = self.cdnv[:, column], hollow
+            filled = {"color": f"C{column}", "marker": "o"}
+            levels[f"directional CDNV,\n{name}"] = self.directional_cdnv[:, column], filled
+        return levels

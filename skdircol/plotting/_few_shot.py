@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.entry_point import entry_point
+from .._bounds.methods import MARGIN_METHODS, METHODS
 from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
 from .._episodes.pilot import Pilot
@@ -45,7 +46,7 @@ class FewShotErrorDisplay:
         By shots.
     bounds : dict of str to dict of int to float, optional
         By method, and then by shots. An entry at ``math.inf`` is drawn as a level line. The axis
-        ends just above chance, however high a bound is.
+        ends just above chance, unless a published bound is drawn: those are shown whole.
     target_error : float, optional
         Drawn as a level line.
     shots_needed : skdircol.fewshot.Forecast, optional
@@ -203,7 +204,7 @@ class FewShotErrorDisplay:
             self.target_line_ = ax.axhline(self.target_error, color="k", lw=1, label=label)
         curves = [*self.bound_lines_.values(), self.line_, self.forecast_line_]
         self.off_axis_ = use_log_y(ax, [line for line in curves if line is not None])
-        self._complete_bounds(ax, chance)
+        self._complete_bounds(ax)
         self.forecast_band_ = self._draw_band(ax) if self.forecasts else None
         label_log_axis(ax, "x")
         ax.set(xlabel="Shots (labelled rows a class)", ylabel=f"Error of {self.n_ways}-way tasks")
@@ -212,21 +213,25 @@ class FewShotErrorDisplay:
         return self
 
     def _draw_bounds(self, ax: Axes, chance: float) -> None:
-        """Draw each bound where it is below chance: elsewhere a guess promises as much."""
+        """Draw each bound where it is below chance: elsewhere a guess promises as much.
+
+        The published ones are asked for to compare with, and lie above chance at most shots.
+        """
         self.bound_lines_: dict[str, Line2D] = {}
         for number, (method, curve) in enumerate(self.bounds.items(), 1):
             shots, color = [m for m in curve if m != math.inf], f"C{number}"
-            values = [curve[m] if curve[m] < chance else math.nan for m in shots]
+            top = math.inf if method in METHODS and method not in MARGIN_METHODS else chance
+            values = [curve[m] if curve[m] < top else math.nan for m in shots]
             label = f"estimated bound: {literal(method)}"
             if method == "cdnv":
                 label = "CDNV proxy (not a bound)"
-            if np.all(np.isnan(values)):
+            if all(curve[m] >= chance for m in shots):
                 label += "\n(no better than chance)"
             (self.bound_lines_[method],) = ax.plot(shots, values, ".-", color=color, label=label)
-            if 0 < curve.get(math.inf, 0) < chance:
+            if 0 < curve.get(math.inf, 0) < top:
                 ax.update_datalim([(1, curve[math.inf])], updatex=False)
 
-    def _complete_bounds(self, ax: Axes, chance: float) -> None:
+    def _complete_bounds(self, ax: Axes) -> None:
         """Add the bounds' limits, and their parts above chance, which must not stretch the axis."""
         ax.set_ylim(ax.get_ylim())
         self.limit_lines_: dict[str, Line2D] = {}
@@ -235,7 +240,7 @@ class FewShotErrorDisplay:
             line.set_ydata([value for m, value in curve.items() if m != math.inf])
             if 0 < curve.get(math.inf, 0) < math.inf:
                 self.limit_lines_[method] = ax.axhline(curve[math.inf], c=line.get_color(), ls=":")
-        if any(self.bounds[method][math.inf] < chance for method in self.limit_lines_):
+        if any(self.bounds[method][math.inf] < ax.get_ylim()[1] for method in self.limit_lines_):
             color = "C1" if len(self.bounds) == 1 else "0.4"
             ax.plot([], [], ":", color=color, label="bound at infinite shots")
 

@@ -26,6 +26,9 @@ class SpectrumDisplay:
     over ranks. ``"p_values"`` shows those that you pass. The axes count components from 1. Make one
     with `from_estimator`.
 
+    ``scaling="denoise"`` mixes the solutions that it keeps into components. The first panel shows
+    those components, and the others the solutions, from which the count was chosen.
+
     Parameters
     ----------
     eigenvalues : array-like of shape (n_components,)

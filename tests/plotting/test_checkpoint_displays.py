@@ -171,3 +171,21 @@ def test_results_that_do_not_match():
     results = [metrics.variance_decomposition(NOISE, Y1, top_k=[k]) for k in (1, 2)]
     with pytest.raises(ValueError, match="same top_k"):
         VarianceDecompositionDisplay(names=[1, 2], decompositions=results)
+
+
+@pytest.mark.parametrize("representations", [EPOCHS, {"only": EPOCHS[5]}])
+def test_collapse_draws_each_of_several_labelings(representations):
+    labelings = {"shape": Y1, "$colour": Y2}
+    display = CollapseDisplay.from_representations(iter(representations.items()), labelings)
+    display.figure_.canvas.draw()
+    assert list(display.lines_) == list(labelings)
+    for name, y in labelings.items():
+        for line, metric in zip(
+            display.lines_[name], (metrics.cdnv, metrics.directional_cdnv), strict=True
+        ):
+            assert_allclose(line.get_ydata(), [metric(X, y) for X in representations.values()])
+    assert len({line.get_color() for pair in display.lines_.values() for line in pair}) == 2
+    with pytest.raises(ValueError, match="at least one labeling"):
+        CollapseDisplay.from_representations(representations, {})
+    with pytest.raises(ValueError, match=r"must have shape \(1, 2\)"):
+        CollapseDisplay(names=["a"], cdnv=[1], directional_cdnv=[1], labelings=labelings)

@@ -135,3 +135,12 @@ def test_device_input(pilot, backend):
 def test_bad_arguments(pilot, options, message):
     with pytest.raises(ValueError, match=message):
         FewShotErrorDisplay.from_data(*pilot, **options)
+
+
+def test_the_published_bounds_are_shown_whole(pilot):
+    display = FewShotErrorDisplay.from_data(
+        *pilot, n_shots=[1, 5, 500], n_ways=2, methods=["optimized", "luthra2025"], forecast=False
+    )
+    foot, top = display.ax_.get_ylim()
+    values = [value for curve in display.bounds.values() for value in curve.values()]
+    assert foot < min(values) < 10 < max(values) < top

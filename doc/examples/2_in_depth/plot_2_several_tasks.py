@@ -16,7 +16,7 @@ import numpy as np
 
 from skdircol.datasets import make_multitask_factors
 from skdircol.metrics import compare_representations
-from skdircol.plotting import TaskInterferenceDisplay
+from skdircol.plotting import CollapseDisplay, TaskInterferenceDisplay
 
 data = make_multitask_factors(
     2048, 12, n_tasks=4, noise_variance=0.0005, nuisance_variance=2.0, random_state=0
@@ -34,7 +34,11 @@ representations = {
     for progress in (0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 1)
 }
 ends = {"mixed": representations[0], "separate": representations[1]}
-print(compare_representations(ends, {"shape": shape, "colour": colour}))
+labelings = {"shape": shape, "colour": colour}
+print(compare_representations(ends, labelings))
+display = CollapseDisplay.from_representations(representations, labelings)
+display.ax_.set_xlabel("Share of the mixing undone")
+plt.show()
 
 # %%
 # Cosines and their bound

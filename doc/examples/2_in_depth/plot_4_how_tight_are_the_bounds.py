@@ -9,7 +9,8 @@ classes, and there are classes on which it cannot be improved.
 # %%
 # Gaussian classes
 # ----------------
-# ``"optimized"`` is Theorem 4.1 of Luthra, Salunkhe and Galanti (arXiv:2603.03530). Here it needs
+# ``"optimized"`` is Theorem 4.1 of Luthra, Salunkhe and Galanti (arXiv:2603.03530), and
+# ``"luthra2025"`` is the earlier bound that their Figure 3 sets beside it. Here the first needs
 # over a hundred shots to beat a coin. ``"cantelli"``, the default, uses the exact variance of the
 # margin, and is informative from the first few. It levels off well above the error, as it knows
 # only the variance of the queries. ``"conditional"`` looks at the queries one by one, and falls to
@@ -20,7 +21,7 @@ from sklearn.datasets import load_digits
 from skdircol.datasets import make_anisotropic_classes, make_two_point_classes
 from skdircol.plotting import FewShotErrorDisplay
 
-options = {"methods": ["conditional", "cantelli", "optimized"], "n_episodes": 200}
+options = {"methods": ["conditional", "cantelli", "optimized", "luthra2025"], "n_episodes": 200}
 data = make_anisotropic_classes(
     1000, 20, n_classes=2, directional_cdnv=0.05, nuisance_variance=1.0, random_state=0
 )

@@ -21,7 +21,7 @@ from skdircol import PCAPlusPlus
 from skdircol.fewshot import few_shot_error
 
 unlabelled, X, _, y = train_test_split(*load_digits(return_X_y=True), test_size=0.5, random_state=0)
-projection = make_pipeline(PCAPlusPlus(n_neighbors=10, scaling="signal"), Normalizer())
+projection = make_pipeline(PCAPlusPlus(n_neighbors=10), Normalizer())
 projection.fit(unlabelled)
 
 # %%
