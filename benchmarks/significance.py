@@ -1,6 +1,6 @@
-"""How often the leads' intervals and the components' p-values are wrong, and what they cost.
+"""How often error bars, intervals of differences and p-values are wrong, and what they cost.
 
-    python benchmarks/significance.py FOLDER [--parts leads costs components] [--draws 200]
+    python benchmarks/significance.py FOLDER [--parts errors leads costs components] [--draws 200]
 
 FOLDER holds the real sets, which pca/tasks.py and doc/benchmarks.rst credit.
 """
@@ -23,6 +23,7 @@ from timing import best_times
 
 from skdircol import PCAPlusPlus
 from skdircol.datasets import make_contrastive_factors
+from skdircol.fewshot import few_shot_error
 from skdircol.metrics import ResultTable, compare_representations, permutation_test_components
 
 LABELLED = (
@@ -31,6 +32,24 @@ LABELLED = (
 )  # fmt: skip
 N_CLASSES, N_ROWS, N_PAIRS = 10, 20, 300
 Rows = Iterator[dict[str, Any]]
+
+
+def errors(folder: Path, n_draws: int) -> Rows:
+    """The true 5-shot error is that of the whole set, and a draw has a few rows of each class."""
+    for name, X, y in labelled_sets([folder / f"{name}.npz" for name in LABELLED]):
+        is_kept = np.isin(y, np.random.default_rng(0).permutation(np.unique(y))[:N_CLASSES])
+        X, y = X[is_kept], y[is_kept]
+        truth = few_shot_error(X, y, 5, n_episodes=2000).mean
+        results = [
+            few_shot_error(X[rows], y[rows], 5, random_state=seed)
+            for seed, rows in enumerate(pilots(y, n_draws, N_ROWS))
+        ]
+        means, std_errors = np.transpose([(result.mean, result.std_error) for result in results])
+        yield {
+            "set": name,
+            "covered": float(np.mean(np.abs(means - truth) <= 1.96 * std_errors)),
+            "width": float(std_errors.mean() / means.std()),
+        }
 
 
 def leads(folder: Path, n_draws: int) -> Rows:
@@ -52,10 +71,8 @@ def leads(folder: Path, n_draws: int) -> Rows:
             unequal.append(compare(enumerate([X[rows], projections[0][rows]])))
             rows = rows[: 2 * N_ROWS]
             of_two.append(compare(enumerate(Z[rows] for Z in [X, *projections]), y=y[rows]))
-        naive = [abs(t[1]["lead"]) > 1.96 * np.hypot(*t["std_error"]) for t in equal]
         yield {
             "set": name,
-            "equal: winner by std_error": float(np.mean(naive)),
             **_misses_and_width("equal", equal, 0),
             **_misses_and_width("unequal", unequal),
             **_misses_and_width("two classes", of_two),
@@ -146,7 +163,7 @@ def components(folder: Path, n_draws: int) -> Rows:
         yield dict.fromkeys(row, np.nan) | {"data": f"{name}, shuffled", "none: any, 6": rate}
 
 
-PARTS = {"leads": leads, "costs": costs, "components": components}
+PARTS = {"errors": errors, "leads": leads, "costs": costs, "components": components}
 
 
 def main() -> None:

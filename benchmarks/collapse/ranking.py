@@ -28,7 +28,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skdircol import NearestCentroidCertified
 from skdircol.fewshot import few_shot_error
-from skdircol.metrics import ResultTable, cdnv, directional_cdnv
+from skdircol.metrics import ResultTable, cdnv, directional_cdnv, effective_rank
 
 SHOTS = (1, 5, 20)
 # Each head, as the arguments that few_shot_error takes for it.
@@ -42,8 +42,8 @@ HEADS = {
 TASKS = [("centroid", n_ways, n_shots) for n_ways in (2, None) for n_shots in SHOTS]
 TASKS += [("probe", None, n_shots) for n_shots in (5, 20, 80)]
 # Lower is better in each. The last two are the table's ``error``, without and with ``estimator=``.
-SCORES = ("directional CDNV", "CDNV", "−silhouette", "−LogME", "cantelli bound")
-SCORES += ("centroid's error", "head's error")
+SCORES = ("directional CDNV", "CDNV", "−silhouette", "−LogME", "−effective rank")
+SCORES += ("cantelli bound", "centroid's error", "head's error")
 N_HALVINGS, N_RESAMPLES = 10, 1000
 ROWS_PER_CLASS = 200
 
@@ -64,6 +64,7 @@ def measure(Z: Floats, y: NDArray[Any], seed: int) -> tuple[Floats, Floats]:
     for number, (first, second) in enumerate(halvings):
         rows, others = (Z[first], y[first]), (Z[second], y[second])
         shared = [directional_cdnv(*rows), cdnv(*rows), -silhouette_score(*rows), -logme(*rows)]
+        shared.append(-effective_rank(rows[0]))
         classifier = NearestCentroidCertified().fit(*rows)
         of_tasks = []
         for head, k, m in TASKS:
@@ -159,7 +160,7 @@ def main() -> None:
     print(
         ResultTable(
             {"representation": name}
-            | dict(zip(SCORES[:4], own_scores[:, 0, :4].mean(axis=0).tolist(), strict=True))
+            | dict(zip(SCORES[:5], own_scores[:, 0, :5].mean(axis=0).tolist(), strict=True))
             | dict(zip(titles, own_errors.mean(axis=0).tolist(), strict=True))
             for name, (own_scores, own_errors) in results.items()
         )

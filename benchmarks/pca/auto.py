@@ -18,7 +18,7 @@ from tables import by_name, publish
 from tasks import TASKS, Task, Transform
 
 from skdircol import PCAPlusPlus
-from skdircol._pairs import diagnostics, selection
+from skdircol._pairs import diagnostics, outliers, scaling, selection
 
 # The value of a constant that turns its rule off.
 RULES = {
@@ -28,11 +28,15 @@ RULES = {
     "ties": (selection, "TIE", 0.0),
     "few labels": (selection, "WEAKEST_USEFUL_ALIGNMENT", math.inf),
     "ridges": (selection, "SHRINKAGES", (0.01,) * 3),
+    "untested components": (selection, "NEARLY_ALL", math.inf),
+    "damping": (scaling, "NOISE_SHARE", math.inf),
+    "outliers": (outliers, "GROSS", 1e9),
     "dependence": (diagnostics, "LEAST_AUTOCORRELATION", 1.0),
 }
 MODELS: dict[str, Callable[[int], PCAPlusPlus]] = {
     "PCA++(k)": PCAPlusPlus,
     "PCA++()": lambda k: PCAPlusPlus(),
+    "whiten": lambda k: PCAPlusPlus(scaling="whiten"),
     "signal": lambda k: PCAPlusPlus(scaling="signal"),
 }
 

@@ -54,7 +54,7 @@ def outliers(folder: Path, seeds: range) -> Iterator[Check]:
         data.X[:5] += np.random.default_rng([1, seed]).normal(
             scale=10 * data.X.std(), size=(5, 100)
         )
-    for robust, most in (False, None), (True, 0.12):
+    for robust, most in (False, None), ("auto", 0.12), (True, 0.12):
         errors = [error(PCAPlusPlus(5, robust=robust), data) for data in draws]
         yield f"1% outliers: error, robust={robust}", errors, None, most
 
@@ -130,7 +130,7 @@ def neighbours(folder: Path, seeds: range) -> Iterator[Check]:
             order = np.random.default_rng(seed).permutation(len(y))
             unlabelled, rest = np.split(order, [min(3000, len(y) // 2)])
             rest = rest[np.bincount(y[rest])[y[rest]] > 10]
-            model = PCAPlusPlus(n_neighbors=10, scaling="signal").fit(X[unlabelled])
+            model = PCAPlusPlus(n_neighbors=10).fit(X[unlabelled])
             for n_shots, values in points.items():
                 before, after = (
                     few_shot_error(normalize(Z), y[rest], n_shots, n_episodes=50, random_state=seed)

@@ -5,6 +5,7 @@ The real sets are .npz files in one folder. Their sources:
 - mice_protein: Higuera, Gardiner and Cios (2015). orl_faces: AT&T Laboratories Cambridge.
 - kang_pbmc_thinned: the blood cells of Kang et al. (2018), each cell's counts split in two.
 - eeg_erp: Begleiter's EEG data. mnist5k: MNIST by LeCun, Cortes and Burges.
+- cifar10_augmented_dinov2: two augmentations of images of CIFAR-10 (Krizhevsky), through DINOv2.
 - Sentence embeddings of xSID (van der Goot et al., CC BY-SA 4.0), Banking77 (PolyAI, CC BY 4.0)
   and CLINC150 (Larson et al., CC BY 3.0).
 """
@@ -17,12 +18,14 @@ from typing import Any
 
 import numpy as np
 from projections import retrieval
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize, scale
 
 from skdircol import NearestCentroidCertified
 from skdircol.datasets import load_digits_on_photos, make_contrastive_factors
+from skdircol.fewshot import few_shot_error
 from skdircol.metrics import subspace_distance
 
 Transform = Callable[[np.ndarray], np.ndarray]
@@ -117,8 +120,8 @@ def things(folder: Path, seed: int, name: str, n_views: int | None = None) -> Ta
 
 def cells(folder: Path, seed: int) -> Task:
     """Judged by the share of a cell's 15 nearest neighbours that had its treatment."""
-    data = load(folder, "kang_pbmc_thinned")
-    X, X_pos = (np.log1p(1000 * normalize(data[view], "l1")) for view in ("X", "X_pos"))
+    data = _cells(folder)
+    X, X_pos = data["X"], data["X_pos"]
 
     def purity(transform: Transform) -> float:
         nearest = NearestNeighbors(n_neighbors=15).fit(transform(X)).kneighbors()[1]
@@ -151,6 +154,40 @@ def translations(folder: Path, seed: int) -> Task:
         32,
         lambda to: retrieval(to(data["X"][test]), to(data["X_pos"][test])) / 100,
     )
+
+
+def transfer(folder: Path, seed: int, name: str, n_shots: int, n_pairs: int) -> Task:
+    """Fitted on pairs with no labels, and judged by nearest centroid's accuracy on other rows."""
+    data = PAIRED[name](folder)
+    train, test = np.split(np.random.default_rng(seed).permutation(len(data["X"])), [n_pairs])
+    X, y = data.get("X_clean", data["X"][test]), data.get("y_clean", data["y"][test])
+    is_common = np.bincount(y)[y] >= 10
+
+    def accuracy(transform: Transform) -> float:
+        return 1 - few_shot_error(transform(X[is_common]), y[is_common], n_shots).mean
+
+    return Task(data["X"][train], {"X_pos": data["X_pos"][train]}, 10, accuracy)
+
+
+def _digits_on_factors(folder: Path) -> dict[str, np.ndarray]:
+    """Five background factors have 100 times the variance of the digits."""
+    (X, y), rng = load_digits(return_X_y=True), np.random.default_rng(0)
+    X, X_pos = X + rng.normal(size=(2, len(y), 5)) @ rng.normal(scale=20, size=(5, 64))
+    return {"X": X, "X_pos": X_pos, "y": y}
+
+
+def _cells(folder: Path) -> dict[str, np.ndarray]:
+    data = load(folder, "kang_pbmc_thinned")
+    return data | {view: np.log1p(1000 * normalize(data[view], "l1")) for view in ("X", "X_pos")}
+
+
+PAIRED: dict[str, Callable[[Path], Any]] = {
+    "augmented images": partial(load, name="cifar10_augmented_dinov2"),
+    "xSID": partial(load, name="xsid_pairs"),
+    "digits on photographs": lambda folder: load_digits_on_photos(),
+    "digits on factors": _digits_on_factors,
+    "cells": _cells,
+}
 
 
 def shots(folder: Path, seed: int, name: str, n_shots: int) -> Task:
@@ -198,4 +235,19 @@ TASKS: dict[str, Callable[[Path, int], Task]] = {
     "Banking77, 20 shots": partial(shots, name="banking77_minilm", n_shots=20),
     "CLINC75 DistilBERT, 5 shots": partial(shots, name="clinc75_distilbert", n_shots=5),
     "MNIST, 5 shots": partial(shots, name="mnist5k", n_shots=5),
+}
+TASKS |= {
+    f"{name}, {n_pairs} pairs, {n_shots}-shot": partial(
+        transfer, name=name, n_shots=n_shots, n_pairs=n_pairs
+    )
+    for name, n_pairs in [
+        ("augmented images", 800),
+        ("augmented images", 100),
+        ("xSID", 450),
+        ("digits on photographs", 900),
+        ("digits on photographs", 200),
+        ("digits on factors", 900),
+        ("cells", 1000),
+    ]
+    for n_shots in (1, 5)
 }
