@@ -12,7 +12,7 @@ import numpy as np
 from .._blocks.copies import Copies
 from .._blocks.dask_rows import DaskRows
 from .._blocks.fingerprints import Fingerprints
-from .._blocks.groups import deal_to_folds, group_means, group_sizes
+from .._blocks.groups import count_units, deal_units_to_folds, group_means
 from .._blocks.memory import require_memory
 from .._blocks.products import project
 from .._blocks.rows import Rows, Table, result_dtype
@@ -46,7 +46,7 @@ def cross_fitted(
     together. The estimator gets the fingerprints of the rows: a later classifier never sees their
     ``transform``, and so could not keep them out of a certificate.
     """
-    counts = _counts_by_class(codes, np.arange(len(codes)) if groups is None else groups)
+    counts = count_units(codes, groups)
     if counts[counts > 0].min() >= ROWS_PER_COLUMN * table.shape[1]:
         return project(table, *fitted)
     backend, xp = table.backend, table.backend.xp
@@ -59,8 +59,7 @@ def cross_fitted(
     # A copy among the training rows would give a held-out row away.
     copies = Copies.of(table, codes)
     units = Ties(copies.groups, groups, copies.points[:, 0]).units
-    first_rows = np.unique(units, return_index=True)[1]
-    folds = np.where(codes < 0, -1, deal_to_folds(codes[first_rows] + 1, _N_FOLDS)[units])
+    folds = np.where(codes < 0, -1, deal_units_to_folds(codes, units, _N_FOLDS))
 
     seen = unseen = _projected(table, fitted)
     for fold in np.unique(folds[folds >= 0]):
@@ -69,16 +68,10 @@ def cross_fitted(
         if without is not None:
             rotated = _rotated_onto(seen, _projected(table, without), np.flatnonzero(is_training))
             unseen = xp.where(backend.asarray(folds == fold)[:, None], rotated, unseen)
-    result = _about_fitted_means(unseen, seen, codes, _counts_by_class(codes, units))
+    result = _about_fitted_means(unseen, seen, codes, count_units(codes, units))
     result = move(result, table.input_backend, result_dtype(table, table.input_backend))
     swap_in(estimator, {"_cross_fitted_rows": (Fingerprints.of(copies), len(codes))})
     return table.like(Rows.of(result)).data if isinstance(table, DaskRows) else result
-
-
-def _counts_by_class(codes: Indices, units: Indices) -> Indices:
-    """Return how many of the units have a row in each class."""
-    n_units = int(units.max()) + 1
-    return group_sizes(np.unique(codes * n_units + units) // n_units)
 
 
 def _projected(table: Table, mapping: LinearMap) -> Array:

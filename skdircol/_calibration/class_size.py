@@ -6,7 +6,7 @@ that halves its own score and no other. Uncorrected, the sets are several times 
 
 import numpy as np
 
-from .._blocks.groups import group_sizes
+from .._blocks.groups import count_units, group_sizes
 from ..backends import HostArray, Indices
 from .temperature import LeftOutScores
 
@@ -40,13 +40,6 @@ def scores_at_full_size(
     typical = max(float(np.average(own, weights=odds)), 0.0)
     scores[rows, left_out.codes] += odds * (own + _TYPICAL_PART * (typical - own))
     return np.asarray(scores / (1 + odds * typical)[:, None])
-
-
-def count_units(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Indices:
-    """Return the number of groups in each class. By default each row is one."""
-    if groups is not None:
-        codes = codes[np.unique(groups * (codes.max() + 2) + codes, return_index=True)[1]]
-    return group_sizes(codes, n_classes)
 
 
 def _lost_shares(left_out: LeftOutScores, sizes: Indices, n_units: Indices) -> HostArray:

@@ -18,10 +18,10 @@ import numpy as np
 from .._base.ties import TOLERATED_COPIES
 from .._blocks.copies import Copies, may_have_copies
 from .._blocks.fingerprints import Fingerprints
+from .._blocks.groups import count_units
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
 from .._calibration.calibration import Calibration, calibrate
-from .._calibration.class_size import count_units
 from .._calibration.temperature import LeftOutScores
 from .._classes.queries import query_moments, query_sample_size
 from .._classes.sample import RowSample, choose_rows

@@ -11,9 +11,8 @@ from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._base.ties import Ties, warn_of_clumps
 from .._blocks.copies import Copies
-from .._blocks.groups import deal_to_folds
+from .._blocks.groups import count_units, deal_units_to_folds
 from .._blocks.rows import Table
-from .._calibration.class_size import count_units
 from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
 from .._classify.training import TrainingRows
@@ -111,7 +110,7 @@ def _held_out(estimator: Any, X: Any, classes: HostArray, codes: Indices, ties: 
     """Return `_against_rival` of each row, from a fit on the folds that its unit is not in."""
     units = ties.units
     _warn_of_single(classes[count_units(codes, units) == 1])
-    folds = deal_to_folds(codes[np.unique(units, return_index=True)[1]], _N_FOLDS)[units]
+    folds = deal_units_to_folds(codes, units, _N_FOLDS)
     judged = np.empty((len(codes), 3))
     for fold in np.unique(folds):
         # A class that lies wholly in this fold stays in, so that all fits know all classes.
