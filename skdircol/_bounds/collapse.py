@@ -99,15 +99,16 @@ def unresolve_small_classes(moments: Moments, counts: HostArray) -> Moments:
     return replace(moments, squared_distances=moments.squared_distances * known[:, None] * known)
 
 
-def ceilings(counts: HostArray, *, directional: bool) -> HostArray:
-    """Return the most that each pair counts for in a corrected mean.
+def capped(pairwise: Array, counts: HostArray, *, directional: bool) -> Array:
+    """Limit each pair's CDNV to the most that it counts for in a corrected mean.
 
     A pair that the sample cannot tell apart has an infinite ratio, and one that it barely can has
     a wild one. The ceiling depends on the class sizes alone, so it favours no representation, and
     it grows with them, so a large sample gives the published mean.
     """
-    inverses = 1 / np.maximum(counts, 2.0)
-    return np.asarray((1 if directional else _DIRECTIONS) / np.sqrt(inverses[:, None] + inverses))
+    backend, inverses = backend_of(pairwise), 1 / np.maximum(counts, 2.0)
+    ceilings = (1 if directional else _DIRECTIONS) / np.sqrt(inverses[:, None] + inverses)
+    return backend.xp.minimum(pairwise, backend.asarray(ceilings))
 
 
 def mean_over_pairs(

@@ -9,14 +9,14 @@ import numpy as np
 from .._base.entry_point import entry_point
 from .._blocks.groups import GroupMeans, Residuals, group_means
 from .._blocks.rows import Table, rounding_unit
-from .._bounds.collapse import ceilings, mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
+from .._bounds.collapse import capped, mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
 from .._bounds.debias import debias_spreads
 from .._bounds.moments import ClassSpreads
 from .._input.arguments import check_flag
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
-from ..backends import Array, HostArray, Indices, backend_of
+from ..backends import Array, HostArray, Indices
 from .moments import class_spreads, estimate_moments, require_class_memory
 from .sample import choose_rows
 
@@ -62,9 +62,7 @@ def mean_cdnv(
         return math.inf
     pairwise = pairwise_directional_cdnv(spreads) if directional else pairwise_cdnv(spreads)
     if debias:
-        backend = backend_of(pairwise)
-        most = backend.asarray(ceilings(counts, directional=directional))
-        pairwise = backend.xp.minimum(pairwise, most)
+        pairwise = capped(pairwise, counts, directional=directional)
     return mean_over_pairs(pairwise, known, known)
 
 

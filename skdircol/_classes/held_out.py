@@ -8,7 +8,7 @@ import numpy as np
 from .._blocks.groups import GroupMeans, Residuals, group_means, group_sizes
 from .._blocks.records import move_record
 from .._blocks.rows import Table
-from .._bounds.collapse import ceilings, mean_over_pairs, pairwise_directional_cdnv
+from .._bounds.collapse import capped, mean_over_pairs, pairwise_directional_cdnv
 from .._bounds.moments import ClassSpreads
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .collapse import warn_of_small_classes
@@ -55,7 +55,7 @@ def held_out_cdnv(
     along_axes = squares * unit**2 / backend.asarray(divisors)[:, None]
     pairwise = pairwise_directional_cdnv(ClassSpreads(gaps, along_axes, variances))
     if debias:
-        pairwise = xp.minimum(pairwise, backend.asarray(ceilings(fitted.counts, directional=True)))
+        pairwise = capped(pairwise, fitted.counts, directional=True)
     # The gap to a class without held-out rows is less sure, so it is a rival only if needed.
     return mean_over_pairs(pairwise, scored, scored if debias and len(scored) > 1 else None)
 
