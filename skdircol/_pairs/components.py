@@ -64,6 +64,16 @@ class Projection:
             filters_pos=None if self.filters_pos is None else self.filters_pos @ mixing,
         )
 
+    def rescaled(self, factors: Array) -> Self:
+        """Return the projection with each component multiplied by its factor."""
+        return replace(
+            self,
+            filters=self.filters * factors,
+            patterns=self.patterns / factors,
+            covariance=factors[:, None] * self.covariance * factors,
+            filters_pos=None if self.filters_pos is None else self.filters_pos * factors,
+        )
+
     def in_basis(self, origin: Array, basis: Array) -> Self:
         """Return the projection of rows whose coordinates were ``(x - origin) @ basis``."""
         backend = backend_of(basis)
@@ -74,9 +84,7 @@ class Projection:
         return replace(self, mean=origin + mean, filters=filters, patterns=patterns)
 
     def with_fixed_signs(self) -> Self:
-        backend, signs = backend_of(self.filters), fixed_signs(self.filters)
-        identity = backend.xp.eye(signs.shape[0], dtype=signs.dtype, device=backend.device)
-        return self.mixed(identity * signs)
+        return self.rescaled(fixed_signs(self.filters))
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ NOISE_SHARE = 1 / 64
 def scaled(backend: Backend, fitted: Projection, scaling: str) -> Projection:
     """Combine solutions that have ``vᵀ(S + ridge)v = 1`` into components."""
     xp, eigenvalues = backend.xp, fitted.eigenvalues
-    identity = xp.eye(eigenvalues.shape[0], dtype=eigenvalues.dtype, device=backend.device)
     if scaling == "signal":
-        return fitted.mixed(identity * signal_weights(eigenvalues))
+        return fitted.rescaled(signal_weights(eigenvalues))
     if scaling == "within":
-        return fitted.mixed(identity / _at_least(xp, 1 - eigenvalues) ** 0.5)
+        return fitted.rescaled(_at_least(xp, 1 - eigenvalues) ** -0.5)
+    identity = xp.eye(eigenvalues.shape[0], dtype=eigenvalues.dtype, device=backend.device)
     if scaling == "orthonormal":
         return fitted.mixed(orthonormalised(backend, identity, backend.gram(fitted.filters)))
     whitener = orthonormalised(backend, identity, fitted.covariance)
