@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._blocks.fingerprints import count_overlap
+from .._dependence.fingerprints import count_overlap
 from .._input.containers import libraries_of
 from .._input.labels import are_wrong, read_labels
 from .._input.matrix import read_matrix

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks.copies import Copies
 from .._blocks.dask_rows import DaskRows
-from .._blocks.fingerprints import Fingerprints
 from .._blocks.groups import count_units, deal_units_to_folds, group_means
 from .._blocks.memory import require_memory
 from .._blocks.products import project
 from .._blocks.rows import Rows, Table, result_dtype
+from .._dependence.copies import Copies
+from .._dependence.fingerprints import Fingerprints
 from .._input.matrix import read_matrix
 from ..backends import Array, Indices, Mask, backend_of, move
 from .estimators import swap_in

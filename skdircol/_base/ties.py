@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._blocks.copies import Copies
+from .._dependence.copies import Copies
 from .._input.containers import column_names, named_columns
 from .._input.matrix import read_matrix
 from .._input.warn import warn

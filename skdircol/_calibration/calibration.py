@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from .._blocks.fingerprints import ExactFingerprints, Fingerprints
 from .._blocks.records import ON_HOST, stored
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from ..backends import HostArray, Indices, Mask
 from .temperature import LeftOutScores, fit_temperature
 

@@ -16,8 +16,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.ties import TOLERATED_COPIES
-from .._blocks.copies import Copies, may_have_copies
-from .._blocks.fingerprints import Fingerprints
 from .._blocks.groups import count_units
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
@@ -26,6 +24,8 @@ from .._calibration.temperature import LeftOutScores
 from .._classes.queries import query_moments, query_sample_size
 from .._classes.sample import RowSample, choose_rows
 from .._classes.state import ClassState, FinalMoments, LabelledRows, ResumableMoments
+from .._dependence.copies import Copies, may_have_copies
+from .._dependence.fingerprints import Fingerprints
 from .._input.labels import positions_in
 from .._input.priors import priors_among, read_priors
 from ..backends import HOST, Backend, HostArray, Indices, Mask, backend_of, move

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
 from .._base.ties import warn_of_clumps
-from .._blocks.fingerprints import count_overlap
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import Calibration
 from .._calibration.label_sets import set_thresholds
 from .._certify.certify import certify
 from .._confidence.certificate import Certificate
+from .._dependence.fingerprints import count_overlap
 from .._input.arguments import check_flag, check_fraction
 from .._input.labels import (
     format_labels,

@@ -9,10 +9,10 @@ import numpy as np
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
-from .._blocks.copies import Copies
-from .._blocks.fingerprints import Fingerprints
 from .._calibration.calibration import calibrate
 from .._calibration.class_size import scores_at_full_size
+from .._dependence.copies import Copies
+from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import check_count, check_number, check_option
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors

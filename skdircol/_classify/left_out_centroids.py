@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._blocks.copies import Copies
 from .._blocks.groups import GroupMeans, group_means, group_sizes
 from .._blocks.rows import Rows
 from .._calibration.temperature import LeftOutScores
 from .._classes.sample import RowSample
 from .._classes.state import LabelledRows
+from .._dependence.copies import Copies
 from ..backends import HOST, HostArray, Indices, move
 from .centroids import CentroidRule
 

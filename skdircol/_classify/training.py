@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._blocks.copies import Copies
 from .._blocks.groups import count_units, group_sizes, ranks_in_groups
 from .._blocks.rows import Table
+from .._dependence.copies import Copies
 from .._input.labels import read_classes, read_groups, read_labels, read_weights
 from .._input.warn import warn
 from ..backends import HostArray, Indices, Mask

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.drift import LengthRange, length_range
-from .._blocks.copies import Copies
 from .._blocks.groups import group_sizes
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
 from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._classes.sample import choose_rows
+from .._dependence.copies import Copies
 from .._input.labels import by_first_appearance
 from ..backends import Indices
 from .kernel import Kernel

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.ties import TOLERATED_COPIES
-from .._blocks.copies import Copies
 from .._blocks.groups import group_means, ranks_in_groups
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table, count_bytes
+from .._dependence.copies import Copies
 from .._input.warn import warn
 from ..backends import Indices, Mask
 from .views import Pairs, fold_of

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._blocks.fingerprints import ExactFingerprints, Fingerprints
 from .._blocks.records import stored
 from .._blocks.rows import Table
 from .._classify.training import LabelledRows
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.columns import read_cells
 from .._input.labels import marks_no_label, read_groups, read_labels, read_weights
 from .._input.partial_labels import read_partial_labels

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._blocks.copies import Copies
 from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table, count_bytes
 from .._classify.kernel import Kernel
+from .._dependence.copies import Copies
 from ..backends import HOST, Array, Backend, HostArray, Indices, move
 
 # Accuracy still rises up to so many rows. Of very wide rows, fewer are taken, to fit in memory.

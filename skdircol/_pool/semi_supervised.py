@@ -10,8 +10,6 @@ import numpy as np
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.storage import StoredEstimator
-from .._blocks.copies import Copies
-from .._blocks.fingerprints import Fingerprints
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import calibrate
 from .._calibration.class_size import scores_at_full_size
@@ -19,6 +17,8 @@ from .._classify.classifier import Decision
 from .._classify.few_shot import KernelFit, fit_kernel_ridge
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._classify.tuning import MOST_EXACT
+from .._dependence.copies import Copies
+from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import check_count
 from .._input.labels import read_weights, take_labels
 from .._input.matrix import read_matrix

@@ -10,13 +10,13 @@ from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blo
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._base.ties import Ties, warn_of_clumps
-from .._blocks.copies import Copies
 from .._blocks.groups import count_units, deal_units_to_folds
 from .._blocks.rows import Table
 from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
 from .._classify.training import TrainingRows
 from .._classify.tuning import draw_landmarks, tune_kernel_ridge
+from .._dependence.copies import Copies
 from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_matrix
 from .._input.seeds import read_seed

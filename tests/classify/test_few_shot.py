@@ -11,13 +11,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import FewShotClassifier
-from skdircol._blocks.copies import Copies
 from skdircol._blocks.rows import Rows
 from skdircol._classify import tuning
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.ridge import RidgePath
 from skdircol._classify.training import TrainingRows
 from skdircol._classify.tuning import RIDGES, draw_landmarks
+from skdircol._dependence.copies import Copies
 from skdircol._input.seeds import read_seed
 
 

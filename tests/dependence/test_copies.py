@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from skdircol._blocks.copies import Copies
-from skdircol._blocks.fingerprints import Fingerprints
 from skdircol._blocks.rows import Rows
+from skdircol._dependence.copies import Copies
+from skdircol._dependence.fingerprints import Fingerprints
 from skdircol._input.matrix import read_matrix
 
 

@@ -14,10 +14,10 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from .._blocks.groups import rows_by_group
+from .._blocks.products import centred_products
+from .._blocks.rows import Rows, Table
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
-from .groups import rows_by_group
-from .products import centred_products
-from .rows import Rows, Table
 
 _N_DIRECTIONS = 16
 _MANY_FEATURES = 32

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
+from .._blocks.products import centred_products
+from .._blocks.records import ON_HOST, stored
+from .._blocks.rows import Rows, Table
 from ..backends import HOST, HostArray, move
 from .copies import Copies, cell_hashes, points_of
-from .products import centred_products
-from .records import ON_HOST, stored
-from .rows import Rows, Table
 
 _MOST_ROWS = 256
 # Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
