@@ -75,22 +75,15 @@ class Backend:
         )
 
     @cached_property
-    def wide(self) -> Any:
-        """The widest float dtype of the device. Override this to change `float64`."""
+    def float64(self) -> Any:
+        """The dtype of running sums: float64, or float32 on a device that has nothing wider.
+
+        A subclass may set it as a class attribute.
+        """
         if not hasattr(self.xp, "__array_namespace_info__"):  # NumPy has it from 2.1
             return self.xp.float64
         floats = self.xp.__array_namespace_info__().dtypes(device=self.device, kind="real floating")
         return floats.get("float64", self.xp.float32)
-
-    @property
-    def float64(self) -> Any:
-        """The dtype of running sums: float64, or float32 on a device that has nothing wider."""
-        return self.wide
-
-    @property
-    def _solves_stacks(self) -> bool:
-        """Whether `top_eigenpairs` takes a stack. A user's replacement need take only a matrix."""
-        return getattr(self.top_eigenpairs, "__module__", "").startswith(f"{__package__}.")
 
     def active(self) -> AbstractContextManager[Any]:
         """Return a context in which arithmetic runs on this device, at the precision of its dtype.
@@ -162,11 +155,10 @@ class Backend:
     def top_eigenpairs_of_stack(self, S: Array, k: int) -> tuple[Array, Array]:
         """Return `top_eigenpairs` of each matrix in ``S``, of shape (..., n, n).
 
-        The results have shapes (..., k) and (..., n, k).
+        The results have shapes (..., k) and (..., n, k). This calls `top_eigenpairs` on one matrix
+        at a time. The CuPy and torch backends instead give the whole stack to their own solver.
         """
         xp, n = self.xp, S.shape[-1]
-        if self._solves_stacks:
-            return self.top_eigenpairs(S, k)
         matrices = xp.reshape(S, (-1, n, n))
         pairs = [self.top_eigenpairs(matrices[i, ...], k) for i in range(matrices.shape[0])]
         values, vectors = (xp.stack(parts) for parts in zip(*pairs, strict=True))

@@ -32,8 +32,7 @@ class CupyBackend(Backend):
     """
 
     block_size = 2**24
-    wide = np.float64
-    _is_chosen = False
+    float64 = np.float64
 
     def __init__(self, device: Any = None) -> None:
         try:
@@ -125,6 +124,9 @@ class CupyBackend(Backend):
 
         with cupyx.errstate(linalg="raise"):
             return super().top_eigenpairs(S, k)
+
+    # This solver takes a stack too. A subclass that replaces the method above need not.
+    top_eigenpairs_of_stack = top_eigenpairs
 
     def largest(self, A: Array, k: int) -> Array:
         depth = math.isqrt(A.shape[1] // k)  # so that about 2√(nk) values a row are sorted

@@ -24,8 +24,7 @@ class NumpyBackend(Backend):
     """
 
     xp = np
-    wide = np.float64
-    _solves_stacks = False
+    float64 = np.float64
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")

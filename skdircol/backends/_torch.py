@@ -88,6 +88,9 @@ class TorchBackend(Backend):
             values, vectors = _on_cpu(torch.linalg.eigh, S)
             return values.flip(-1)[..., :k], vectors.flip(-1)[..., :k]
 
+    # This solver takes a stack too. A subclass that replaces the method above need not.
+    top_eigenpairs_of_stack = top_eigenpairs
+
     def largest(self, A: Array, k: int) -> Array:
         return A.topk(k, dim=1, sorted=False).indices
 

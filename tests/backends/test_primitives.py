@@ -3,13 +3,7 @@
 import numpy as np
 import pytest
 
-from skdircol.backends import Backend
-
-
-class OneMatrixAtATime(Backend):
-    def top_eigenpairs(self, S, k):
-        assert S.ndim == 2
-        return super().top_eigenpairs(S, k)
+from skdircol.backends import Backend, CupyBackend, TorchBackend
 
 
 def check_stack(backend, dtype):
@@ -36,8 +30,23 @@ def test_a_few_eigenpairs_of_a_large_matrix(backend, n, dtype, rounding):
     np.testing.assert_allclose(np.abs(vectors.T @ axes[:, :3]), np.eye(3), atol=10 * rounding)
 
 
-def test_a_users_top_eigenpairs_gets_no_stack():
-    check_stack(OneMatrixAtATime(np), np.float64)
+def test_a_users_top_eigenpairs_gets_no_stack(backend):
+    class OneMatrixAtATime(type(backend)):
+        def top_eigenpairs(self, S, k):
+            assert S.ndim == 2
+            return super().top_eigenpairs(S, k)
+
+    arguments = (backend.xp, backend.device) if type(backend) is Backend else ()
+    check_stack(OneMatrixAtATime(*arguments), np.float64)
+
+
+def test_a_built_in_device_solves_a_stack_in_one_call(backend, monkeypatch):
+    if not isinstance(backend, CupyBackend | TorchBackend):
+        pytest.skip("solves one matrix at a time")
+    eigh, shapes = backend.xp.linalg.eigh, []
+    monkeypatch.setattr(backend.xp.linalg, "eigh", lambda S: shapes.append(S.shape) or eigh(S))
+    check_stack(backend, np.float64)
+    assert shapes == [(2, 3, 6, 6)]
 
 
 def test_largest(backend):

@@ -237,7 +237,7 @@ def test_training_rows_are_known_when_embedded_again_and_through_wrappers(kind, 
 
 def test_training_rows_are_known_on_a_device_without_float64():
     class Narrow(Backend):
-        wide = np.float32
+        float64 = np.float32
 
     X, y = draw(100, 1)
     fitted = FewShotClassifier(backend=Narrow(np)).fit(X, y)
