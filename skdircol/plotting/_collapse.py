@@ -53,9 +53,6 @@ class CollapseDisplay:
     array([0.08, 0.04])
     """
 
-    # A display that was pickled by skdircol 0.3 or earlier lacks this.
-    labelings: list[Any] | None = None
-
     def __init__(
         self,
         *,

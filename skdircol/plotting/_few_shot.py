@@ -81,10 +81,6 @@ class FewShotErrorDisplay:
     ([1, 5], [5, 50])
     """
 
-    # A display that was pickled by skdircol 0.1 lacks these two.
-    target_error: float | None = None
-    shots_needed: Forecast | None = None
-
     def __init__(
         self,
         *,
