@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from ..backends import Backend
 from ..backends._threads import count_threads
 
@@ -52,8 +54,6 @@ def memory_limit(backend: Backend) -> float:
 
 @cache  # Reading these files would slow a small fit.
 def _installed_memory() -> int:
-    import psutil
-
     return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
 
 
@@ -77,10 +77,6 @@ def _cgroup_limits() -> Iterator[int]:
 def _address_space_left() -> float:
     if sys.platform != "linux":
         return math.inf
-    import resource
-
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if cap == resource.RLIM_INFINITY:
-        return math.inf
-    pages_used = int(Path("/proc/self/statm").read_text().split()[0])
-    return max(cap - pages_used * resource.getpagesize(), 0)
+    process = psutil.Process()
+    cap, _ = process.rlimit(psutil.RLIMIT_AS)
+    return math.inf if cap == psutil.RLIM_INFINITY else max(cap - process.memory_info().vms, 0)
