@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._input.containers import is_cudf
-from .._input.warn import warn
 from ..backends import HOST, Backend, backend_of, get_backend
 from ..backends._foreign import is_foreign, like_foreign
 
@@ -28,7 +27,7 @@ def entry_point(function: F) -> F:
     """Decorate a public function, method or property that reads rows or computes on arrays.
 
     The call runs with the right CUDA device current and with torch's autocast off. Pandas
-    arguments whose index is in another order than X's draw a warning. An array result goes back
+    arguments whose index is in another order than X's are refused. An array result goes back
     to the library of an X that was read on the host, such as JAX.
     """
     names = list(inspect.signature(function).parameters)
@@ -80,13 +79,13 @@ def _matrices(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def check_index(**arguments: Any) -> None:
-    """Warn of each argument whose index is that of the first indexed one, reordered."""
+    """Refuse an argument whose index is that of the first indexed one, reordered."""
     indexes = {name: _index_of(value) for name, value in arguments.items()}
     indexed = [name for name, index in indexes.items() if index is not None]
     for name in indexed[1:]:
         first = indexed[0]
         if _is_reordered(indexes[first], indexes[name]):
-            warn(
+            raise ValueError(
                 f"{name} has the index of {first} in another order, and rows are matched by "
                 f"position. To match them by index, pass {name}.loc[{first}.index]. If the "
                 f"positions are right, pass {name}.to_numpy()."

@@ -54,7 +54,6 @@ class Chain:
                 "scale that was certified. Certify a classifier that has probabilities."
             )
         if certificate is None:
-            warn("This AbstainingClassifier has no certificate, so its export answers no row.")
             return cls(steps, math.inf)
         if not certificate.holds_for_new_rows:
             warn(
@@ -64,7 +63,7 @@ class Chain:
         # If every row is answered the threshold is minus infinity, which JSON cannot hold.
         chain = cls(steps, max(float(wrapper.threshold_), 0.0), certificate)
         if chain.needs_float64 and not chain.ends_with_ours:
-            warn(
+            raise ValueError(
                 f"The threshold is {chain.threshold}, and ONNX gives the probabilities of {name} "
                 "in float32, so it may answer rows that the certificate does not cover. "
                 "Regularise the classifier more, or use one of skdircol's."

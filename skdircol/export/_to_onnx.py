@@ -20,7 +20,9 @@ def to_onnx(fitted: Any) -> Any:
 
     The model takes ``X``, a float32 matrix with any number of rows. A transformer has one output.
     A classifier has ``label`` and ``probabilities``, and an
-    `~skdircol.fewshot.AbstainingClassifier` also ``answers``.
+    `~skdircol.fewshot.AbstainingClassifier` also ``answers``. One with no certificate answers no
+    row. A threshold above 0.9999 is refused unless the classifier is one of skdircol's, as ONNX
+    gives the probabilities of others in float32.
 
     A row with NaN or infinity is never answered: its probabilities are NaN, and its label is the
     metadata's ``no_label``. A NaN counts as a number only if the first step is an imputer.

@@ -15,7 +15,6 @@ from .._input.arguments import check_count
 from .._input.labels import by_first_appearance, format_labels, read_classes
 from .._input.matrix import read_local_matrix
 from .._input.seeds import Seed, read_seed
-from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, move
 
 
@@ -63,6 +62,7 @@ def variance_decomposition(
     ----------
     X : array-like or sparse matrix of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
+        A class of one row is left out, as its spread is unknown.
     top_k : sequence of int, default=(1, 10, 100)
         Numbers of leading orthogonal directions to report.
     n_pairs : int, default=20
@@ -97,13 +97,13 @@ def variance_decomposition(
     rows = read_local_matrix(X, "variance_decomposition")
     classes, codes = read_classes(y, rows.shape[0])
     rows.check_values()
-    pairs = _some_pairs(codes, n_pairs, read_seed(random_state))
-    single = np.intersect1d(pairs, np.flatnonzero(np.bincount(codes) == 1))
-    if len(single):
-        warn(
-            f"Classes {format_labels(classes[single])} have one row, so their spread is unknown "
-            "and counts as 0. It takes at least 2 rows a class."
+    has_spread = np.bincount(codes) > 1
+    if has_spread.sum() < 2:
+        raise ValueError(
+            f"Classes {format_labels(classes[~has_spread])} of y have one row, so their spread is "
+            "unknown. It takes 2 classes of at least 2 rows each."
         )
+    pairs = _some_pairs(codes[has_spread[codes]], n_pairs, read_seed(random_state))
     parts = np.mean([_split(rows, codes, pair, classes[pair], top_k) for pair in pairs], axis=0)
     total, along_axis, orthogonal, *tops = parts.tolist()
     labels = [(first, second) for first, second in classes[pairs].tolist()]

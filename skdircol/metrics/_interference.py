@@ -35,7 +35,7 @@ class TaskInterference:
         The absolute cosine between each axis of ``y1`` and each of ``y2``; 0 if a pair has one
         mean, and so no axis.
     bounds : ndarray of shape (n_pairs1, n_pairs2)
-        The bound on each cosine. It is not capped at 1.
+        The bound on each cosine. It is not capped at 1, and is infinite if a pair has no axis.
     pairs1, pairs2 : list of tuple
         The labels of each axis, in `itertools.combinations` order of the sorted labels.
     imbalance : float
@@ -112,8 +112,6 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     inner = inner[b] - inner[a]
     lengths = np.outer(gaps1, gaps2)
     cosines = np.abs(inner[:, d] - inner[:, c]) / np.where(lengths > 0, lengths, np.inf)
-    if not lengths.all():
-        warn("Two classes have one mean and so no axis: its cosines are 0, its bounds infinite.")
     return TaskInterference(
         np.minimum(cosines, 1.0),
         interference_bound(gaps1, variances1, k1, gaps2, variances2, k2),

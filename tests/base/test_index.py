@@ -1,6 +1,6 @@
-"""Rows are matched by position, so a pandas index in another order draws a warning."""
+"""Rows are matched by position, so a pandas index in another order is refused."""
 
-import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -15,23 +15,23 @@ ONLY_X = {"subspace_distance", "effective_rank", "PCAPlusPlus n_neighbors"}
 
 
 @pytest.mark.parametrize("name", [name for name in ENTRY_POINTS if name not in ONLY_X])
-def test_every_entry_point_warns(name):
+def test_every_entry_point_refuses(name):
     data = make_data(0, pd.DataFrame, pd.Series)
     # The rows stay where they are, so that nothing else is wrong.
     reordered = {
         field: getattr(data, field).set_axis(data.X.index[::-1])
         for field in ("X_pos", "y", "y2", "pair_ids", "fold_ids")
     }
-    with pytest.warns(UserWarning, match=r"has the index of \S+ in another order"):
+    with pytest.raises(ValueError, match=r"has the index of \S+ in another order"):
         ENTRY_POINTS[name](replace(data, **reordered))
 
 
-def test_the_warning_names_the_argument_and_points_at_the_caller(labelled):
+def test_the_error_names_the_argument_and_its_advice_works(labelled):
     X, y = pd.DataFrame(labelled[0]), pd.Series(labelled[1])
     fitted = NearestCentroidCertified().fit(X, y)
-    with pytest.warns(UserWarning, match=r"pass sample_weight\.loc\[X\.index\]") as caught:
-        fitted.score(X, y, (y + 1)[::-1])
-    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(ValueError, match=r"pass sample_weight\.loc\[X\.index\]"):
+        fitted.score(X, y, weights := (y + 1)[::-1])
+    assert fitted.score(X, y, weights.loc[X.index]) == fitted.score(X, y, y.to_numpy() + 1)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,5 @@ def test_the_warning_names_the_argument_and_points_at_the_caller(labelled):
     ],
 )
 def test_which_indexes_count_as_reordered(first, second, is_reordered):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with pytest.raises(ValueError, match="another order") if is_reordered else nullcontext():
         check_index(X=np.zeros(3), y=pd.Series(0, first), pair_ids=pd.Series(0, second))
-    assert len(caught) == is_reordered

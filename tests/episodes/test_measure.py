@@ -68,7 +68,7 @@ def test_bad_input(pool, function):
         function(X, np.append([9] * 3, 0 * y[3:]), 3)
     with pytest.raises(ValueError, match="estimator must be a classifier"):
         function(X, y, 3, estimator="logistic")
-    with pytest.warns(UserWarning, match="y has the index of X in another order"):
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
         function(pd.DataFrame(X), pd.Series(y)[::-1], 3)
     with pytest.raises(ValueError, match="n_shots must be"):
         function(X, y, 0)

@@ -37,7 +37,6 @@ MODELS = {
 }
 
 
-@pytest.mark.filterwarnings("error:The threshold is")
 @pytest.mark.parametrize("name", MODELS)
 def test_the_same_rows_are_answered_and_none_that_is_not_finite(name):
     model = MODELS[name].fit(X, NAMES[y])
@@ -97,7 +96,6 @@ def test_the_certificate_is_in_the_metadata():
     assert entries["threshold"] == model.threshold_
 
 
-@pytest.mark.filterwarnings("error:The threshold is")
 @pytest.mark.parametrize(
     ("doubt", "certified_in"), [(2e-4, float), (5e-5, float), (1e-9, float), (0, np.float32)]
 )
@@ -111,12 +109,11 @@ def test_a_threshold_near_one_is_kept(doubt, certified_in):
     assert found["probabilities"].dtype == np.float32
 
 
-def test_another_classifiers_threshold_near_one_draws_a_warning():
+def test_another_classifiers_threshold_near_one_is_refused():
     model = abstaining(LogisticRegression()).fit(X, y)
     model.threshold_ = 1 - 1e-9
-    with pytest.warns(UserWarning, match="may answer rows that the certificate does not cover"):
-        exported = to_onnx(model)
-    assert run(exported, 100 * X)["answers"].any()
+    with pytest.raises(ValueError, match="may answer rows that the certificate does not cover"):
+        to_onnx(model)
 
 
 @pytest.mark.filterwarnings("ignore:No threshold", "ignore:The classifier has been refitted")
@@ -128,8 +125,7 @@ def test_without_a_certificate_nothing_is_answered(cause):
     model.fit(X[100:], y[100:])
     if cause == "refitted":
         classifier.fit(X[:20], y[:20])
-    with pytest.warns(UserWarning, match="answers no row"):
-        exported = to_onnx(model)
+    exported = to_onnx(model)
     assert not run(exported, X)["answers"].any()
     assert {"certificate", "threshold"}.isdisjoint(metadata(exported))
 

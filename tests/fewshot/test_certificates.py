@@ -296,7 +296,7 @@ def test_bad_input(function):
     with pytest.raises(ValueError, match="y holds numbers, like 0, but the classes are strings"):
         function(Reader(["0", "1"]), X, y)
     fitted = NearestCentroidCertified(bound=None).fit([[0.5], [2.0]], [0, 1])
-    with pytest.warns(UserWarning, match="y has the index of X in another order"):
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
         function(fitted, pd.DataFrame(X), pd.Series(y)[::-1])
 
 

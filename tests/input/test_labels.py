@@ -149,5 +149,5 @@ def test_a_numpy_integer_is_the_same_seed(labelled):
 
 
 def test_row_ids_as_labels_do_not_look_like_collapse(labelled):
-    with pytest.warns(UserWarning, match="have one row, so their spread is unknown"):
+    with pytest.raises(ValueError, match="have one row, so their spread is unknown"):
         variance_decomposition(labelled[0], np.arange(140))

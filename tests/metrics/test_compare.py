@@ -63,7 +63,7 @@ def test_large_episodes_are_scored_on_a_sample_of_queries():
 
 def test_warns_of_labels_in_another_order(labelled):
     X, y = pd.DataFrame(labelled[0]), pd.Series(labelled[1])
-    with pytest.warns(UserWarning, match=r"y has the index of representations\['a'\]"):
+    with pytest.raises(ValueError, match=r"y has the index of representations\['a'\]"):
         compare_representations({"a": X}, y[::-1], n_episodes=2)
 
 

@@ -230,7 +230,7 @@ def test_other_warnings():
     with pytest.warns(UserWarning, match="one view is an exact copy"):
         table_of(X, {"X_pos": np.vstack([X[:50], X_pos[50:]])})
     batches = pd.Series(np.arange(200) % 2)[::-1]
-    with pytest.warns(UserWarning, match="batch_ids has the index of X in another order"):
+    with pytest.raises(ValueError, match="batch_ids has the index of X in another order"):
         table_of(pd.DataFrame(X), {"X_pos": X_pos}, batch_ids=batches)
 
 

@@ -67,6 +67,13 @@ def test_the_decomposition(backend, distribution, seed, n_rows):
     assert result.along_axis + result.orthogonal == pytest.approx(result.total)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_class_of_one_row_is_left_out_of_the_decomposition(labelled):
+    X, y = labelled
+    with_single = metrics.variance_decomposition(np.vstack([X[:1] + 9, X]), [9, *y], n_pairs=4)
+    assert with_single == metrics.variance_decomposition(X, y, n_pairs=4)
+
+
 def test_a_pair_without_an_axis_cannot_be_decomposed():
     with pytest.raises(ValueError, match="Classes 'a', 'b' of y have one mean"):
         metrics.variance_decomposition([[1], [-1], [2], [-2]], list("aabb"))

@@ -52,6 +52,6 @@ def test_warns_when_the_bound_does_not_apply():
 
 
 def test_a_pair_with_one_mean():
-    with pytest.warns(UserWarning, match="one mean"):
+    with warnings.catch_warnings(action="error"):
         result = task_interference([[0, 1], [0, -1], [1, -1], [1, 1]], [0, 0, 1, 1], [0, 1, 0, 1])
     assert (result.cosines[0, 0], result.bounds[0, 0]) == (0, np.inf)

@@ -112,5 +112,5 @@ def test_a_reordered_index(name):
     X, X_pos = map(pd.DataFrame, two_views())
     arguments = {"X_pos": X_pos, "fold_ids": pd.Series(np.arange(300) % 30)}
     arguments[name] = arguments[name].iloc[[1, 0, *range(2, 300)]]
-    with pytest.warns(UserWarning, match=f"{name} has the index of X in another order"):
+    with pytest.raises(ValueError, match=f"{name} has the index of X in another order"):
         PCAPlusPlus().fit(X, **arguments)
