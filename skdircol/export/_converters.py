@@ -30,11 +30,11 @@ from .._classify.nearest_centroid import NearestCentroidCertified
 from .._pairs.pca_plus import PCAPlus
 from .._pairs.pca_plus_plus import PCAPlusPlus
 from .._pool.semi_supervised import SemiSupervisedClassifier
-from ..backends import HOST
+from ..backends import HOST, HostArray
 from . import _formulas
 from ._chain import Chain
-from ._graph import Graph, Value
-from ._labels import Labels
+from ._graph import OnnxGraph, Value
+from ._labels import no_label, onnx_classes
 
 # A forest's probabilities tie at the threshold, and float32 must not push those below it.
 _ROUNDING_OF_TIES = 4e-6
@@ -46,7 +46,7 @@ def _projection_shapes(operator: Any) -> None:
 
 
 def _convert_projection(scope: Any, operator: Any, container: Any) -> None:
-    graph, model = Graph(scope, container), operator.raw_operator
+    graph, model = OnnxGraph(scope, container), operator.raw_operator
     if isinstance(model, DirectionalCollapseScorer):
         origin = move_record(model._state.summary, HOST).centre()
     else:
@@ -57,32 +57,32 @@ def _convert_projection(scope: Any, operator: Any, container: Any) -> None:
 
 def _classifier_shapes(operator: Any) -> None:
     model, n_rows = operator.raw_operator, operator.inputs[0].type.shape[0]
-    labels = Labels.of(model.steps[-1] if isinstance(model, Chain) else model)
+    classes = onnx_classes(model.steps[-1] if isinstance(model, Chain) else model)
     label, probabilities, *answers = operator.outputs
-    label.type = (StringTensorType if labels.dtype is np.str_ else Int64TensorType)([n_rows])
+    label.type = (StringTensorType if classes.dtype.kind == "U" else Int64TensorType)([n_rows])
     # skl2onnx gives some classifiers without probabilities fewer columns than classes.
     has_probabilities = not isinstance(model, Chain) or hasattr(model.steps[-1], "predict_proba")
-    width = len(labels.classes) if has_probabilities else None
+    width = len(classes) if has_probabilities else None
     probabilities.type = type(probabilities.type)([n_rows, width])
     for variable in answers:
         variable.type = BooleanTensorType([n_rows])
 
 
 def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
-    graph, model = Graph(scope, container), operator.raw_operator
+    graph, model = OnnxGraph(scope, container), operator.raw_operator
     if container.get_options(model, {"raw_scores": False})["raw_scores"]:
         raise ValueError(
             f"The decision_function of {type(model).__name__} cannot be exported, nor a wrapper "
             "that reads it. Export the classifier itself, whose probabilities are calibrated."
         )
     X, temperature = _read_rows(graph, operator), model._calibration().temperature
-    decision, labels = Decision.of(model._state), Labels.of(model)
+    decision, classes = Decision.of(model._state), onnx_classes(model)
     logits, size = _formulas.logits(graph, X, decision, temperature)
     winners = _formulas.first_best(graph, logits, decision.rule.extent / temperature)
-    label = graph.apply("Gather", graph.constant(labels.classes, labels.dtype), winners)
+    label = graph.apply("Gather", graph.constant(classes, classes.dtype.type), winners)
     precision = np.promote_types(logits.dtype, Value.of(operator.outputs[1]).dtype).type
     probabilities = graph.apply("Softmax", graph.cast(logits, precision), axis=1)
-    graph.output(operator.outputs, *_withhold(graph, [size], labels, label, probabilities))
+    graph.output(operator.outputs, *_withhold(graph, [size], classes, label, probabilities))
 
 
 def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
@@ -108,7 +108,7 @@ def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any 
 
 
 def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
-    graph, chain = Graph(scope, container), operator.raw_operator
+    graph, chain = OnnxGraph(scope, container), operator.raw_operator
     label, probabilities, *_ = map(Value.of, operator.inputs)
     # An earlier step may hide what was not finite, and a classifier that is not ours may let it by.
     sizes = [] if chain.ends_with_ours else _sizes(graph, operator.inputs[2:])
@@ -117,8 +117,8 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
         fills_nan = isinstance(first.raw_operator, SimpleImputer | KNNImputer)
         sizes += _sizes(graph, first.outputs if fills_nan else scope.input_variables)
     if sizes:
-        labels = Labels.of(chain.steps[-1])
-        label, probabilities = _withhold(graph, sizes, labels, label, probabilities)
+        classes = onnx_classes(chain.steps[-1])
+        label, probabilities = _withhold(graph, sizes, classes, label, probabilities)
     results = [label, probabilities]
     if chain.threshold is not None:
         least = chain.threshold - (0 if chain.ends_with_ours else _ROUNDING_OF_TIES)
@@ -129,7 +129,7 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
     graph.output(operator.outputs, *results)
 
 
-def _read_rows(graph: Graph, operator: Any) -> Value:
+def _read_rows(graph: OnnxGraph, operator: Any) -> Value:
     """Return an operator's input in float32, unless it has more digits than that."""
     model, width = operator.raw_operator, operator.inputs[0].type.shape[-1]
     if len(operator.inputs) > 1:
@@ -146,24 +146,24 @@ def _read_rows(graph: Graph, operator: Any) -> Value:
     return X if X.dtype is np.float32 else graph.cast(X, np.float64)
 
 
-def _sizes(graph: Graph, variables: list[Any]) -> list[Value]:
+def _sizes(graph: OnnxGraph, variables: list[Any]) -> list[Value]:
     """Return for each matrix of floats a column, which is finite where its rows are."""
     floats = [v for v in variables if isinstance(v.type, FloatTensorType | DoubleTensorType)]
     return [graph.by_row("ReduceL1", Value.of(variable)) for variable in floats]
 
 
 def _withhold(
-    graph: Graph, sizes: list[Value], labels: Labels, label: Value, probabilities: Value
+    graph: OnnxGraph, sizes: list[Value], classes: HostArray, label: Value, probabilities: Value
 ) -> tuple[Value, Value]:
     """Give no label, and NaN for probabilities, to each row of which a size is not finite."""
     is_finite, *others = (graph.apply("Less", size, math.inf, dtype=np.bool_) for size in sizes)
     for other in others:
         is_finite = graph.apply("And", is_finite, other)
     flat = graph.apply("Squeeze", is_finite, graph.constant([1], np.int64))
-    no_label = graph.constant(labels.no_label, labels.dtype)
+    unlabelled = graph.constant(no_label(classes), classes.dtype.type)
     nan = graph.constant(math.nan, probabilities.dtype)
     return (
-        graph.apply("Where", flat, label, no_label, dtype=labels.dtype),
+        graph.apply("Where", flat, label, unlabelled, dtype=unlabelled.dtype),
         graph.apply("Where", is_finite, probabilities, nan, dtype=probabilities.dtype),
     )
 

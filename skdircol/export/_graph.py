@@ -27,7 +27,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Graph:
+class OnnxGraph:
     """skl2onnx's ``scope`` hands out names, and its ``container`` collects the operators."""
 
     scope: Any

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 from .. import __version__
 from ._chain import Chain
-from ._labels import Labels
+from ._labels import no_label, onnx_classes
 from ._tested_steps import warn_of_untested
 
 # ONNX Runtime has read these since 1.13. The onnx package's own defaults can be too new for it.
@@ -78,8 +78,8 @@ def _metadata(chain: Chain) -> dict[str, str]:
     if hasattr(chain.reader, "feature_names_in_"):
         entries["feature_names"] = list(chain.reader.feature_names_in_)
     if is_classifier(chain.steps[-1]):
-        labels = Labels.of(chain.steps[-1])
-        entries |= {"classes": labels.classes, "no_label": labels.no_label}
+        classes = onnx_classes(chain.steps[-1])
+        entries |= {"classes": classes.tolist(), "no_label": no_label(classes)}
     if chain.certificate is not None:
         entries["certificate"] = {"statement": repr(chain.certificate), **asdict(chain.certificate)}
         entries["threshold"] = chain.threshold
