@@ -29,6 +29,11 @@ def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> 
         )
 
 
+def block_bytes(backend: Backend, n_values: int) -> float:
+    """Return the size of one float64 block of so many values. A pass holds a few at once."""
+    return 8.0 * min(n_values, backend.block_size)
+
+
 def threads_that_fit(backend: Backend, n_values: int, bytes_each: float) -> int:
     """Return the threads for a pass over so many values, or 1 if their work space is too large.
 

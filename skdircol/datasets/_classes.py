@@ -7,10 +7,10 @@ from sklearn.utils import Bunch
 
 from .._blocks.memory import require_memory
 from .._bounds.moments import ClassMoments
-from .._input.arguments import check_count, check_number
+from .._input.arguments import check_count, check_fraction, check_number, check_option
 from .._input.seeds import Seed, read_seed
 from ..backends import HOST, HostArray
-from ._noise import law, orthonormal_rows
+from ._noise import NOISES, draw_noise, orthonormal_rows, skewness_and_excess
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class ClassDistribution:
     rare_probability: float = 0.05
 
     def __post_init__(self) -> None:
-        law("noise", self.noise, self.rare_probability)
+        check_option("noise", self.noise, NOISES)
+        if self.noise == "two_point":
+            check_fraction("rare_probability", self.rare_probability)
         for name in ("means", "loadings"):
             object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=float))
         if self.loadings.ndim != 3 or self.loadings.shape[:2] != self.means.shape:
@@ -52,14 +54,14 @@ class ClassDistribution:
         """Return X and y, with ``n_per_class`` rows of each class in turn."""
         check_count("n_per_class", n_per_class)
         n_classes, n_features, n_factors = self.loadings.shape
-        draw = law("noise", self.noise, self.rare_probability).draw
-        factors = draw(read_seed(random_state), (n_classes, n_per_class, n_factors))
+        shape = (n_classes, n_per_class, n_factors)
+        factors = draw_noise(read_seed(random_state), self.noise, shape, self.rare_probability)
         X = self.means[:, None, :] + factors @ self.loadings.mT
         return X.reshape(-1, n_features), np.repeat(np.arange(n_classes), n_per_class)
 
     def moments(self) -> ClassMoments:
         """Return the true moments."""
-        factor = law("noise", self.noise, self.rare_probability)
+        skewness, excess = skewness_and_excess(self.noise, self.rare_probability)
         gaps = self.means[None, :, :] - self.means[:, None, :]
         # How much each factor of class i moves a row along the gap to class j.
         pulls = gaps @ self.loadings
@@ -68,16 +70,15 @@ class ClassDistribution:
         traces, variances = covariances @ covariances.T, energies.sum(axis=1)
         along_axes = np.sum(pulls**2, axis=2)
         shares = pulls / np.sqrt(np.where(along_axes > 0, along_axes, 1.0))[:, :, None]
-        excess = factor.kurtosis - 3
         fourth = variances**2 + 2 * np.diag(traces) + excess * np.sum(energies**2, axis=1)
         return ClassMoments(
             squared_distances=np.sum(gaps**2, axis=2),
             axis_variances=along_axes,
             variances=variances,
             cross_traces=traces,
-            third_moments=factor.skewness * np.sum(pulls * energies[:, None, :], axis=2),
+            third_moments=skewness * np.sum(pulls * energies[:, None, :], axis=2),
             fourth_moments=fourth,
-            axis_skewness=factor.skewness * np.sum(shares**3, axis=2),
+            axis_skewness=skewness * np.sum(shares**3, axis=2),
             axis_kurtosis=3 + excess * np.sum(shares**4, axis=2),
         )
 
@@ -130,15 +131,16 @@ def make_anisotropic_classes(
     >>> print(pairwise_cdnv(moments)[0, 1].round(3))
     4.2
     """
+    check_count("n_per_class", n_per_class)
     check_count("n_classes", n_classes, 2)
     check_count("n_features", n_features, n_classes + 1)
     check_number("directional_cdnv", directional_cdnv)
     check_number("nuisance_variance", nuisance_variance)
     require_memory(
         HOST,
-        32.0 * n_classes * n_features * n_features,
-        f"The covariances of {n_classes:,} classes and {n_features:,} features",
-        "Ask for fewer of either.",
+        32.0 * n_classes * n_features * (n_features + n_classes + n_per_class),
+        f"Drawing {n_classes:,} classes of {n_per_class:,} rows and {n_features:,} features",
+        "Ask for fewer of any of them.",
     )
     rng = read_seed(random_state)
     axes = orthonormal_rows(rng, n_features, n_features)

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_number
+from .._input.arguments import check_count, check_number, check_option
 from .._input.seeds import Seed, read_seed
-from ._noise import law, orthonormal_rows, read_sizes
+from ._noise import NOISES, draw_noise, orthonormal_rows, read_sizes
 
 
 def make_contrastive_factors(
@@ -67,16 +67,17 @@ def make_contrastive_factors(
         raise ValueError(f"overlap is a cosine, so at most 1; got {overlap!r}.")
     shared = np.sqrt(read_sizes("signal_variances", signal_variances))
     private = np.sqrt(read_sizes("background_variances", background_variances))
-    draw, rng = law("factors", factors).draw, read_seed(random_state)
+    check_option("factors", factors, NOISES)
+    rng = read_seed(random_state)
     signal, background = np.split(
         orthonormal_rows(rng, len(shared) + len(private), n_features), [len(shared)]
     )
     tilted = min(len(shared), len(private))
     background[:tilted] = overlap * signal[:tilted] + (1 - overlap**2) ** 0.5 * background[:tilted]
-    latent = draw(rng, (n_samples, len(shared))) * shared
+    latent = draw_noise(rng, factors, (n_samples, len(shared))) * shared
     X, X_pos = (
         latent @ signal
-        + (draw(rng, (n_samples, len(private))) * private) @ background
+        + (draw_noise(rng, factors, (n_samples, len(private))) * private) @ background
         + rng.normal(scale=noise_variance**0.5, size=(n_samples, n_features))
         for _ in range(2)
     )

@@ -1,44 +1,35 @@
 """Scalar laws of mean 0 and variance 1, with their exact higher moments, and random axes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._input.arguments import check_fraction, check_option
 from ..backends import HostArray
 
-
-@dataclass(frozen=True)
-class Law:
-    draw: Callable[[np.random.Generator, tuple[int, ...]], HostArray]
-    skewness: float
-    kurtosis: float
+NOISES = ("gaussian", "heavy_tailed", "skewed", "two_point")
 
 
-_LAWS = {
-    "gaussian": Law(lambda rng, shape: rng.standard_normal(shape), 0.0, 3.0),
-    # Student's t with 5 degrees of freedom: the fewest with a fourth moment.
-    "heavy_tailed": Law(lambda rng, shape: rng.standard_t(5, shape) * 0.6**0.5, 0.0, 9.0),
-    "skewed": Law(lambda rng, shape: rng.standard_exponential(shape) - 1, 2.0, 9.0),
-}
-NOISES = (*_LAWS, "two_point")
+def draw_noise(
+    rng: np.random.Generator, noise: str, shape: tuple[int, ...], p: float = 0.05
+) -> HostArray:
+    """Draw from one of `NOISES`. ``p`` is the probability of the high value of "two_point"."""
+    if noise == "gaussian":
+        return rng.standard_normal(shape)
+    if noise == "heavy_tailed":
+        # Student's t with 5 degrees of freedom: the fewest with a fourth moment.
+        return rng.standard_t(5, shape) * math.sqrt(0.6)
+    if noise == "skewed":
+        return rng.standard_exponential(shape) - 1
+    return ((rng.random(shape) < p) - p) / math.sqrt(p * (1 - p))
 
 
-def law(name: str, noise: str, rare_probability: float = 0.05) -> Law:
-    """Return the law that the argument ``name`` asks for."""
-    check_option(name, noise, NOISES)
-    if noise != "two_point":
-        return _LAWS[noise]
-    check_fraction("rare_probability", rare_probability)
-    p = rare_probability
-    variance = p * (1 - p)
-    return Law(
-        lambda rng, shape: ((rng.random(shape) < p) - p) / variance**0.5,
-        (1 - 2 * p) / variance**0.5,
-        1 / variance - 3,
-    )
+def skewness_and_excess(noise: str, p: float) -> tuple[float, float]:
+    """Return the skewness and the excess kurtosis of what `draw_noise` draws."""
+    if noise == "two_point":
+        variance = p * (1 - p)
+        return (1 - 2 * p) / variance**0.5, 1 / variance - 6
+    return {"gaussian": (0.0, 0.0), "heavy_tailed": (0.0, 6.0), "skewed": (2.0, 6.0)}[noise]
 
 
 def orthonormal_rows(rng: np.random.Generator, n_rows: int, n_features: int) -> HostArray:

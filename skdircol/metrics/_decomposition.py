@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._blocks.groups import Residuals, group_means
-from .._blocks.memory import require_memory
+from .._blocks.memory import block_bytes, require_memory
 from .._blocks.rows import Rows, rounding_unit
 from .._classes.moments import squared_distances
 from .._input.arguments import check_count
@@ -129,7 +129,8 @@ def _split(
     rows, sides = rows.select(members), (codes[members] == pair[1]).astype(np.intp)
     backend, xp, (n, d) = rows.backend, rows.backend.xp, rows.shape
     job = f"The covariance of {n:,} rows and {d:,} features"
-    require_memory(backend, 32.0 * d * min(n, d), job, "Pass fewer rows.")
+    n_bytes = 32.0 * d * min(n, d) + 6 * block_bytes(backend, n * d)
+    require_memory(backend, n_bytes, job, "Pass fewer rows.")
     summary = group_means(rows, sides, 2)
     axis = summary.means[1, :] - summary.means[0, :]
     axis = axis / (float(xp.linalg.vector_norm(axis)) or 1.0)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from .._base.entry_point import entry_point
 from .._blocks.groups import Residuals, group_means
-from .._blocks.memory import require_memory
+from .._blocks.memory import block_bytes, require_memory
 from .._blocks.records import add_sums
 from .._blocks.rows import Table, rounding_unit
 from .._bounds.interference import interference_bound
@@ -98,10 +98,12 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     table = read_matrix(X)
     classes1, codes1 = read_classes(y1, table.shape[0], name="y1")
     classes2, codes2 = read_classes(y2, table.shape[0], name="y2")
-    k1, k2 = len(classes1), len(classes2)
+    k1, k2, (n_rows, n_features) = len(classes1), len(classes2), table.shape
+    by_axis = 12.0 * (k1 * k2) ** 2 + 32.0 * (k1**3 + k2**3)
+    by_class = 40.0 * (k1 + k2) * n_features
     require_memory(
         table.backend,
-        12.0 * (k1 * k2) ** 2 + 32.0 * (k1**3 + k2**3),
+        by_axis + by_class + 6 * block_bytes(table.backend, n_rows * max(n_features, k1, k2)),
         f"Comparing all axes of the {k1:,} classes in y1 with those of the {k2:,} in y2",
         "Keep the rows of fewer classes.",
     )

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._base.entry_point import entry_point
-from .._blocks.memory import require_memory
+from .._blocks.memory import block_bytes, require_memory
 from .._blocks.products import second_moments
 from .._blocks.rows import Rows, Table
 from .._input.matrix import read_matrix
 from ..backends import HOST, Array, Backend, move
+
+# Wide rows are read in bands of columns, each as large as so many blocks.
+_BLOCKS_PER_BAND = 8
 
 
 @entry_point
@@ -64,10 +67,12 @@ def _smaller_gram(table: Table) -> Array:
     backend, (n_rows, d) = table.backend, table.shape
     side = min(n_rows, d) if isinstance(table, Rows) else d
     job = f"The {side:,} x {side:,} Gram matrix of X"
-    require_memory(backend, 32.0 * side**2, job, "Pass a sample of the rows, not as a Dask array.")
+    n_blocks = 1 if side == d else _BLOCKS_PER_BAND
+    n_bytes = 32.0 * side**2 + 3 * n_blocks * block_bytes(backend, n_rows * d // n_blocks)
+    require_memory(backend, n_bytes, job, "Pass a sample of the rows, not as a Dask array.")
     if side == d or not isinstance(table, Rows):
         return move(table.reduce(second_moments, operator.add), backend)
-    width, gram = max(1, 8 * backend.block_size // n_rows), backend.zeros((n_rows, n_rows))
+    width, gram = max(1, n_blocks * backend.block_size // n_rows), backend.zeros((n_rows, n_rows))
     with np.errstate(all="ignore"):
         for start in range(0, d, width):
             band = table.band(slice(start, min(start + width, d))).take(np.arange(n_rows))

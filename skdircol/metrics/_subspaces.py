@@ -54,7 +54,7 @@ def _basis(A: Any, name: str) -> Array:
     backend, (n_rows, n_features) = rows.backend, rows.shape
     require_memory(
         backend,
-        32.0 * n_rows * n_features,
+        48.0 * n_rows * n_features,
         f"A dense basis of the {n_rows:,} rows and {n_features:,} columns of {name}",
         "Pass fewer rows, or drop the empty columns.",
     )

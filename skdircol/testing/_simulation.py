@@ -17,7 +17,7 @@ from .._input.arguments import Shots, check_count, check_fraction, inverse_shots
 from .._input.seeds import Seed, read_seed
 from ..backends import HOST, HostArray, move
 from ..datasets._classes import ClassDistribution
-from ..datasets._noise import law
+from ..datasets._noise import skewness_and_excess
 
 _VALUES_PER_BATCH = 2**21
 
@@ -81,8 +81,8 @@ def _simulate(
 
 def exact_query_moments(distribution: ClassDistribution, queries: HostArray) -> QueryMoments:
     """Return the true moments towards equally weighted queries of shape (n_queries, C, d)."""
-    factor = law("noise", distribution.noise, distribution.rare_probability)
-    loadings, excess = distribution.loadings, factor.kurtosis - 3
+    skewness, excess = skewness_and_excess(distribution.noise, distribution.rare_probability)
+    loadings = distribution.loadings
     lines = queries[:, :, None, :] - distribution.means
     distances = np.sum(lines**2, axis=-1)
     # p = rᵀe is a sum of independent factors with these weights, and |e|² their quadratic form.
@@ -97,9 +97,9 @@ def exact_query_moments(distribution: ClassDistribution, queries: HostArray) -> 
         weights=np.full(queries.shape[:2], 1 / len(queries)),
         margins=distances - np.einsum("kii->ki", distances)[:, :, None],
         variances=variances,
-        skewness=factor.skewness * np.sum(weights**3, axis=-1),
+        skewness=skewness * np.sum(weights**3, axis=-1),
         kurtosis=3 + excess * np.sum(weights**4, axis=-1),
-        norm_correlations=_ratio(factor.skewness * np.sum(weights * energies, -1), norm_spreads),
+        norm_correlations=_ratio(skewness * np.sum(weights * energies, -1), norm_spreads),
         square_correlations=_ratio(square_covariances, norm_spreads),
         eigenvalue_shares=_ratio(eigenvalues, energies.sum(axis=1)),
     )
