@@ -1,1 +1,1 @@
-"""From counts of misses to limits that hold with a stated confidence."""
+"""From counts of misses to bounds that hold with a stated confidence."""

@@ -1,4 +1,4 @@
-"""An upper confidence limit for the mean of independent losses in [0, 1], by betting.
+"""An upper confidence bound for the mean of independent losses in [0, 1], by betting.
 
 A gambler who stakes the share λ of their wealth on each loss being below p multiplies it by
 ``1 - λ + λ(1 - loss)/(1 - p)``. If the mean loss is p or more they cannot expect to gain, so by
@@ -39,7 +39,7 @@ def betting_upper(splits: Sequence[HostArray], n_planned: int, confidence: float
 
 
 def trials_needed(losses: HostArray, upper: float, confidence: float) -> int:
-    """Estimate how many losses like these would bring the limit down to ``upper``."""
+    """Estimate how many losses like these would bring the bound down to ``upper``."""
     values, counts = np.unique(losses, return_counts=True)
 
     def is_enough(n_trials: int) -> bool:

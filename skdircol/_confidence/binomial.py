@@ -1,4 +1,4 @@
-"""Upper confidence limits for a mean of terms in [0, 1]."""
+"""Upper confidence bounds for a mean of terms in [0, 1]."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from .._input.arguments import check_count, check_fraction, check_number
 
 
 def clopper_pearson_upper(n_errors: int, n_trials: int, confidence: float = 0.95) -> float:
-    """Return the exact binomial upper limit of an error rate.
+    """Return the exact binomial upper confidence bound of an error rate.
 
     Parameters
     ----------
@@ -23,7 +23,7 @@ def clopper_pearson_upper(n_errors: int, n_trials: int, confidence: float = 0.95
 
     See Also
     --------
-    skdircol.fewshot.certify : This limit for a fitted classifier.
+    skdircol.fewshot.certify : This bound for a fitted classifier.
 
     Examples
     --------
@@ -55,7 +55,7 @@ def chernoff_upper(mean: float, n_terms: int, confidence: float = 0.95) -> float
 
     See Also
     --------
-    convex_order_upper : A limit that is never higher.
+    convex_order_upper : A bound that is never higher.
     """
 
     def tail(p: float) -> float:
@@ -65,7 +65,7 @@ def chernoff_upper(mean: float, n_terms: int, confidence: float = 0.95) -> float
 
 
 def convex_order_upper(mean: float, n_terms: int, confidence: float = 0.95) -> float:
-    """Return a limit that holds wherever `chernoff_upper` does, and is never above it.
+    """Return a bound that holds wherever `chernoff_upper` does, and is never above it.
 
     It uses the best hinge function in place of Chernoff's exponential, with the binomial as the
     worst case.
@@ -83,7 +83,7 @@ def convex_order_upper(mean: float, n_terms: int, confidence: float = 0.95) -> f
 
     See Also
     --------
-    chernoff_upper : The looser limit from an exponential.
+    chernoff_upper : The looser bound from an exponential.
 
     Examples
     --------

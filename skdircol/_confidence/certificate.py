@@ -1,4 +1,4 @@
-"""An upper limit on an error that holds with a stated confidence."""
+"""An upper confidence bound on an error."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,16 +10,16 @@ _FITTED_MODEL = "this fitted model's error"
 
 @dataclass(frozen=True)
 class Certificate:
-    """An upper limit on an error, which holds with a stated confidence.
+    """An upper bound on an error, which holds with a stated confidence.
 
     Attributes
     ----------
     upper : float
-        The limit.
+        The upper confidence bound.
     error : float
         The error that was observed.
     confidence : float
-        The least probability, over the draw of the rows, that the limit holds.
+        The least probability, over the draw of the rows, that the bound holds.
     n_trials : int
         The independent trials behind it: held-out rows, or disjoint support sets.
     n_shots : int or None
@@ -28,7 +28,7 @@ class Certificate:
         What is bounded, in words. None is a fitted model's error or, with ``n_shots``, the
         expected class-balanced error of nearest centroid on all classes.
     rows_needed : int or None
-        For an expected few-shot error whose limit is more than 0.05 above ``error``: an estimate
+        For an expected few-shot error whose bound is more than 0.05 above ``error``: an estimate
         of the rows a class that would bring it within 0.05, which tends to be high.
     holds_for_new_rows : bool
         False after an audit of a pool that the model was fitted on: it covers that pool alone.
@@ -61,8 +61,8 @@ class Certificate:
         advice = ""
         if self.rows_needed is not None:
             advice = (
-                f"; the pool is the limit: about {self.rows_needed:,} rows a class would bring "
-                f"it within {USEFUL_WIDTH} of the observed error"
+                f"; there are too few labelled rows: about {self.rows_needed:,} rows a class would "
+                f"bring it within {USEFUL_WIDTH} of the observed error"
             )
         return (
             f"Certificate(with {100 * self.confidence:.12g}% confidence, {self.subject or subject} "
@@ -72,6 +72,6 @@ class Certificate:
 
 
 def by_group(certificate: Certificate) -> Certificate:
-    """Say that one random row stood for each group."""
+    """Say that one row was drawn from each group."""
     subject = certificate.subject or _FITTED_MODEL
     return replace(certificate, subject=f"{subject}, on a random row of a random group,")

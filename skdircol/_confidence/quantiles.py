@@ -1,4 +1,4 @@
-"""An upper confidence limit for a quantile of the errors of independently trained classifiers."""
+"""An upper confidence bound for a quantile of the errors of independently trained classifiers."""
 
 import math
 from collections.abc import Sequence
@@ -21,10 +21,10 @@ def quantile_upper(
 
 
 def rank_and_level(n_classifiers: int, quantile: float, confidence: float) -> tuple[int, float]:
-    """Return r, and the level at which the r-th largest of the classifiers' own limits holds.
+    """Return r, and the level at which the r-th largest of the classifiers' own bounds holds.
 
-    A binomial number B of the classifiers lie above the quantile. The limit fails if B < r, or
-    else only if B - r + 1 of their own limits fail, which Markov's inequality bounds.
+    A binomial number B of the classifiers lie above the quantile. The bound fails if B < r, or
+    else only if B - r + 1 of their own bounds fail, which Markov's inequality bounds.
     """
     above, rank = np.arange(n_classifiers + 1), _rank(n_classifiers, quantile, confidence)
     chances = stats.binom.pmf(above, n_classifiers, 1 - quantile)

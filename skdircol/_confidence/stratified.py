@@ -1,4 +1,4 @@
-"""Upper confidence limits for an error that is a weighted mean over classes."""
+"""Upper confidence bounds for an error that is a weighted mean over classes."""
 
 import math
 from collections.abc import Callable

@@ -121,7 +121,7 @@ class TaskInterferenceDisplay:
         (self.bound_line_,) = ax.plot(x, np.minimum(bounds, 1), "s--", color="C1", label=label)
         (self.line_,) = ax.plot(x, median, "o-", color="C0", label=f"{prefix}cosine", clip_on=False)
         self.band_ = None
-        # A line or a band would suggest a course between unrelated representations.
+        # A line or a band would suggest a course between unrelated points.
         if not is_sequence(self.names):
             self.line_.set_linestyle("none")
             self.bound_line_.set_linestyle("none")

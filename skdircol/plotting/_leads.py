@@ -1,4 +1,4 @@
-"""Each representation's lead over a baseline, with its interval."""
+"""Each representation's difference in error from a baseline, with its interval."""
 
 from typing import Any, Self
 
@@ -14,8 +14,8 @@ _COLUMNS = ("representation", "labeling", "lead", "lead_low", "lead_high")
 class LeadDisplay:
     """Each representation's lead in few-shot error over a baseline, with its interval.
 
-    A lead is clear if its interval does not cross zero. Make one with `from_representations`, or
-    from a table that you have.
+    A lead is the difference in error, and is clear if its interval does not cross zero. Make one
+    with `from_representations`, or from a table that you have.
 
     Parameters
     ----------

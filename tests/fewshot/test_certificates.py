@@ -246,7 +246,7 @@ def test_the_rows_that_it_asks_for_give_the_width():
         return certify_few_shot(means[y] + rng.normal(size=(len(y), 10)), y, 5)
 
     small = certificate(60)
-    assert f"the pool is the limit: about {small.rows_needed} rows a class" in repr(small)
+    assert f"too few labelled rows: about {small.rows_needed} rows a class" in repr(small)
     enough, ample = certificate(small.rows_needed), certificate(2 * small.rows_needed)
     assert 0.025 < enough.upper - enough.error <= 0.05
     assert ample.rows_needed is None

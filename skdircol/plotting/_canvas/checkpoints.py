@@ -74,7 +74,7 @@ def draw_levels(
         x = place_names(ax, names)
         for label, (values, style) in levels.items():
             lines += ax.plot(x, values, label=label.replace("\n", " "), **style)
-            if not is_sequence(names):  # a line would suggest a course between unrelated things
+            if not is_sequence(names):  # a line would suggest a course between unrelated points
                 lines[-1].set_linestyle("none")
     else:
         places = place_names(ax, list(levels))
