@@ -1,5 +1,7 @@
 """Sphinx settings. The site builds offline."""
 
+import warnings
+
 import skdircol
 
 project = "skdircol"
@@ -19,6 +21,8 @@ default_role = "py:obj"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
+# An example that draws a warning fails, and so stops the build.
+warnings.filterwarnings("error", category=UserWarning)
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "auto_examples",

@@ -24,7 +24,7 @@ noise = np.random.default_rng(0).normal(scale=3, size=(len(X), 500))
 representations = {
     "3 PCs": PCA(3).fit_transform(X),
     "top half": X[:, :32],
-    "10 PCs": PCA(10).fit_transform(X),
+    "6 PCs": PCA(6).fit_transform(X),
     "pixels": X,
     "pixels + noise": np.hstack([X, noise]),
 }

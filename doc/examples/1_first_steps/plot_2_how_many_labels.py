@@ -58,5 +58,5 @@ print(NearestCentroidCertified().fit(X_train, y_train).certify(X_test, y_test))
 print(certify_few_shot(X_rest, y_rest, n_shots=5))
 
 # %%
-# The median over draws has a tighter limit, since no rare and disastrous draw can move it.
+# The median over draws has a tighter bound, since no rare and disastrous draw can move it.
 print(certify_few_shot(X_rest, y_rest, n_shots=5, quantile=0.5))

@@ -58,7 +58,7 @@ plt.show()
 # the smallest rank whose held-out score ties with the best. The digits reach into the weakest
 # directions of the pixels, so truncating does not help. The last panel tests each component of a
 # fit on half of these pairs.
-p_values = permutation_test_components(PCAPlusPlus(60), X, X_pos=X_pos)
+p_values = permutation_test_components(PCAPlusPlus(50), X, X_pos=X_pos)
 SpectrumDisplay.from_estimator(PCAPlusPlus().fit(X, X_pos=X_pos), p_values=p_values)
 plt.show()
 

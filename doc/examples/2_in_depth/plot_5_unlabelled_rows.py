@@ -3,8 +3,8 @@ Can unlabelled rows help a few labels?
 ======================================
 
 Rows that are near each other tend to share a class. With ``n_neighbors``,
-:class:`~skdircol.PCAPlusPlus` takes them as views of one thing, and shrinks the directions in which
-they differ. That uses no label.
+:class:`~skdircol.PCAPlusPlus` takes them as views of one instance, and shrinks the directions in
+which they differ. That uses no label.
 """
 
 # %%
