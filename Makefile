@@ -18,10 +18,10 @@ demo: .venv-demo/ready
 	$(<D)/bin/python doc/demo.py
 
 test: .venv-test/with
-	$(PYTEST) -n auto --maxprocesses 4
+	$(PYTEST) -n auto --maxprocesses 4 -m "not long"
 
 test-long: .venv-test/with
-	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m "hypothesis or simulation"
+	HYPOTHESIS_PROFILE=long $(PYTEST) -n auto -m "hypothesis or simulation or long"
 
 # The demo and the simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready

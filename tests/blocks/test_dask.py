@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from outcomes import assert_same, every_job, host, make, outcome, output, readings, targets
+from outcomes import JOBS, assert_same, every_job, host, make, outcome, output, readings, targets
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus, metrics
 from skdircol._blocks.rows import Rows
@@ -115,14 +115,22 @@ def client():
         yield client
 
 
-@every_job
-@pytest.mark.parametrize("convert", [blocks, sparse_blocks])
+def long(case):
+    """Leave a case to ``make test-long``, as tests on a cluster are slow."""
+    return pytest.param(case, marks=pytest.mark.long)
+
+
+@pytest.mark.parametrize(
+    "job", [job if job in ("semi-supervised", "pca++ X_pos") else long(job) for job in JOBS]
+)
+@pytest.mark.parametrize("convert", [blocks, long(sparse_blocks)])
 def test_on_a_cluster(job, labelled, convert, client):
     with client.as_current():
         result = outcome(job, *labelled, convert)
     assert_same(result, outcome(job, *labelled))
 
 
+@pytest.mark.long
 @every_job
 def test_masked_values_are_refused_on_a_cluster(job, labelled, client):
     X, arguments = labelled[0], targets(job, *labelled)
@@ -136,7 +144,7 @@ def test_masked_values_are_refused_on_a_cluster(job, labelled, client):
             call()
 
 
-@pytest.mark.parametrize("job", ["classifier", "pca++ X_pos"])
+@pytest.mark.parametrize("job", ["classifier", long("pca++ X_pos")])
 def test_a_worker_killed_during_a_fit(job, labelled, client, tmp_path):
     def die_once(marker, block, block_id=None):
         if block_id == (3, 0):
