@@ -18,7 +18,8 @@ from tables import by_name, publish
 from tasks import TASKS, Task, Transform
 
 from skdircol import PCAPlusPlus
-from skdircol._pairs import diagnostics, outliers, scaling, selection
+from skdircol._pairs.checks import diagnostics, outliers
+from skdircol._pairs.solving import scaling, selection
 
 # The value of a constant that turns its rule off.
 RULES = {

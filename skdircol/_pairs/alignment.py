@@ -4,8 +4,8 @@ import numpy as np
 
 from .._blocks.rows import Rows
 from ..backends import HostArray, move
-from .components import ratio_or_zero
-from .views import Pairs, paired_codes, partner_means
+from .solving.components import ratio_or_zero
+from .views.pairs import Pairs, paired_codes, partner_means
 
 
 def mean_alignment(pairs: Pairs, weights: HostArray | None) -> float:

@@ -7,7 +7,7 @@ from sklearn.utils import Bunch
 from .._base.estimators import as_result
 from .._blocks.rows import Table
 from ..backends import Array, backend_of, move
-from .components import ALIGNMENT_ONLY, Projection
+from .solving.components import ALIGNMENT_ONLY, Projection
 from .state import Origin
 
 

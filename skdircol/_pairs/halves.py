@@ -11,7 +11,7 @@ from .._blocks.rows import Rows, Table, count_bytes
 from .._dependence.copies import Copies
 from .._input.warn import warn
 from ..backends import Indices, Mask
-from .views import Pairs, fold_of
+from .views.pairs import Pairs, fold_of
 
 # Things go to a half in runs of up to this many, so that few neighbours in time are parted.
 _LONGEST_RUN = 8

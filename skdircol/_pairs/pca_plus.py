@@ -2,11 +2,11 @@
 
 from .._input.seeds import Seed
 from ..backends import Backend
-from .components import ALIGNMENT_ONLY
 from .projector import PairProjector
-from .selection import Settings
-from .sources import Augment
-from .views import Pairs
+from .solving.components import ALIGNMENT_ONLY
+from .solving.selection import Settings
+from .views.pairs import Pairs
+from .views.sources import Augment
 
 
 class PCAPlus(PairProjector):

@@ -13,12 +13,12 @@ from .._input.arguments import check_count, check_flag, check_number, check_opti
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed
 from ..backends import Array, Backend, Mask, move
-from .components import Choice
 from .projector import PairProjector
-from .scaling import SCALINGS
-from .selection import Settings
-from .sources import Augment
-from .views import Pairs
+from .solving.components import Choice
+from .solving.scaling import SCALINGS
+from .solving.selection import Settings
+from .views.pairs import Pairs
+from .views.sources import Augment
 
 
 class PCAPlusPlus(PairProjector):

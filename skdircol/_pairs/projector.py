@@ -31,19 +31,26 @@ from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from ..backends import HOST, Array, Backend, Mask, move
-from . import sources
 from .alignment import mean_alignment
 from .attributes import projection_attributes
-from .components import Choice, Projection
-from .coordinates import require_same_coordinates
-from .diagnostics import PairSample, warn_of_faults
-from .outliers import find_faults
-from .selection import Settings
-from .side_by_side import SideBySide
-from .solvers import SOLVERS, as_components, fit_moments, pick_solver, require_feature_memory, solve
-from .sources import Augment, require_pairs, two_views, with_fold_ids
+from .checks.coordinates import require_same_coordinates
+from .checks.diagnostics import PairSample, warn_of_faults
+from .checks.outliers import find_faults
+from .solving.components import Choice, Projection
+from .solving.selection import Settings
+from .solving.side_by_side import SideBySide
+from .solving.solvers import (
+    SOLVERS,
+    as_components,
+    fit_moments,
+    pick_solver,
+    require_feature_memory,
+    solve,
+)
 from .state import Origin, PairState, require_state, state_after_fit
-from .views import Pairs, paired_codes
+from .views import sources
+from .views.pairs import Pairs, paired_codes
+from .views.sources import Augment, require_pairs, two_views, with_fold_ids
 
 _PAIR_REQUESTS = {"X_pos": True, "pair_ids": True}
 

@@ -12,11 +12,11 @@ from .._blocks.rows import rounding_unit
 from .._blocks.sketch import GroupSketch
 from .._input.labels import positions_in, with_new_labels
 from ..backends import Array, HostArray
-from .moments import Folded, GroupFolds
-from .passes import cell_folds
-from .side_by_side import SideBySide
-from .solvers import require_feature_memory
-from .views import Pairs, class_folds
+from .solving.side_by_side import SideBySide
+from .solving.solvers import require_feature_memory
+from .views.moments import Folded, GroupFolds
+from .views.pairs import Pairs, class_folds
+from .views.passes import cell_folds
 
 
 @stored

@@ -15,17 +15,17 @@ from .._input.arguments import check_count
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from .._pairs.components import Projection
-from .._pairs.diagnostics import PairSample, read_on_host
+from .._pairs.checks.diagnostics import PairSample, read_on_host
+from .._pairs.checks.outliers import find_faults, find_outliers
 from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
-from .._pairs.outliers import find_faults, find_outliers
 from .._pairs.permutations import alignments_and_p_values
 from .._pairs.projector import PairProjector
-from .._pairs.selection import Settings
-from .._pairs.side_by_side import SideBySide
-from .._pairs.solvers import as_components, pick_solver, solve
-from .._pairs.sources import are_separate, require_pairs
-from .._pairs.views import Pairs
+from .._pairs.solving.components import Projection
+from .._pairs.solving.selection import Settings
+from .._pairs.solving.side_by_side import SideBySide
+from .._pairs.solving.solvers import as_components, pick_solver, solve
+from .._pairs.views.pairs import Pairs
+from .._pairs.views.sources import are_separate, require_pairs
 from ..backends import HostArray, Indices
 
 # So many more components are tested than "auto" keeps, to show where the shared ones end.

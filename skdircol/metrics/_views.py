@@ -9,7 +9,7 @@ from .._blocks.products import second_moments
 from .._blocks.rows import Rows, Table
 from .._input.arguments import check_number
 from .._input.matrix import read_matrix
-from .._pairs.sources import two_views
+from .._pairs.views.sources import two_views
 from ..backends import move
 from ._gradients import warn_of_lost_gradient
 

@@ -46,6 +46,8 @@ def test_the_table_of_layers_lists_every_part():
 def test_imports_point_one_way():
     inner = {(user, used) for user, used in imports() if used in LEVELS}
     assert len(inner) > 15
+    # Only a subfolder of _pairs imports this.
+    assert ("_pairs", ["_blocks", "neighbors", "neighbor_means"]) in imported_paths()
     assert [(user, used) for user, used in inner if LEVELS[used] >= LEVELS[user]] == []
 
 
@@ -61,8 +63,8 @@ def test_no_public_package_imports_the_private_modules_of_another():
 
 
 def test_no_folder_is_a_catch_all():
-    sizes = Counter(path.parent.name for path in PACKAGE.rglob("*.py"))
-    assert [folder for folder, size in sizes.items() if size > 12] == ["_pairs"]
+    sizes = Counter(path.parent for path in PACKAGE.rglob("*.py"))
+    assert [folder for folder, size in sizes.items() if size > 12] == []
 
 
 def test_the_tests_mirror_the_package():

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._pairs.chance import HELD_OUT_LEVEL, TrainingAxes, beats_chance
+from skdircol._pairs.solving.chance import HELD_OUT_LEVEL, TrainingAxes, beats_chance
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._pairs.views import fold_of
+from skdircol._pairs.views.pairs import fold_of
 from skdircol.datasets import make_contrastive_factors
 
 

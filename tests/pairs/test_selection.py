@@ -5,7 +5,7 @@ import pytest
 import reference
 
 from skdircol import PCAPlusPlus
-from skdircol._pairs.views import fold_of
+from skdircol._pairs.views.pairs import fold_of
 from skdircol.datasets import make_contrastive_factors
 from skdircol.metrics import subspace_distance
 from skdircol.theory import fixed_aspect_error

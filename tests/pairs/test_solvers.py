@@ -8,10 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skdircol import PCAPlus, PCAPlusPlus
 from skdircol._blocks.rows import Rows
-from skdircol._pairs import solvers, wide_solvers
-from skdircol._pairs.selection import Settings
-from skdircol._pairs.stacked_views import StackedViews
-from skdircol._pairs.views import Pairs
+from skdircol._pairs.solving import solvers, wide_solvers
+from skdircol._pairs.solving.selection import Settings
+from skdircol._pairs.solving.stacked_views import StackedViews
+from skdircol._pairs.views.pairs import Pairs
 from skdircol.backends import Backend
 from skdircol.datasets import make_contrastive_factors
 from skdircol.metrics import subspace_distance

@@ -6,9 +6,9 @@ backgrounds may differ in mean, size and direction, so such differences alone pr
 
 import numpy as np
 
-from ..backends import HOST, Array, HostArray, move
+from ...backends import HOST, Array, HostArray, move
+from ..solving.selection import variance_inflation
 from .diagnostics import PairSample
-from .selection import variance_inflation
 
 _FEWEST_PAIRS = 20
 # A pair is left out if a view is this many times as far from the middle as three rows in four.

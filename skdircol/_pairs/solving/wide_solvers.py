@@ -11,18 +11,18 @@ from itertools import islice
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._blocks.memory import require_memory
-from .._blocks.products import project
-from .._blocks.rows import Rows, rounding_unit
-from .._blocks.subspaces import orthonormalised
-from .._input.warn import warn
-from ..backends import HOST, Array, move
+from ..._blocks.memory import require_memory
+from ..._blocks.products import project
+from ..._blocks.rows import Rows, rounding_unit
+from ..._blocks.subspaces import orthonormalised
+from ..._input.warn import warn
+from ...backends import HOST, Array, move
+from ..views.moments import N_FOLDS, Split
+from ..views.pairs import Pairs
 from .components import ALIGNMENT_ONLY, Projection, Spectrum, numerical_rank, patterns_of
 from .krylov import krylov_eigenpairs
-from .moments import N_FOLDS, Split
 from .selection import MAX_SEARCHED_AXES, Overview, Settings, choose
 from .stacked_views import StackedViews
-from .views import Pairs
 
 # How many axes "auto" searches with each solver. With few rows, "samples" searches all of them.
 _SAMPLES_SEARCHED_AXES, _ITERATIVE_SEARCHED_AXES = 256, 128

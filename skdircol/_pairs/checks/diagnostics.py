@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import scipy.stats
 
-from .._blocks.groups import ranks_in_groups
-from .._blocks.rows import Table, rounding_unit
-from .._blocks.subspaces import column_basis
-from .._input.warn import warn
-from ..backends import HOST, HostArray, Indices, move
-from .components import Projection
-from .selection import MIN_PAIRS_TO_SEARCH, Settings
-from .views import Pairs
+from ..._blocks.groups import ranks_in_groups
+from ..._blocks.rows import Table, rounding_unit
+from ..._blocks.subspaces import column_basis
+from ..._input.warn import warn
+from ...backends import HOST, HostArray, Indices, move
+from ..solving.components import Projection
+from ..solving.selection import MIN_PAIRS_TO_SEARCH, Settings
+from ..views.pairs import Pairs
 
 _N_RUNS, _N_AXES = 4, 16
 # The consecutive pairs that are summed to show slow drift.

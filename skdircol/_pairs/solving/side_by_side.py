@@ -10,16 +10,16 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks.groups import group_means
-from .._blocks.memory import require_memory
-from .._blocks.products import centred_products
-from .._blocks.records import ON_HOST, stored
-from .._blocks.rows import Rows, count_bytes
-from .._input.matrix import read_matrix
-from ..backends import HOST, Array, HostArray, backend_of, move
+from ..._blocks.groups import group_means
+from ..._blocks.memory import require_memory
+from ..._blocks.products import centred_products
+from ..._blocks.records import ON_HOST, stored
+from ..._blocks.rows import Rows, count_bytes
+from ..._input.matrix import read_matrix
+from ...backends import HOST, Array, HostArray, backend_of, move
+from ..views.moments import GroupFolds, ViewMoments, symmetric_outer
+from ..views.pairs import Pairs
 from .components import LEAST_SHARE, Projection, patterns_of
-from .moments import GroupFolds, ViewMoments, symmetric_outer
-from .views import Pairs
 
 
 @stored

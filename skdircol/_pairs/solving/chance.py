@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincc
 
-from ..backends import HostArray
+from ...backends import HostArray
 from .components import ratio_or_zero
 
 # The p-value at which held-out pairs show that something is shared. It is this low because the best

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ...backends import Array, Backend
 
 _STEPS_PER_RESTART = 6
 _MOST_PROJECTIONS = 5

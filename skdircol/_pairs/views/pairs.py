@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks.groups import Residuals, evenly_spread, group_means, group_sizes, ranks_in_groups
-from .._blocks.rows import Rows, Table
-from ..backends import Array, HostArray, Indices, Mask, backend_of
+from ..._blocks.groups import Residuals, evenly_spread, group_means, group_sizes, ranks_in_groups
+from ..._blocks.rows import Rows, Table
+from ...backends import Array, HostArray, Indices, Mask, backend_of
 from .moments import N_FOLDS, Folded
 from .passes import cell_folds, grouped_folds, paired_folds
 

@@ -11,15 +11,15 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks.memory import threads_that_fit
-from .._blocks.products import centred_products, project
-from .._blocks.rows import Rows, Table, count_bytes
-from .._input.matrix import read_matrix
-from ..backends import HOST, Array, HostArray, Indices, Mask, move
-from ..backends._numpy import serial_blas
-from ..backends._threads import map_in_threads
+from ..._blocks.memory import threads_that_fit
+from ..._blocks.products import centred_products, project
+from ..._blocks.rows import Rows, Table, count_bytes
+from ..._input.matrix import read_matrix
+from ...backends import HOST, Array, HostArray, Indices, Mask, move
+from ...backends._numpy import serial_blas
+from ...backends._threads import map_in_threads
+from ..views.pairs import Pairs, paired_codes, partner_means
 from .diagnostics import leading_axes, read_on_host, sample_size
-from .views import Pairs, paired_codes, partner_means
 
 # An outlier's distance exceeds the median by so many robust standard deviations, and this factor.
 _DEVIATIONS, _FACTOR = 6.0, 2.0

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks.groups import GroupMeans, group_means
-from .._blocks.products import back_project, centred_products
-from .._blocks.rows import Rows
-from ..backends import Array, Backend, Indices, move
-from .views import Pairs, partner_means
+from ..._blocks.groups import GroupMeans, group_means
+from ..._blocks.products import back_project, centred_products
+from ..._blocks.rows import Rows
+from ...backends import Array, Backend, Indices, move
+from ..views.pairs import Pairs, partner_means
 
 _BAND_BLOCKS = 64
 

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, HostArray, move
+from ...backends import HOST, Array, Backend, HostArray, move
+from ..views.moments import Split
 from .chance import TrainingAxes
 from .components import above_rounding, ratio_or_zero, whitener_of
-from .moments import Split
 from .scaling import signal_weights
 
 # Larger eigenproblems are solved in float32, twice as fast. Only the choice depends on them.

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from .._blocks.subspaces import fixed_signs
-from ..backends import Array, Backend, backend_of
-from .moments import ViewMoments
+from ..._blocks.subspaces import fixed_signs
+from ...backends import Array, Backend, backend_of
+from ..views.moments import ViewMoments
 
 # PCA+ is the limit of PCA++ under an infinite ridge.
 ALIGNMENT_ONLY = math.inf

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from .._blocks.subspaces import orthonormalised
-from ..backends import HOST, Array, Backend, backend_of, move
+from ..._blocks.subspaces import orthonormalised
+from ...backends import HOST, Array, Backend, backend_of, move
 from .components import LEAST_SHARE, Projection, patterns_of
 
 SCALINGS = ("auto", "denoise", "whiten", "within", "signal", "orthonormal")

@@ -8,9 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from .._blocks.groups import GroupMeans
-from .._blocks.records import stored
-from ..backends import Array, HostArray, Indices, Mask, backend_of
+from ..._blocks.groups import GroupMeans
+from ..._blocks.records import stored
+from ...backends import Array, HostArray, Indices, Mask, backend_of
 
 N_FOLDS = 5
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .._blocks.memory import require_memory
-from .._blocks.rows import Rows, rounding_unit
-from ..backends import HOST, Backend, move
+from ..._blocks.memory import require_memory
+from ..._blocks.rows import Rows, rounding_unit
+from ...backends import HOST, Backend, move
+from ..views.moments import Folded
+from ..views.pairs import Pairs
 from .components import ALIGNMENT_ONLY, Projection, Spectrum
-from .moments import Folded
 from .scaling import scaled
 from .selection import Overview, Settings, choose
 from .side_by_side import SideBySide
-from .views import Pairs
 from .wide_solvers import fit_in_subspace, iterative_width, require_subspace_memory
 
 SOLVERS = ("auto", "features", "samples", "iterative")

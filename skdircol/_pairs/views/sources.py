@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks.dask_rows import DaskRows
-from .._blocks.memory import require_memory
-from .._blocks.neighbors import neighbor_means
-from .._blocks.rows import Rows, Table, count_bytes, result_dtype
-from .._input.containers import column_names
-from .._input.labels import by_first_appearance, read_ids, read_labels, warn_of_unlabelled
-from .._input.matrix import read_matrix
-from ..backends import HOST, Array, Backend
+from ..._blocks.dask_rows import DaskRows
+from ..._blocks.memory import require_memory
+from ..._blocks.neighbors import neighbor_means
+from ..._blocks.rows import Rows, Table, count_bytes, result_dtype
+from ..._input.containers import column_names
+from ..._input.labels import by_first_appearance, read_ids, read_labels, warn_of_unlabelled
+from ..._input.matrix import read_matrix
+from ...backends import HOST, Array, Backend
 from .moments import N_FOLDS
-from .views import Pairs, paired_codes
+from .pairs import Pairs, paired_codes
 
 Augment = Callable[[Any, np.random.Generator], Any]
 

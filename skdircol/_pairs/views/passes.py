@@ -4,13 +4,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from .._blocks.dask_rows import DaskRows
-from .._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
-from .._blocks.memory import threads_that_fit
-from .._blocks.records import add_sums
-from .._blocks.rows import Rows, Table, count_bytes
-from ..backends import Array, HostArray, Indices, move
-from ..backends._threads import map_in_threads
+from ..._blocks.dask_rows import DaskRows
+from ..._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
+from ..._blocks.memory import threads_that_fit
+from ..._blocks.records import add_sums
+from ..._blocks.rows import Rows, Table, count_bytes
+from ...backends import Array, HostArray, Indices, move
+from ...backends._threads import map_in_threads
 from .moments import (
     CellFolds,
     GroupFolds,

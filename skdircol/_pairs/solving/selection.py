@@ -11,11 +11,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from ..backends import Backend, HostArray
+from ...backends import Backend, HostArray
+from ..views.moments import N_FOLDS, Split
 from .chance import beats_chance
 from .components import Choice
 from .held_out import HeldOutFolds, Trial
-from .moments import N_FOLDS, Split
 
 SHRINKAGES = (0.0, 0.01, 0.1, 1.0, 10.0)
 SIGNAL_SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0)

@@ -1,0 +1,1 @@
+"""What would mislead a fit: outliers, dependent samples, and views in unlike units."""

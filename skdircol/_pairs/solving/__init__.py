@@ -1,0 +1,1 @@
+"""From moments to components: the solvers, the search that "auto" runs, and the scaling."""

@@ -1,0 +1,1 @@
+"""From what the user passes to pairs, and from pairs to the moments of each fold."""
