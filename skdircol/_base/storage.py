@@ -99,6 +99,8 @@ def _from_plain(value: Any) -> Any:
     if type(value) is not dict or "_record" not in value:
         return value
     fields = {name: _from_plain(field) for name, field in value.items() if name != "_record"}
+    if value["_record"] == "Origin":  # PCA++ and PCA+ kept their mean in a record of its own
+        return fields["point"]
     return (Bunch if value["_record"] == "Bunch" else STORED_RECORDS[value["_record"]])(**fields)
 
 

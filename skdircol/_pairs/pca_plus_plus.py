@@ -3,18 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._blocks.products import project
-from .._blocks.rows import Table
 from .._input.arguments import check_count, check_flag, check_number, check_option
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed
-from ..backends import Array, Backend, Mask, move
+from ..backends import Array, Backend
 from .projector import PairProjector
-from .solving.components import Choice
 from .solving.scaling import SCALINGS
 from .solving.selection import Settings
 from .views.pairs import Pairs
@@ -34,7 +31,8 @@ class PCAPlusPlus(PairProjector):
         ``"auto"`` keeps those whose held-out alignment is clearly above zero and at least 0.4 of
         the best one's. With pairs from ``y`` the second rule is off, and it keeps at most one less
         than the classes. With ``fold_ids``, the training pairs must support them too. With
-        ``scaling="signal"`` it keeps all with ρ > 0. It is capped at the rank.
+        ``scaling="signal"`` it keeps all with ρ > 0. Any number is capped at the rank of X, or of
+        the covariance between views with different columns; ``n_components_`` has the result.
     truncation : int, None or "auto", default="auto"
         How many top axes of S to solve in; None is all of them.
     shrinkage : float or "auto", default="auto"
@@ -68,10 +66,10 @@ class PCAPlusPlus(PairProjector):
     solver : {"auto", "features", "samples", "iterative"}, default="auto"
         Picked by cost by default.
     resumable : bool or "auto", default="auto"
-        Whether to keep the state that `partial_fit` goes on from. **Training rows can be recovered
-        from it** if pairs come from ``y``. True always keeps it, and False never does. ``"auto"``
-        keeps it after `partial_fit`, and after `fit` if it has at most 2,097,152 values. Setting
-        False on a fitted model leaves the state out when the model is saved.
+        What becomes of the state that `partial_fit` goes on from. ``"auto"`` keeps it in memory,
+        after `fit` only if it has at most 2,097,152 values, and never saves it. True always keeps
+        and saves it: **training rows can be recovered from it** if pairs come from ``y``. False
+        keeps none.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
@@ -219,7 +217,3 @@ class PCAPlusPlus(PairProjector):
         # The iterative solver takes a given truncation to convergence, which a search never does.
         truncation = settings.truncation if self.solver_ == "iterative" else self.truncation_
         return replace(settings, truncation=truncation, shrinkage=self.shrinkage_)
-
-    def _choices(self, choice: Choice, is_fault: Mask | None, table: Table) -> dict[str, Any]:
-        rows = None if is_fault is None else move(np.flatnonzero(is_fault), table.input_backend)
-        return {"truncation_": choice.truncation, "shrinkage_": choice.shrinkage, "outliers_": rows}

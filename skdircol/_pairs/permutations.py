@@ -1,6 +1,6 @@
 """P-values for the alignment of fixed components, by pairing the views at random.
 
-See doc/theory.rst. Each row of Z is one view. ``things`` numbers what the rows show, and rows
+See doc/theory.rst. Each row of Z is one view. ``instances`` numbers what the rows show, and rows
 change places only within one of the ``strata``.
 """
 
@@ -8,40 +8,29 @@ import numpy as np
 
 from .._blocks.groups import group_means, sums_by_group
 from .._blocks.rows import Rows
-from .._input.warn import warn
 from ..backends import HostArray, Indices
 
 # A component that is this much shorter without the earlier ones holds only their rounding.
 _LEAST_NEW = 1e-4
 # Equal statistics may differ by this much, as their sums run in another order.
 _ROUNDING = 1e-9
-# Chance almost never gives an alignment of so many standard errors.
-_BEYOND_DOUBT = 4.5
 
 
 def alignments_and_p_values(
-    Z: HostArray, things: Indices, strata: Indices, n_permutations: int, rng: np.random.Generator
+    Z: HostArray, instances: Indices, strata: Indices, n_permutations: int, rng: np.random.Generator
 ) -> tuple[HostArray, HostArray]:
     """Test the columns in order, with the family-wise error controlled by step-down max-T."""
     order = np.argsort(strata, kind="stable")
-    Z, things, strata = _new_parts(Z, strata)[order], things[order], strata[order]
-    powers, n_partners = np.hstack([Z, Z**2, Z**4]), np.bincount(things) - 1
-    alignments, observed = _statistics(powers, things, n_partners)
+    Z, instances, strata = _new_parts(Z, strata)[order], instances[order], strata[order]
+    powers, n_partners = np.hstack([Z, Z**2, Z**4]), np.bincount(instances) - 1
+    alignments, observed = _statistics(powers, instances, n_partners)
     n_as_large = np.zeros(Z.shape[1])
     for _ in range(n_permutations):
-        shuffled = things[np.argsort(strata + rng.random(len(strata)))]
+        shuffled = instances[np.argsort(strata + rng.random(len(strata)))]
         _, by_chance = _statistics(powers, shuffled, n_partners)
         largest_from_here_on = np.maximum.accumulate(by_chance[::-1])[::-1]
         n_as_large += largest_from_here_on >= observed - _ROUNDING
-    p_values = np.maximum.accumulate((1 + n_as_large) / (1 + n_permutations))
-    is_held_back = (observed > _BEYOND_DOUBT) & (p_values > max(0.05, 1 / (1 + n_permutations)))
-    if is_held_back.any():
-        warn(
-            f"Component {np.argmax(is_held_back)} aligns clearly, but takes the p-value of an "
-            "earlier one that does not. If that one has a high alignment, a few things dominate "
-            "it: set robust=True, or tame the tails, as with log1p for counts."
-        )
-    return alignments, p_values
+    return alignments, np.maximum.accumulate((1 + n_as_large) / (1 + n_permutations))
 
 
 def _new_parts(Z: HostArray, strata: Indices) -> HostArray:
@@ -54,10 +43,10 @@ def _new_parts(Z: HostArray, strata: Indices) -> HostArray:
 
 
 def _statistics(
-    powers: HostArray, things: Indices, n_partners: Indices
+    powers: HostArray, instances: Indices, n_partners: Indices
 ) -> tuple[HostArray, HostArray]:
     """Return each column's alignment, and that over its standard error."""
-    sums, squares, fourths = np.hsplit(sums_by_group(powers, things, len(n_partners)), 3)
+    sums, squares, fourths = np.hsplit(sums_by_group(powers, instances, len(n_partners)), 3)
     alignments = (1 / n_partners) @ (sums**2 - squares)
     # Views that share only how noisy they are would pass a test of the plain alignment too often.
     variances = (2 / n_partners**2) @ (squares**2 - fourths)

@@ -34,9 +34,10 @@ from ..backends import HOST, Array, Backend, Mask, move
 from .alignment import mean_alignment
 from .attributes import projection_attributes
 from .checks.coordinates import require_same_coordinates
-from .checks.diagnostics import PairSample, warn_of_faults
+from .checks.diagnostics import PairSample, warn_of_count, warn_of_data
 from .checks.outliers import find_faults
-from .solving.components import Choice, Projection
+from .checks.repeats import find_repeated_pairs
+from .solving.components import Projection
 from .solving.selection import Settings
 from .solving.side_by_side import SideBySide
 from .solving.solvers import (
@@ -47,7 +48,7 @@ from .solving.solvers import (
     require_feature_memory,
     solve,
 )
-from .state import Origin, PairState, require_state, state_after_fit
+from .state import PairState, require_state, state_after_fit
 from .views import sources
 from .views.pairs import Pairs, paired_codes
 from .views.sources import Augment, require_pairs, two_views, with_fold_ids
@@ -71,6 +72,8 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     resumable: bool | str
     backend: str | Backend
     random_state: Seed
+    # The mean in full precision: mean_ may be float32, which is coarse far from zero.
+    _origin: Array
     # None if the fit kept nothing for partial_fit.
     _state: PairState | None
     # PCA+ has none of these.
@@ -80,7 +83,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     outliers_: Array | None = None
     # These are None unless the views have different columns. The last has X_pos's width and names.
     components_pos_: Array | None = None
-    _origin_pos: Origin | None = None
+    _origin_pos: Array | None = None
     _columns_pos: tuple[int, list[str] | None] | None = None
 
     @entry_point
@@ -96,7 +99,8 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         """Learn what the views of one instance share.
 
         Pairs come from the first of ``X_pos``, ``pair_ids``, the parameters ``augment`` or (in
-        `PCAPlusPlus`) ``n_neighbors``, and ``y``.
+        `PCAPlusPlus`) ``n_neighbors``, and ``y``. If a parameter is "auto", a pair that repeats an
+        earlier one is left out, unless pairs come from ``y`` or neighbours.
 
         Parameters
         ----------
@@ -116,25 +120,19 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         self
         """
         table = read_matrix(X, self.backend)
-        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=self.pool_views)
-        pairs, settings = with_fold_ids(pairs, fold_ids), self._settings(pairs)
-        require_pairs(pairs, to_fit=True)
-        pick_solver(pairs, settings, self.solver)  # to refuse a job that is too large at once
-        is_fault = find_faults(pairs, settings.robust)
-        views = pairs.select(~is_fault)
-        layout = SideBySide.of(views) if views.separate else None
-        pairs = views if layout is None else layout.padded(views)
-        solver, sample = pick_solver(pairs, settings, self.solver), PairSample.of(pairs)
-        if sample.autocorrelation:
-            pairs = pairs.in_runs(sample.autocorrelation)
+        views = self._read_pairs(X, table, y, X_pos, pair_ids)
+        views, settings = with_fold_ids(views, fold_ids), self._settings(views)
+        require_pairs(views, to_fit=True)
+        solver = pick_solver(views, settings, self.solver)
+        is_fault = find_faults(views, settings)
+        pairs, layout, sample = _prepare(views.select(~is_fault), settings)
         solutions, folded = solve(pairs, settings, solver, read_seed(self.random_state))
         fitted = as_components(pairs, solutions, settings, layout)
         _check(pairs, sample, settings, fitted, is_batch=False)
-        state = state_after_fit(pairs, folded, settings.n_folds, self.resumable, layout)
-        attributes = projection_attributes(fitted, table, pairs.source, solver)
-        attributes |= self._choices(fitted.choice, is_fault if settings.robust else None, table)
+        state = state_after_fit(pairs, folded, settings, self.resumable, layout)
+        attributes = projection_attributes(fitted, table, settings, solver, is_fault)
         attributes["_state"] = move_record(state, table.input_backend)
-        attributes |= {"_lengths": _lengths(views, sample), "_cross_fitted_rows": None}
+        attributes |= {"_lengths": _lengths(views, is_fault, sample), "_cross_fitted_rows": None}
         attributes["_columns_pos"] = _columns_pos(views, X_pos)
         return swap_in(self, attributes, columns_of(X, table))
 
@@ -187,8 +185,9 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
 
         With ``X_pos`` or ``y`` and independent rows, batches give the result of one `fit`, the
         "auto" choices included. So do ``pair_ids`` if no group spans two batches: an id counts
-        within its batch only. Neighbours and outliers are also found within each batch. The
-        estimator is not fitted until two different instances each have two views.
+        within its batch only. Neighbours, outliers, repeated pairs and autocorrelation are also
+        found within each batch. The estimator is not fitted until two different instances each
+        have two views.
 
         Parameters
         ----------
@@ -200,39 +199,31 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         self
         """
         table, earlier = read_like_fitted(self, X, for_fit=True), getattr(self, "_state", None)
-        seen, is_first = 0 if earlier is None else earlier.n_groups, not hasattr(self, "_state")
-        pairs = self._read_pairs(
-            X,
-            table,
-            y,
-            X_pos,
-            pair_ids,
-            pooled=self.pool_views,
-            seen=seen,
-            like_fitted=not is_first,
-        )
-        settings = self._settings(pairs)
+        is_first, seen = not hasattr(self, "_state"), 0 if earlier is None else earlier.n_groups
+        views = self._read_pairs(X, table, y, X_pos, pair_ids, seen=seen, like_fitted=not is_first)
+        settings = self._settings(views)
         if not is_first:
             require_state(earlier, self.resumable, getattr(self, "solver_", None), table.shape[1])
-        require_feature_memory(pairs, settings.n_folds)  # before any row is read
-        is_fault = find_faults(pairs, settings.robust, is_batch=True)
-        pairs = views = pairs.select(~is_fault)
-        state = earlier or PairState.before_batches(views, settings.n_folds)
-        if views.separate and state.layout is not None:
-            pairs = state.layout.padded(views)
-        state = state.with_batch(pairs, settings.n_folds)
+        state = earlier or PairState(views.source, views.pooled, settings.n_folds, 0.0)
+        require_feature_memory(views, settings, state.n_folds)
+        is_fault = find_faults(views, settings, is_batch=True)
+        pairs, layout, sample = _prepare(views.select(~is_fault), settings, state)
+        state = replace(state, layout=layout).with_batch(pairs, settings.n_folds)
         kept = state if keeps_resume_state(self.resumable) else None
         attributes: dict[str, Any] = {"_state": move_record(kept, table.input_backend)}
         if is_first:
             attributes["_columns_pos"] = _columns_pos(views, X_pos)
         layout, folded = state.folded()
-        solutions = fit_moments(table.backend, folded, settings, state.rounding)
+        solutions = fit_moments(
+            table.backend, folded, settings, state.rounding, state.autocorrelation
+        )
         if solutions is not None:
-            fitted, sample = as_components(pairs, solutions, settings, layout), PairSample.of(pairs)
+            fitted = as_components(pairs, solutions, settings, layout)
             _check(pairs, sample, settings, fitted, is_batch=True)
-            attributes["_lengths"] = _lengths(views, sample, getattr(self, "_lengths", ()))
-            attributes |= projection_attributes(fitted, table, pairs.source, "features")
-            attributes |= self._choices(fitted.choice, is_fault if settings.robust else None, table)
+            attributes["_lengths"] = _lengths(
+                views, is_fault, sample, getattr(self, "_lengths", ())
+            )
+            attributes |= projection_attributes(fitted, table, settings, "features", is_fault)
         return swap_in_batch(self, attributes, X, table)
 
     @entry_point
@@ -295,7 +286,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             At most 1, and near 0 for unrelated views. Greater is better.
         """
         table = read_for(self, "score", X, "components_")
-        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, pooled=True, like_fitted=True)
+        pairs = self._read_pairs(X, table, y, X_pos, pair_ids, like_fitted=True)
         require_pairs(pairs, to_fit=False)
         if pairs.source == "X_pos":
             if not pairs.separate:
@@ -363,14 +354,10 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
     def _settings(self, pairs: Pairs) -> Settings:
         raise NotImplementedError
 
-    def _choices(self, choice: Choice, is_fault: Mask | None, table: Table) -> dict[str, Any]:
-        """Return the fitted attributes that only a subclass has."""
-        return {}
-
     def _linear_map(self, *, second_view: bool = False) -> LinearMap:
         if second_view and self._origin_pos is not None and self.components_pos_ is not None:
-            return self._origin_pos.point, self.components_pos_.T
-        return self._origin.point, self.components_.T
+            return self._origin_pos, self.components_pos_.T
+        return self._origin, self.components_.T
 
     def _fit_on(self, pairs: Pairs, is_training: Mask) -> LinearMap | None:
         """Solve on some of the rows, with the settings that the fit on all of them chose."""
@@ -408,13 +395,13 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         y: Any,
         X_pos: Any,
         pair_ids: Any,
-        pooled: bool,
+        *,
         seen: int = 0,
         like_fitted: bool = False,
     ) -> Pairs:
         """Return the pairs from the first source that is given. ``seen`` groups came earlier."""
         check_flag("separate_views", self.separate_views, also=["auto"])
-        check_flag("pool_views", pooled)
+        check_flag("pool_views", self.pool_views)
         check_count("n_components", self.n_components, also=["auto"])
         check_count("n_neighbors", self.n_neighbors, also=[None])
         check_option("solver", self.solver, SOLVERS)
@@ -428,35 +415,61 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             raise ValueError("X_pos and pair_ids were both given. Pass one of them.")
         if self.augment is not None and self.n_neighbors is not None:
             raise ValueError("augment and n_neighbors are both set. Set one of them to None.")
-        rng = read_seed(self.random_state, seen)
+        rng, pooled = read_seed(self.random_state, seen), bool(self.pool_views)
         if X_pos is not None:
             separate = self._columns_pos is not None if like_fitted else self.separate_views
-            pairs = sources.from_second_view(X, table, X_pos, self.backend, bool(pooled), separate)
+            pairs = sources.from_second_view(X, table, X_pos, self.backend, pooled, separate)
             if like_fitted and separate:
                 self._require_columns_pos(X_pos, pairs.tables[1])
             return pairs
         if pair_ids is not None:
             return sources.from_ids(table, pair_ids)
         if self.augment is not None:
-            return sources.from_augment(table, self.augment, rng, self.backend, bool(pooled))
+            return sources.from_augment(table, self.augment, rng, self.backend, pooled)
         if self.n_neighbors is not None:
             return sources.from_neighbors(table, self.n_neighbors, self.backend)
         return sources.from_labels(table, y)
 
 
+def _prepare(
+    views: Pairs, settings: Settings, earlier: PairState | None = None
+) -> tuple[Pairs, SideBySide | None, PairSample]:
+    """Return the pairs to solve on, the layout of their columns if it takes one, and a sample.
+
+    No held-out pair may depend on a fitted one. So repeats are left out, and a time series is held
+    out in runs.
+    """
+
+    def sampled(views: Pairs) -> tuple[Pairs, SideBySide | None, PairSample]:
+        layout = (earlier and earlier.layout) or (SideBySide.of(views) if views.separate else None)
+        pairs = layout.padded(views) if layout and views.separate else views
+        return pairs, layout, PairSample.of(pairs)
+
+    pairs, layout, sample = sampled(views)
+    if settings.searches and pairs.source != "y":
+        is_repeat = find_repeated_pairs(pairs, sample)
+        if is_repeat.any():
+            pairs, layout, sample = sampled(views.select(~is_repeat))
+    autocorrelation = sample.autocorrelation or (earlier and earlier.autocorrelation)
+    return pairs.in_runs(autocorrelation) if autocorrelation else pairs, layout, sample
+
+
 def _check(
     pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, is_batch: bool
 ) -> None:
-    if pairs.source == "X_pos" and not pairs.separate:
+    if pairs.source == "X_pos" and not settings.separate:
         require_same_coordinates(sample, fitted.filters)
-    warn_of_faults(pairs, sample, settings, fitted, is_batch=is_batch)
+    warn_of_data(pairs, sample, settings, fitted.choice.shrinkage)
+    warn_of_count(pairs, settings, fitted, is_batch=is_batch)
 
 
-def _lengths(views: Pairs, sample: PairSample, earlier: LengthRange = ()) -> LengthRange:
+def _lengths(
+    views: Pairs, is_fault: Mask, sample: PairSample, earlier: LengthRange = ()
+) -> LengthRange:
     """Return the range of lengths of the rows that ``transform`` takes."""
     if views.separate:  # the sample is padded
-        n_rows = len(views.groups)
-        return length_range(views.tables[0].take(np.arange(0, n_rows, 1 + n_rows // 32)), earlier)
+        rows = np.flatnonzero(~is_fault)
+        return length_range(views.tables[0].take(rows[:: 1 + len(rows) // 32]), earlier)
     return length_range(sample.first, length_range(sample.second, earlier))
 
 

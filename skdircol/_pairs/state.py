@@ -7,24 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.estimators import keeps_resume_state, require_resumable
+from .._blocks.groups import ranks_in_groups
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import rounding_unit
 from .._blocks.sketch import GroupSketch
 from .._input.labels import positions_in, with_new_labels
-from ..backends import Array, HostArray
+from ..backends import HostArray
+from .solving.selection import Settings
 from .solving.side_by_side import SideBySide
 from .solving.solvers import require_feature_memory
 from .views.moments import Folded, GroupFolds
-from .views.pairs import Pairs, class_folds
+from .views.pairs import Pairs, class_folds, growing_runs
 from .views.passes import cell_folds
-
-
-@stored
-@dataclass(frozen=True)
-class Origin:
-    """The mean in full precision: ``mean_`` may be float32, which is coarse far from zero."""
-
-    point: Array
 
 
 @stored
@@ -34,6 +28,8 @@ class PairState:
 
     A class weighs by its final size, so its scatter cannot join the others' until the end. The
     moments of views with different columns are in the ``layout`` of the first batch.
+    ``autocorrelation`` is the largest that a batch showed, or None if none did. The runs that
+    are held out then span batches, as those within a small batch would be too short.
     """
 
     source: str
@@ -44,11 +40,7 @@ class PairState:
     labels: HostArray | None = field(default=None, metadata=ON_HOST)
     sketch: GroupSketch | None = None
     layout: SideBySide | None = None
-
-    @classmethod
-    def before_batches(cls, pairs: Pairs, n_folds: int) -> Self:
-        layout = SideBySide.of(pairs) if pairs.separate else None
-        return cls(pairs.source, pairs.pooled, n_folds, 0.0, layout=layout)
+    autocorrelation: float | None = None
 
     @property
     def n_groups(self) -> int:
@@ -74,7 +66,6 @@ class PairState:
                 "were fitted with fixed ones and so kept no folds. Fix the parameters again, or "
                 "refit."
             )
-        require_feature_memory(pairs, self.n_folds)
         if (source, pairs.pooled) != (self.source, self.pooled):
             raise ValueError(
                 f"Earlier pairs came from {self.source} with pool_views={self.pooled}, and these "
@@ -82,8 +73,15 @@ class PairState:
             )
         table, n_folds = pairs.tables[0], self.n_folds
         rounding = max(self.rounding, rounding_unit(*pairs.tables))
-        old = replace(move_record(self, table.backend), rounding=rounding)
+        autocorrelation = max(self.autocorrelation or 0.0, pairs.autocorrelation or 0.0) or None
+        old = move_record(self, table.backend)
+        old = replace(old, rounding=rounding, autocorrelation=autocorrelation)
         if pairs.labels is None:
+            is_cut = pairs.cuts_groups(n_folds)  # only the moments of whole groups merge
+            if autocorrelation and (self.n_groups or is_cut):
+                pairs = replace(pairs, folds=growing_runs(self.n_groups + pairs.groups.clip(0)))
+            elif is_cut:
+                pairs = replace(pairs, folds=None)
             folds = pairs.folded(n_folds, start=self.n_groups)
             assert isinstance(folds, GroupFolds)
             return replace(old, folds=folds if old.folds is None else old.folds.merge(folds))
@@ -94,23 +92,35 @@ class PairState:
         sketch = sketch.select(np.where(cells < len(sketch.factors), cells, -1))
         earlier_counts = sketch.summary.counts.reshape(-1, n_folds).sum(axis=1)
         classes = positions_in(labels, pairs.labels)[pairs.groups]
-        codes = classes * n_folds + class_folds(classes, earlier_counts, n_folds)
+        if autocorrelation and earlier_counts.any():
+            dealt = growing_runs(earlier_counts[classes] + ranks_in_groups(classes))
+        elif pairs.folds is None:
+            dealt = class_folds(classes, earlier_counts, n_folds)
+        else:
+            dealt = pairs.folds
+        codes = classes * n_folds + dealt % n_folds
         return replace(old, labels=labels, sketch=sketch.updated(table, codes))
 
 
 def state_after_fit(
-    pairs: Pairs, folded: Folded | None, n_folds: int, resumable: Any, layout: SideBySide | None
+    pairs: Pairs,
+    folded: Folded | None,
+    settings: Settings,
+    resumable: Any,
+    layout: SideBySide | None,
 ) -> PairState | None:
     """Return what lets ``partial_fit`` go on. ``folded`` is None if fit solved in a subspace."""
     (n_rows, d), rounding = pairs.tables[0].shape, rounding_unit(*pairs.tables)
+    n_folds = settings.n_folds
     n_values = n_rows * d if pairs.source == "y" else 2 * n_folds * d**2
     if not keeps_resume_state(resumable, math.inf if folded is None else n_values):
         return None
+    state = PairState(pairs.source, pairs.pooled, n_folds, rounding, layout=layout)
     if isinstance(folded, GroupFolds):
-        return PairState(pairs.source, pairs.pooled, n_folds, rounding, folded, layout=layout)
-    # Later batches are dealt to the folds by position, so these pairs are too.
-    empty = PairState(pairs.source, pairs.pooled, n_folds, rounding, layout=layout)
-    return empty.with_batch(replace(pairs, folds=None), n_folds)
+        return replace(state, folds=folded, autocorrelation=pairs.autocorrelation or None)
+    if folded is None:  # the solver that was checked holds no such matrices
+        require_feature_memory(pairs, settings, n_folds)
+    return state.with_batch(pairs, n_folds)
 
 
 def require_state(state: PairState | None, resumable: Any, solver: str | None, d: int) -> None:

@@ -50,7 +50,7 @@ def _convert_projection(scope: Any, operator: Any, container: Any) -> None:
     if isinstance(model, DirectionalCollapseScorer):
         origin = move_record(model._state.summary, HOST).centre()
     else:
-        origin = model._origin.point
+        origin = model._origin
     X = _read_rows(graph, operator)
     graph.output(operator.outputs, _formulas.projection(graph, X, origin, model.components_))
 

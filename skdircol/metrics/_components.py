@@ -10,14 +10,14 @@ from sklearn.pipeline import Pipeline
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._blocks.products import project
-from .._blocks.rows import rounding_unit
 from .._input.arguments import check_count
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
 from .._input.seeds import Seed, read_seed
-from .._pairs.checks.diagnostics import PairSample, read_on_host
+from .._pairs.checks.diagnostics import PairSample, read_on_host, warn_of_data
 from .._pairs.checks.outliers import find_faults, find_outliers
-from .._pairs.halves import centred_by_batch, find_held_out, find_repeats
+from .._pairs.checks.repeats import find_repeated_views
+from .._pairs.halves import centred_by_batch, find_held_out
 from .._pairs.permutations import alignments_and_p_values
 from .._pairs.projector import PairProjector
 from .._pairs.solving.components import Projection
@@ -49,7 +49,8 @@ def permutation_test_components(
     component's alignment is compared with what random pairings give. **The p-values speak of the
     solutions of that half fit**, before ``"denoise"`` mixes them. A fit on all pairs finds much the
     same ones, but may order or mix those of like strength in another way. The instances must be
-    independent of each other, so rows whose order shows a time series are refused.
+    independent of each other. So of those that share a view, as a copy or in a tight cluster, only
+    the first is used, and rows whose order shows a time series are refused.
 
     Parameters
     ----------
@@ -76,6 +77,8 @@ def permutation_test_components(
         held-out views, after the earlier components are regressed out. ``p_value`` never falls
         down the table, and is adjusted already: if the views are independent, any is at most 0.05
         with a chance of at most 0.05. Past components that are shared, that holds approximately.
+        A component that rests on a few instances cannot pass, and so holds back the later ones,
+        however well they align: set ``robust=True``, or tame the tails, as with log1p for counts.
 
     See Also
     --------
@@ -107,21 +110,19 @@ def permutation_test_components(
         batches = read_ids(batch_ids, n_rows, "batch_ids")
 
     # A row that is alone in its batch has nothing left once the batch is centred.
-    is_used = ~find_repeats(pairs, batches) & (np.bincount(batches)[batches] > 1)
+    is_used = ~find_repeated_views(pairs, batches) & (np.bincount(batches)[batches] > 1)
     if batch_ids is not None:
         pairs = centred_by_batch(pairs, batches)
     if settings.robust and settings.robust != "auto":
         # The fit spares a group that is far as a whole. Here, those spared would align by chance.
-        is_used &= ~find_outliers(pairs)
+        is_used &= ~find_outliers(pairs.tables)
     pairs, batches = pairs.select(is_used), batches[is_used]
     is_held_out = find_held_out(pairs.groups, batches)
     sample = PairSample.of(pairs)
     _require_independent(sample)
 
     fitted = _fit(projector, settings, pairs.select(~is_held_out))
-    sample.warn_of_copies(searches=False)
-    rounding = rounding_unit(*pairs.tables)
-    sample.warn_of_units(fitted.choice.shrinkage, rounding, separate=pairs.separate)
+    warn_of_data(pairs, sample, settings, fitted.choice.shrinkage)
     views = _projected_views(fitted, pairs.select(is_held_out), batches[is_held_out])
     alignments, p_values = alignments_and_p_values(*views, n_permutations, rng)
     return ResultTable(
@@ -155,7 +156,7 @@ def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[Pair
                 X_pos = ahead.transform(X_pos)
         X = ahead.transform(X)
     table = read_matrix(X, projector.backend)
-    pairs = projector._read_pairs(X, table, None, X_pos, pair_ids, pooled=projector.pool_views)
+    pairs = projector._read_pairs(X, table, None, X_pos, pair_ids)
     require_pairs(pairs, to_fit=True)
     return projector, pairs
 
@@ -173,13 +174,14 @@ def _require_independent(sample: PairSample) -> None:
 def _fit(projector: PairProjector, settings: Settings, pairs: Pairs) -> Projection:
     """Solve as ``fit`` does, less its warnings of what is shared: the test answers that."""
 
+    solver = pick_solver(pairs, settings, projector.solver)
+
     def solved(settings: Settings) -> Projection:
-        solver = pick_solver(pairs, settings, projector.solver)
         solutions, _ = solve(pairs, settings, solver, read_seed(projector.random_state))
         return as_components(pairs, solutions, settings, None)
 
     if settings.robust == "auto":
-        pairs = pairs.select(~find_faults(pairs, "auto"))
+        pairs = pairs.select(~find_faults(pairs, settings))
     if settings.scaling == "denoise":  # it spans the same space, but mixes the components
         settings = replace(settings, scaling="whiten")
     if settings.n_components == "auto":
@@ -190,7 +192,7 @@ def _fit(projector: PairProjector, settings: Settings, pairs: Pairs) -> Projecti
 def _projected_views(
     fitted: Projection, pairs: Pairs, batches: Indices
 ) -> tuple[HostArray, Indices, Indices]:
-    """Stack the views' components on the host, and return them with their things and strata."""
+    """Stack the views' components on the host, and return them with their instances and strata."""
     n_views, rows = len(pairs.tables), np.arange(len(batches))
     views = [read_matrix(project(table, fitted.mean, fitted.filters)) for table in pairs.tables]
     Z = np.vstack([read_on_host(view, rows) for view in views])

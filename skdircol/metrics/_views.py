@@ -131,7 +131,7 @@ def _inner_products(first: Rows, second: Rows) -> float:
 def _distance_to_identity(*tables: Table) -> float:
     backend, (n_rows, d) = tables[0].backend, tables[0].shape
     require_memory(
-        backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
+        backend, 40.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
     )
     total = sum(move(table.reduce(second_moments, operator.add), backend) for table in tables)
     identity = backend.xp.eye(d, dtype=backend.float64, device=backend.device)

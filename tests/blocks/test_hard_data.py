@@ -53,8 +53,7 @@ def test_constant_and_repeated_columns(views, solver, dtype):
         np.column_stack([A, A[:, :3], np.full(140, 0.1)]).astype(dtype)
         for A in (views.X, views.X_pos)
     )
-    with pytest.warns(UserWarning, match="capped at the rank of X, 7"):
-        model = PCAPlusPlus(9, truncation=11, shrinkage=0, solver=solver).fit(X, X_pos=X_pos)
+    model = PCAPlusPlus(9, truncation=11, shrinkage=0, solver=solver).fit(X, X_pos=X_pos)
     assert (model.n_components_, model.truncation_) == (7, 7)
     expected = PCAPlusPlus(7, truncation=None, shrinkage=0).fit(views.X, X_pos=views.X_pos)
     np.testing.assert_allclose(model.eigenvalues_, expected.eigenvalues_, atol=1e-4)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 from entry_points import assert_one_answer
 from scipy.signal import lfilter
 from sklearn.base import clone
@@ -23,15 +24,15 @@ FIXED = PCAPlusPlus(4, truncation=None, shrinkage=0)
 SIGNAL = [3, 2.5, 2]
 
 
-def draw(rng, kind, signal=(), n_things=100, n_features=8):
+def draw(rng, kind, signal=(), n_instances=100, n_features=8):
     """Return X and the other arguments. The last columns hold a strong background."""
-    sizes = rng.integers(1, 5, n_things) if "pair_ids" in kind else 2
-    ids = np.repeat(np.arange(n_things), sizes)
+    sizes = rng.integers(1, 5, n_instances) if "pair_ids" in kind else 2
+    ids = np.repeat(np.arange(n_instances), sizes)
     X = rng.normal(size=(len(ids), n_features))
     X[:, -2:] *= 10
-    X[:, : len(signal)] += (rng.normal(size=(n_things, len(signal))) * signal)[ids]
+    X[:, : len(signal)] += (rng.normal(size=(n_instances, len(signal))) * signal)[ids]
     if "noise level" in kind:
-        X *= np.exp(0.7 * rng.normal(size=(n_things, 1)))[ids]
+        X *= np.exp(0.7 * rng.normal(size=(n_instances, 1)))[ids]
     by_row = {}
     if "batches" in kind:
         batches = rng.integers(5, size=len(ids))
@@ -154,13 +155,6 @@ def test_batches_of_two_pairs():
     assert table_of(*data, batch_ids=np.arange(200) // 2)[0]["p_value"] == 1 / 40
 
 
-def test_sparse_rows_too_many_to_centre_are_refused(monkeypatch):
-    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.5")
-    X = scipy.sparse.eye_array(3000, 20_000, format="csr")
-    with pytest.raises(ValueError, match=r"A dense copy of X.*1\.44 GB.*TruncatedSVD"):
-        table_of(X, {"pair_ids": np.arange(3000) // 2}, batch_ids=np.arange(3000) % 2)
-
-
 def test_repeated_and_mirrored_pairs_count_once():
     X, arguments = draw(np.random.default_rng(0), "X_pos")
     X_pos, expected = arguments["X_pos"], table_of(X, arguments)
@@ -172,17 +166,33 @@ def test_repeated_and_mirrored_pairs_count_once():
         (-X, X),
         (X_pos, -X),
     ):
-        with pytest.warns(UserWarning, match="100 of 200 rows repeat a view"):
-            table = table_of(np.vstack([X, first]), {"X_pos": np.vstack([X_pos, second])})
+        table = table_of(np.vstack([X, first]), {"X_pos": np.vstack([X_pos, second])})
         assert_one_answer(table, expected)
-    # A few go without a warning.
     few = table_of(np.vstack([X, X[:3]]), {"X_pos": np.vstack([X_pos, X_pos[:3]])})
     assert_one_answer(few, expected)
     X, arguments = draw(np.random.default_rng(0), "pair_ids")
     ids = arguments["pair_ids"]
-    with pytest.warns(UserWarning, match="repeat a view"):
-        table = table_of(np.vstack([X, X]), {"pair_ids": np.append(ids, ids + 100)})
+    table = table_of(np.vstack([X, X]), {"pair_ids": np.append(ids, ids + 100)})
     assert_one_answer(table, table_of(X, arguments))
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("repeated", ["pairs", "X", "rows under their id"])
+def test_unrelated_views_with_repeats_rarely_pass(repeated, n_runs):
+    rng, misses = np.random.default_rng(0), []
+    for _ in range(n_runs(quick=100, long=1000)):
+        X, arguments = draw(rng, "X_pos" if repeated != "rows under their id" else "pair_ids")
+        if "pair_ids" in arguments:  # An id whose only row is repeated would have two equal views.
+            ids = arguments["pair_ids"]
+            rows = np.r_[: len(X), rng.choice(np.flatnonzero(np.bincount(ids)[ids] > 1), 50)]
+        else:
+            rows = rng.permutation(400) % 100
+        arguments = {name: value[rows] for name, value in arguments.items()}
+        if repeated == "X":
+            arguments["X_pos"] = rng.normal(size=(400, 8))
+        jitter = 0.01 * rng.normal(size=(len(rows), 8))
+        misses.append(p_values(X[rows] + jitter, arguments).min() <= 0.05)
+    assert np.mean(misses) <= scipy.stats.binom.ppf(0.99, len(misses), 0.05) / len(misses)
 
 
 def test_rows_that_are_equal_by_chance_are_kept():
@@ -208,12 +218,11 @@ def test_outliers_that_fall_in_one_group_by_chance_are_no_signal():
     assert table_of(X, {"pair_ids": np.arange(3000) // 3}, robust)[0]["alignment"] < 0.1
 
 
-def test_it_says_when_a_few_things_hold_the_table_back():
+def test_a_few_instances_hold_the_table_back():
     X, arguments = draw(np.random.default_rng(0), "X_pos", SIGNAL, 300)
     for view in X, arguments["X_pos"]:
         view[[0, 8, 16, 24], 4] += 300
-    with pytest.warns(UserWarning, match="Component 1 aligns clearly.*robust=True"):
-        assert p_values(X, arguments).min() > 0.05
+    assert p_values(X, arguments).min() > 0.05
     assert np.sum(p_values(X, arguments, clone(FIXED).set_params(robust=True)) <= 0.05) == 3
 
 
@@ -246,8 +255,8 @@ def test_bad_arguments():
         (FIXED, X, {"X_pos": X_pos, "batch_ids": ids[1:]}, "batch_ids"),
         (FIXED, X, {"X_pos": X_pos, "n_permutations": 0}, "n_permutations"),
         (FIXED, X, {"pair_ids": np.arange(40)}, "gives no pair"),
-        (FIXED, X[:3], {"X_pos": X_pos[:3]}, "Too few distinct things to test: 3"),
-        (FIXED, X[:3], {"X_pos": X_pos[:3], "batch_ids": [0, 1, 1]}, "things to test: 2"),
+        (FIXED, X[:3], {"X_pos": X_pos[:3]}, "Too few independent pairs to test: 3"),
+        (FIXED, X[:3], {"X_pos": X_pos[:3], "batch_ids": [0, 1, 1]}, "pairs to test: 2"),
         (FIXED, X, {"X_pos": X_pos, "batch_ids": np.arange(40)}, "a batch must hold several"),
         (FIXED, X, {"pair_ids": ids, "batch_ids": ids}, "a batch must hold several"),
     ]:

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._pairs.solving.chance import HELD_OUT_LEVEL, TrainingAxes, beats_chance
+from skdircol._pairs.solving.chance import HELD_OUT_LEVEL, beats_chance, n_aligned_components
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -71,9 +71,9 @@ def test_the_bar_is_that_of_an_f_test(size, k):
 def test_the_edge_is_the_most_that_noise_aligns():
     X, pairing = groups(np.random.default_rng(0), "pair_ids", 300, 3, 120)
     noise = PCAPlusPlus(120, truncation=None, shrinkage=0).fit(X, **pairing).eigenvalues_[None]
-    axes = TrainingAxes(noise, noise, np.array([[900]]), np.array([[300]]))
-    assert axes.n_aligned_components(noise - 0.03, 120) == 0
-    assert axes.n_aligned_components(noise + 0.06, 120) > 0
+    sizes = 120, np.array([900]), np.array([300])
+    assert n_aligned_components(noise - 0.03, *sizes) == 0
+    assert n_aligned_components(noise + 0.06, *sizes) > 0
 
 
 def batches(n, d, n_batches, offset, strength=2.0, seed=0):
@@ -151,7 +151,7 @@ def test_fold_ids_keep_a_signal_that_no_axis_shows():
     assert model.n_components_ == 3
 
 
-def test_fold_ids_that_are_the_paired_things_lose_nothing(backend):
+def test_fold_ids_that_are_the_paired_instances_lose_nothing(backend):
     X, pairing = groups(np.random.default_rng(0), "pair_ids", 60, 4, 12, [4] * 8)
     model = PCAPlusPlus().fit(backend.asarray(X), **pairing, fold_ids=pairing["pair_ids"])
     assert model.n_components_ == 8

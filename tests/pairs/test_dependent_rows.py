@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.stats
 import sklearn
 from sklearn.model_selection import GroupKFold, cross_validate
 
@@ -56,10 +57,28 @@ def test_the_threshold_counts_the_effective_pairs():
     assert report.threshold == pytest.approx(3 * np.sqrt(1.64 / 0.36 / 4000), rel=0.12)
 
 
-def test_partial_fit_says_that_it_assumes_independence():
-    rng = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="Consecutive pairs are correlated.*Call fit"):
-        PCAPlusPlus().partial_fit(slow(rng, 2000, 5), X_pos=slow(rng, 2000, 5))
+@pytest.mark.parametrize("source", ["X_pos", "y"])
+def test_one_batch_of_a_time_series_equals_fit(source):
+    rng, y = np.random.default_rng(0), np.arange(4000) // 125 % 4
+    X, X_pos = slow(rng, 4000, 2, 5).swapaxes(0, 1) + 20 * np.eye(5)[y]
+    pairing = {source: X_pos if source == "X_pos" else y}
+    batch, whole = PCAPlusPlus().partial_fit(X, **pairing), PCAPlusPlus().fit(X, **pairing)
+    assert batch.selection_.autocorrelation == whole.selection_.autocorrelation > 0.9
+    np.testing.assert_allclose(batch.selection_.scores, whole.selection_.scores)
+    np.testing.assert_allclose(batch.components_, whole.components_, atol=1e-9)
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("batch_size", [100, 1000])
+def test_batches_of_unrelated_series_rarely_pass_for_shared(batch_size, n_runs):
+    rng, n, n_missed = np.random.default_rng(0), n_runs(quick=10, long=200), 0
+    for _ in range(n):
+        X, model = slow(rng, 2000, 2, 10).reshape(4000, 10), PCAPlusPlus()
+        for batch in np.split(X, 2000 // batch_size):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                model.partial_fit(batch, pair_ids=np.arange(len(batch)) // 2)
+        n_missed += not any(NOTHING_SHARED in str(each.message) for each in caught)
+    assert n_missed <= scipy.stats.binom.ppf(0.99, n, 0.05)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -141,7 +160,7 @@ def test_folds_that_cut_groups_leave_the_solution_and_partial_fit_as_they_are(la
 
 def test_fold_ids_that_cannot_hold_out_a_pair(views):
     X, ids = np.vstack([views.X, views.X_pos]), np.tile(np.arange(140), 2)
-    with pytest.warns(UserWarning, match="too few pairs.*inside two of the folds"):
+    with pytest.warns(UserWarning, match="too few independent pairs.*inside two of the folds"):
         assert PCAPlusPlus().fit(X, pair_ids=ids, fold_ids=np.arange(280) // 140).selection_ is None
     with pytest.raises(ValueError, match="fold_ids has only 1 id"):
         PCAPlusPlus().fit(X, pair_ids=ids, fold_ids=np.zeros(280))

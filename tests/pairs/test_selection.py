@@ -81,7 +81,7 @@ def test_few_labels_drop_no_direction():
 
 
 def test_tiny_inputs_follow_the_rule(views):
-    with pytest.warns(UserWarning, match="too few pairs to choose from"):
+    with pytest.warns(UserWarning, match="too few independent pairs.*needs 10"):
         model = PCAPlusPlus().fit(views.X[:9], X_pos=views.X_pos[:9])
     assert (model.selection_, model.truncation_, model.shrinkage_) == (None, 7, 1.0)
     every = PCAPlusPlus(7, truncation=None, shrinkage=1, scaling="within").fit(

@@ -67,14 +67,6 @@ def test_copies_of_the_first_view(kind):
             kind(2).fit(data, **pairing)
 
 
-def test_repeated_pairs():
-    rows = np.random.default_rng(0).integers(300, size=300)
-    X, X_pos = two_views()[:, rows]
-    with pytest.warns(UserWarning, match="exact copies of other pairs"):
-        PCAPlusPlus().fit(X, X_pos=X_pos)
-    assert PCAPlusPlus().fit(X, X_pos=X_pos, fold_ids=rows).n_components_ == 2
-
-
 def test_rows_of_discrete_data_are_equal_without_being_copies():
     X, X_pos = two_views()[:, :, :3] > 0
     assert np.all(X_pos == X, axis=1).mean() > 0.25

@@ -4,15 +4,17 @@ One projection serves two views only if each is the same signal plus a backgroun
 backgrounds may differ in mean, size and direction, so such differences alone prove nothing.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..._blocks.rows import Rows
 from ...backends import HOST, Array, HostArray, move
 from ..solving.selection import variance_inflation
 from .diagnostics import PairSample
+from .outliers import find_outliers
 
 _FEWEST_PAIRS = 20
-# A pair is left out if a view is this many times as far from the middle as three rows in four.
-_FAR = 5.0
 # X counts as centred if its squared mean is within this many times what chance gives.
 _CENTRED = 5.0
 # Scales are compared only if one view has this many times the other's variance.
@@ -28,26 +30,19 @@ def require_same_coordinates(sample: PairSample, filters: Array) -> None:
     # If no column varies in both views, they lie side by side, and are meant to differ.
     if len(sample.first) < _FEWEST_PAIRS or not np.any(sample.variances.min(axis=0) > 0):
         return
-    cause = _difference(_without_far_pairs(sample), np.asarray(move(filters[:, 0], HOST), float))
-    if cause:
+    best = np.asarray(move(filters[:, 0], HOST), float)
+    if not _difference(sample, best):
+        return
+    # Outliers in either view would pass for a difference in scale, so look again without them.
+    is_near = ~find_outliers([Rows.of(sample.first), Rows.of(sample.second)])
+    near = replace(sample, first=sample.first[is_near], second=sample.second[is_near])
+    if cause := _difference(near, best):
         raise ValueError(
             f"X and X_pos are not in the same coordinates: {cause}. A Pipeline does not pass X_pos "
             "through its earlier steps: stack the views in X and pass pair_ids, or enable metadata "
             "routing and set transform_input=['X_pos'], which covers fit but not score. If the "
             "columns do differ, as for two encoders, use PCAPlusPlus(separate_views=True)."
         )
-
-
-def _without_far_pairs(sample: PairSample) -> PairSample:
-    """Leave out the outliers of either view, which would pass for a difference in scale."""
-    is_near = np.ones(len(sample.first), bool)
-    for view in sample.first, sample.second:
-        offsets = view - np.median(view[:: len(view) // 5], axis=0)
-        squares = np.vecdot(offsets, offsets)
-        is_near &= squares <= _FAR**2 * np.quantile(squares, 0.75)
-    if is_near.all():
-        return sample
-    return PairSample(sample.first[is_near], sample.second[is_near], sample.autocorrelation)
 
 
 def _difference(sample: PairSample, best: HostArray) -> str | None:

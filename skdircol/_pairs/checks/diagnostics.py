@@ -1,4 +1,4 @@
-"""What a sample of the pairs shows: serial dependence, copies, and unlike scales."""
+"""What a sample of the pairs shows: serial dependence, equal views, and unlike scales."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ _N_RUNS, _N_AXES = 4, 16
 _RUN = 8
 # A lag-1 autocorrelation counts if it is this large, and this many standard errors above zero.
 LEAST_AUTOCORRELATION, _DEVIATIONS = 0.3, 4.5
-# The share of the pairs that may be copies, beyond those that chance makes in discrete data.
+# The share of the pairs whose views may be equal, beyond those that chance makes in discrete data.
 _MOST_COPIES = 0.1
 # If "clearly above zero" takes more alignment than this, real components are missed.
 _HIGHEST_USEFUL_THRESHOLD = 0.5
@@ -37,7 +37,8 @@ class PairSample:
 
     @classmethod
     def of(cls, pairs: Pairs) -> Self:
-        left, right = _listed_pairs(pairs)
+        # The dependence among a group's own rows matters only if the folds would cut through it.
+        left, right = listed_pairs(pairs, all_of_them=pairs.is_cut_in_runs())
         size = sample_size(pairs.tables[0].shape[1])
         if len(left) > size:
             starts = np.linspace(0, len(left) - size // _N_RUNS, _N_RUNS).astype(np.intp)
@@ -69,65 +70,63 @@ class PairSample:
         sums = whitened.reshape(n // _RUN, _RUN, rank).sum(axis=1)
         return bool(np.sum(sums**2) - rank > _DEVIATIONS * (2 * (_RUN - 1) * rank / n) ** 0.5)
 
-    def warn_of_copies(self, searches: bool) -> None:
-        if len(self.first) < 10:
-            return
-        codes = _row_codes([*self.first, *self.second])
-        first, second = np.split(codes, 2)
+
+def warn_of_data(pairs: Pairs, sample: PairSample, settings: Settings, shrinkage: float) -> None:
+    """Warn of views that are equal, and of a column that hides the others."""
+    first, second = sample.first, sample.second
+    if len(first) >= 10 and pairs.source not in ("y", "neighbors"):
         # In discrete data, rows are often equal by chance. Rows of unrelated pairs show how often.
-        strangers = np.roll(second, len(second) // 2)
-        by_chance = np.mean(first == strangers)
-        share = np.mean(first == second)
+        strangers = np.roll(second, len(second) // 2, axis=0)
+        share, by_chance = (np.all(first == other, axis=1).mean() for other in (second, strangers))
         if share > _MOST_COPIES + 10 * by_chance:
             warn(
                 f"In about {share:.0%} of the pairs one view is an exact copy of the other. Copies "
                 "agree along every direction, so background looks shared. Drop those pairs."
             )
-        repeats, by_chance = (
-            1 - len(np.unique(first * len(codes) + other)) / len(first)
-            for other in (second, np.random.default_rng(0).permutation(second))
-        )
-        if searches and repeats > _MOST_COPIES + 10 * by_chance:
-            warn(
-                f"At least {repeats:.0%} of the pairs are exact copies of other pairs, so held-out "
-                "pairs were also fitted and look too well aligned. Drop the copies, or give them "
-                "the fold id of their original."
-            )
-
-    def warn_of_units(self, shrinkage: float, rounding: float, *, separate: bool) -> None:
-        """Warn if rounding or the ridge, which the largest columns set, drowns most columns."""
-        if len(self.first) < 4:
-            return
-        variances = self.variances.sum(axis=0)
-        if not variances.any():
-            return
-        typical = np.quantile(variances[variances > 0], 0.5, method="lower")
-        floor = (40 * rounding + 1e-12) * variances.max()
-        if typical < max(floor, 1e-3 * min(shrinkage, 1.0) * variances.mean()):
-            warn(
-                f"Column {variances.argmax()} of X{' and X_pos, side by side,' * separate} varies "
-                f"{(variances.max() / typical) ** 0.5:.0e} times as much as a typical one, which "
-                "hides what the others share. If the columns are in different units, standardise "
-                "them first."
-            )
-
-
-def warn_of_faults(
-    pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, is_batch: bool
-) -> None:
-    """Warn of all that makes a fit misleading. A later batch may bring the pairs that one lacks."""
-    if pairs.source not in ("y", "neighbors"):
-        sample.warn_of_copies(settings.searches and pairs.folds is None)
-    sample.warn_of_units(
-        fitted.choice.shrinkage, rounding_unit(*pairs.tables), separate=pairs.separate
-    )
-    if is_batch and settings.searches and sample.autocorrelation:
+    if len(first) < 4 or not sample.variances.any():
+        return
+    # The largest columns set both the rounding and the ridge, which may drown the typical one.
+    variances = sample.variances.sum(axis=0)
+    typical = np.quantile(variances[variances > 0], 0.5, method="lower")
+    floor = (40 * rounding_unit(*pairs.tables) + 1e-12) * variances.max()
+    if typical < max(floor, 1e-3 * min(shrinkage, 1.0) * variances.mean()):
+        views = "X and X_pos, side by side," if settings.separate else "X"
         warn(
-            f"Consecutive pairs are correlated (about {sample.autocorrelation:.2f}), but "
-            "partial_fit takes them to be independent, so 'auto' may keep components that are not "
-            "shared. Call fit, which allows for it, or fix the parameters."
+            f"Column {variances.argmax()} of {views} varies "
+            f"{(variances.max() / typical) ** 0.5:.0e} times as much as a typical one, which hides "
+            "what the others share. If the columns are in different units, standardise them first."
         )
-    _warn_of_count(settings, fitted, is_batch, pairs.folds is not None)
+
+
+def warn_of_count(pairs: Pairs, settings: Settings, fitted: Projection, *, is_batch: bool) -> None:
+    """Warn if the held-out pairs do not support the components. A later batch may bring more."""
+    report, n_shared, k = fitted.choice.report, fitted.choice.n_shared, fitted.filters.shape[1]
+    is_weak = report is None or report["threshold"] > _HIGHEST_USEFUL_THRESHOLD
+    # A time series may stay weak however many batches come, so it gets no such credit.
+    if not settings.searches or (is_batch and is_weak and not pairs.autocorrelation):
+        return
+    is_counted = settings.n_components == "auto"
+    # Few pairs lose components only where each one must pass the threshold.
+    is_cut = is_counted and settings.source != "y" and settings.scaling != "signal"
+    if n_shared is not None and n_shared < (1 if is_counted or is_weak else k):
+        finding = (
+            "No component is clearly shared by the views"
+            if is_counted
+            else f"n_components={settings.n_components} exceeds what the views share: only "
+            f"{n_shared} component(s) align clearly"
+        )
+        warn(f"{finding} on held-out pairs, and the fit keeps {k}. Check the pairs, or bring more.")
+    elif report is None or (is_weak and is_cut):
+        needed = f"{MIN_PAIRS_TO_SEARCH}{', inside two of the folds' * bool(pairs.n_fold_ids)}"
+        limit = (
+            f"it needs {needed}, so the components are untested"
+            if report is None
+            else f"a component that aligns less than {report['threshold']:.2f} is missed"
+        )
+        warn(
+            f"There are too few independent pairs for 'auto' to choose from: {limit}. Bring more "
+            "pairs, or set n_components, truncation and shrinkage."
+        )
 
 
 def sample_size(n_features: int) -> int:
@@ -148,51 +147,14 @@ def leading_axes(A: HostArray) -> HostArray:
     return np.asarray(axes[: max(1, np.count_nonzero(values > 1e-5 * values[0]))].T)
 
 
-def _warn_of_count(settings: Settings, fitted: Projection, is_batch: bool, has_folds: bool) -> None:
-    choice, asked, k = fitted.choice, settings.n_components, fitted.filters.shape[1]
-    is_weak = choice.report is None or choice.report["threshold"] > _HIGHEST_USEFUL_THRESHOLD
-    if is_batch and is_weak:
-        return
-    if asked not in ("auto", k) and not is_batch:
-        ranked = "X" if settings.narrower_width is None else "the covariance between X and X_pos"
-        warn(f"n_components={asked} is capped at the rank of {ranked}, {k}.")
-    elif choice.n_shared is None:
-        if settings.searches:
-            warn(
-                f"There are too few pairs to choose from: 'auto' needs {MIN_PAIRS_TO_SEARCH}"
-                f"{', and pairs inside two of the folds' if has_folds else ''}. The components are "
-                "untested. Bring more pairs, or set n_components, truncation and shrinkage."
-            )
-    elif asked != "auto":
-        if choice.n_shared < (1 if is_weak else k):
-            warn(
-                f"n_components={asked} exceeds what the views share: only {choice.n_shared} "
-                "component(s) align clearly on held-out pairs. Ask for fewer, or use 'auto'."
-            )
-    elif choice.n_shared == 0:
-        kept = "the best one is kept" if k == 1 else f"{k} are kept all the same"
-        warn(
-            f"No component is clearly shared by the views; {kept}. Check the pairs, or bring more."
-        )
-    elif is_weak and settings.source != "y" and settings.scaling != "signal":
-        assert choice.report is not None
-        warn(
-            "There are too few independent pairs to choose n_components well: one that aligns less "
-            f"than {choice.report['threshold']:.2f} is missed. Set n_components, or use "
-            "scaling='signal', which needs no cut."
-        )
-
-
-def _listed_pairs(pairs: Pairs) -> tuple[Indices, Indices]:
-    """Return the rows of some pairs that share no row, in the order of the data."""
+def listed_pairs(pairs: Pairs, *, all_of_them: bool) -> tuple[Indices, Indices]:
+    """Return the rows of disjoint pairs, in the order of the data: all, or one of each group."""
     groups = pairs.groups
     if len(pairs.tables) == 2 or groups.max() < 0:
         return groups[groups >= 0], groups[groups >= 0]
     order, ranks = np.argsort(groups, kind="stable"), ranks_in_groups(groups)
     sizes = np.bincount(groups + 1)[groups + 1] * (groups >= 0)
-    # List one pair of each group, or all its pairs if the folds would cut through it: only then
-    # does the dependence among a group's own rows matter.
-    n_listed = sizes // 2 if pairs.is_cut_in_runs() else np.minimum(sizes // 2, 1)
+    n_listed = sizes // 2 if all_of_them else np.minimum(sizes // 2, 1)
     left = np.flatnonzero(ranks < n_listed)
     return left, order[np.argsort(order)[left] + n_listed[left]]
 
@@ -218,9 +180,3 @@ def _column_variances(A: HostArray) -> HostArray:
     centred = A - A[0]
     centred -= centred.mean(axis=0)
     return np.asarray(np.einsum("ij,ij->j", centred, centred) / len(A))
-
-
-def _row_codes(rows: list[HostArray]) -> Indices:
-    """Number the rows so that equal ones share a number."""
-    seen: dict[int, int] = {}
-    return np.array([seen.setdefault(hash(row.tobytes()), len(seen)) for row in rows], np.intp)

@@ -5,6 +5,7 @@ and away from those axes. The second finds a faulty row that a strong background
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -18,6 +19,7 @@ from ..._input.matrix import read_matrix
 from ...backends import HOST, Array, HostArray, Indices, Mask, move
 from ...backends._numpy import serial_blas
 from ...backends._threads import map_in_threads
+from ..solving.selection import Settings
 from ..views.pairs import Pairs, paired_codes, partner_means
 from .diagnostics import leading_axes, read_on_host, sample_size
 
@@ -39,20 +41,23 @@ _COSINE = 0.95
 _N_DIRECTIONS, _N_COMPARED = 48, 256
 
 
-def find_outliers(pairs: Pairs) -> Mask:
+def find_outliers(views: Iterable[Table]) -> Mask:
     """Mark the rows at which any view lies far from the bulk. Their groups play no part."""
-    return np.asarray(np.any([_Bulk.of(table).are_far() for table in pairs.tables], axis=0))
+    return np.asarray(np.any([_Bulk.of(view).are_far() for view in views], axis=0))
 
 
-def find_faults(pairs: Pairs, robust: bool | str, *, is_batch: bool = False) -> Mask:
+def find_faults(pairs: Pairs, settings: Settings, *, is_batch: bool = False) -> Mask:
     """Mark the rows that a fit leaves out: all outliers, or with "auto" the gross faults."""
+    robust = settings.robust
     if robust == "auto" and len(pairs.groups) >= (_FEWEST_IN_BATCH if is_batch else _FEWEST_ROWS):
         bulks = [_Bulk.of(table) for table in pairs.tables]
-        by_view = [_gross_faults(pairs, bulks, view) for view in range(len(bulks))]
+        by_view = [
+            _gross_faults(pairs, bulks, view, settings.separate) for view in range(len(bulks))
+        ]
         return np.asarray(np.any(by_view, axis=0))
     if robust == "auto" or not robust:
         return np.zeros(len(pairs.groups), bool)
-    is_outlier = find_outliers(pairs)
+    is_outlier = find_outliers(pairs.tables)
     if len(pairs.tables) == 1:
         is_outlier &= ~_in_far_group(pairs.groups, is_outlier)
     return is_outlier
@@ -102,7 +107,7 @@ class _Bulk:
         return read_on_host(projected, np.arange(len(rows)))
 
 
-def _gross_faults(pairs: Pairs, bulks: list[_Bulk], view: int) -> Mask:
+def _gross_faults(pairs: Pairs, bulks: list[_Bulk], view: int, separate: bool) -> Mask:
     """Mark the gross outliers of one view that neither many rows nor their partners explain."""
     bulk, other = bulks[view], bulks[-1 - view]
     is_fault = bulk.are_far(GROSS)
@@ -112,9 +117,9 @@ def _gross_faults(pairs: Pairs, bulks: list[_Bulk], view: int) -> Mask:
     if len(rows) == 0:
         return is_fault
     offsets = bulk.offsets(bulk, rows)
-    elsewhere = _off_recurring_directions(bulk, [bulk] if pairs.separate else bulks, offsets)
+    elsewhere = _off_recurring_directions(bulk, [bulk] if separate else bulks, offsets)
     offsets = offsets @ elsewhere
-    if pairs.separate:  # directions in different columns cannot be compared
+    if separate:  # directions in different columns cannot be compared
         is_shared = other.are_far()[rows]
     elif len(bulks) == 2:
         is_shared = _explains(bulk.offsets(other, rows) @ elsewhere, offsets)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..._blocks.subspaces import fixed_signs
 from ...backends import Array, Backend, backend_of
 from ..views.moments import ViewMoments
 
@@ -12,6 +11,9 @@ from ..views.moments import ViewMoments
 ALIGNMENT_ONLY = math.inf
 # An eigenvalue this near to 0 or 1 would otherwise scale its component to nothing or without limit.
 LEAST_SHARE = 1e-6
+
+# Falling variances, and a column for the axis of each.
+Spectrum = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,6 @@ class Projection:
     mean_pos: Array | None = None
     filters_pos: Array | None = None
 
-    @property
-    def explained_variance_ratio(self) -> Array:
-        xp = backend_of(self.patterns).xp
-        return xp.linalg.diagonal(self.covariance) / self.trace * xp.sum(self.patterns**2, axis=0)
-
     def mixed(self, mixing: Array) -> Self:
         """Return the projection whose output is that of this one times a square matrix."""
         xp = backend_of(mixing).xp
@@ -74,62 +71,36 @@ class Projection:
             filters_pos=None if self.filters_pos is None else self.filters_pos * factors,
         )
 
-    def in_basis(self, origin: Array, basis: Array) -> Self:
-        """Return the projection of rows whose coordinates were ``(x - origin) @ basis``."""
-        backend = backend_of(basis)
-        mean, filters, patterns = (
-            backend.asarray(basis @ backend.asarray(A, basis.dtype), backend.float64)
-            for A in (self.mean, self.filters, self.patterns)
-        )
-        return replace(self, mean=origin + mean, filters=filters, patterns=patterns)
 
-    def with_fixed_signs(self) -> Self:
-        return self.rescaled(fixed_signs(self.filters))
+def top_axes(backend: Backend, moments: ViewMoments, most: int, rounding: float) -> Spectrum:
+    """Return the top eigenvalues and eigenvectors of S that stand above rounding."""
+    variances, axes = backend.top_eigenpairs(moments.total, min(most, moments.total.shape[0]))
+    variances = variances / moments.n_rows
+    rank = numerical_rank(variances, moments.mean, rounding)
+    return variances[:rank], axes[:, :rank]
 
 
-@dataclass(frozen=True)
-class Spectrum:
-    """The top eigenpairs of S that stand above rounding."""
-
-    backend: Backend
-    moments: ViewMoments
-    variances: Array
-    axes: Array
-
-    @classmethod
-    def of(cls, backend: Backend, moments: ViewMoments, most: int, rounding: float) -> Self:
-        variances, axes = backend.top_eigenpairs(moments.total, min(most, moments.total.shape[0]))
-        variances = variances / moments.n_rows
-        rank = numerical_rank(variances, moments.mean, rounding)
-        return cls(backend, moments, variances[:rank], axes[:, :rank])
-
-    @property
-    def rank(self) -> int:
-        return int(self.variances.shape[0])
-
-    def projection(self, choice: Choice, trace: float, n_features: int) -> Projection:
-        """Solve ``S⁺v = ρ (S + ridge) v`` in the first axes. ``trace`` is that of all of S."""
-        backend, xp, s = self.backend, self.backend.xp, min(choice.truncation, self.rank)
-        variances, axes = self.variances[:s], self.axes[:, :s]
-        shared = axes.T @ (self.moments.shared @ axes) / self.moments.n_rows
-        whitener = whitener_of(variances, choice.shrinkage * trace / n_features)
-        whitened = whitener[:, None] * shared * whitener[None, :]
-        eigenvalues, vectors = backend.top_eigenpairs(whitened, min(choice.n_components, s))
-        filters = whitener[:, None] * vectors
-        if choice.least_alignment is not None:
-            alignments = eigenvalues / (variances @ filters**2)
-            k = max(1, int(xp.count_nonzero(alignments > choice.least_alignment + LEAST_SHARE)))
-            eigenvalues, filters = eigenvalues[:k], filters[:, :k]
-        images = variances[:, None] * filters
-        return Projection(
-            self.moments.mean,
-            axes @ filters,
-            axes @ patterns_of(filters, images),
-            eigenvalues,
-            filters.T @ images,
-            trace,
-            replace(choice, truncation=s),
-        )
+def solve_in_axes(
+    backend: Backend, moments: ViewMoments, spectrum: Spectrum, choice: Choice, trace: float, d: int
+) -> Projection:
+    """Solve ``S⁺v = ρ (S + ridge) v`` in the first axes. ``trace`` is over all d features."""
+    xp, s = backend.xp, min(choice.truncation, spectrum[0].shape[0])
+    variances, axes = (A[..., :s] for A in spectrum)
+    shared = axes.T @ (moments.shared @ axes) / moments.n_rows
+    whitener = whitener_of(variances, choice.shrinkage * trace / d)
+    whitened = whitener[:, None] * shared * whitener[None, :]
+    eigenvalues, vectors = backend.top_eigenpairs(whitened, min(choice.n_components, s))
+    filters = whitener[:, None] * vectors
+    if choice.least_alignment is not None:
+        alignments = eigenvalues / (variances @ filters**2)
+        k = max(1, int(xp.count_nonzero(alignments > choice.least_alignment + LEAST_SHARE)))
+        eigenvalues, filters = eigenvalues[:k], filters[:, :k]
+    images = variances[:, None] * filters
+    patterns, covariance = axes @ patterns_of(filters, images), filters.T @ images
+    choice = replace(choice, truncation=s)
+    return Projection(
+        moments.mean, axes @ filters, patterns, eigenvalues, covariance, trace, choice
+    )
 
 
 def above_rounding(variances: Array, mean: Array, rounding: float) -> Array:

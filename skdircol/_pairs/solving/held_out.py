@@ -9,7 +9,6 @@ import numpy as np
 
 from ...backends import HOST, Array, Backend, HostArray, move
 from ..views.moments import Split
-from .chance import TrainingAxes
 from .components import above_rounding, ratio_or_zero, whitener_of
 from .scaling import signal_weights
 
@@ -32,7 +31,7 @@ class HeldOutFolds:
 
     ``variances`` is 0 past a fold's rank. ``standard_error`` is that of a mean held-out alignment
     between unrelated views, if the pairs are independent. ``group_size`` is the mean number of
-    held-out views of a thing.
+    held-out views of an instance.
     """
 
     backend: Backend
@@ -41,7 +40,7 @@ class HeldOutFolds:
     held_out_total: Array
     held_out_shared: Array
     n_training_groups: HostArray
-    n_training_pairs: HostArray
+    n_training_rows: HostArray
     standard_error: float
     group_size: float
 
@@ -55,29 +54,15 @@ class HeldOutFolds:
             arrays.append(_on_training_axes(backend, (training, held_out), n_axes, unit, rounding))
             null_variance = 2 * held_out.n_groups / (held_out.n_rows * held_out.n_pairs)
             group_size = held_out.n_rows / held_out.n_groups
-            sizes.append((training.n_groups, training.n_pairs, null_variance, group_size))
+            sizes.append((training.n_groups, training.n_rows, null_variance, group_size))
         if len(arrays) < 2:
             return None
         variances, shared, total, agreement = map(backend.xp.stack, zip(*arrays, strict=True))
-        n_groups, n_pairs, null_variances, group_sizes = np.array(sizes).T
-        error = math.sqrt(null_variances.sum()) / len(sizes)
+        n_groups, n_rows, null_variances, group_sizes = np.array(sizes).T
+        error, group_size = math.sqrt(null_variances.sum()) / len(sizes), group_sizes.mean()
         return cls(
-            backend,
-            variances,
-            shared,
-            total,
-            agreement,
-            n_groups,
-            n_pairs,
-            error,
-            group_sizes.mean(),
+            backend, variances, shared, total, agreement, n_groups, n_rows, error, group_size
         )
-
-    def training_axes(self) -> TrainingAxes:
-        xp, n_groups = self.backend.xp, self.n_training_groups[:, None]
-        diagonals = xp.stack([self.variances, xp.linalg.diagonal(self.shared)])
-        variances, shared = np.asarray(move(diagonals, HOST), dtype=float)
-        return TrainingAxes(variances, shared, n_groups + self.n_training_pairs[:, None], n_groups)
 
     def trials(self, candidates: Sequence[tuple[int, float]], k: int, signal: bool) -> list[Trial]:
         """Solve for k components at each truncation and shrinkage, with one copy to the host."""

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
 from ...backends import Backend, HostArray
 from ..views.moments import N_FOLDS, Split
-from .chance import beats_chance
+from .chance import axes_align_overall, beats_chance, n_aligned_axes, n_aligned_components
 from .components import Choice
 from .held_out import HeldOutFolds, Trial
 
@@ -40,6 +40,9 @@ _PLENTY_OF_PAIRS_PER_AXIS, _MANY_AXES = 20, 128
 
 # A truncation and a shrinkage.
 Candidate = tuple[int, float]
+# How a candidate is scored: "count" if the number of components is to be found, "alignment" if all
+# are kept, and "separation" for scaling="signal".
+Goal = Literal["count", "alignment", "separation"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Settings:
     source: str
     robust: bool | str = False
     narrower_width: int | None = None
+
+    @property
+    def separate(self) -> bool:
+        """Whether the views came with different columns, even if they are side by side now."""
+        return self.narrower_width is not None
 
     @property
     def searches(self) -> bool:
@@ -100,50 +108,6 @@ class Overview:
         return is_independent and _MANY_AXES < n_axes <= n_pairs / _PLENTY_OF_PAIRS_PER_AXIS
 
 
-@dataclass(frozen=True)
-class Search:
-    """What "auto" tries, and how it scores a candidate on held-out pairs.
-
-    The ``goal`` is ``"count"`` if the number of components is to be found, ``"alignment"`` if all k
-    are kept, and ``"separation"`` for ``scaling="signal"``. ``n_vouched`` components count as
-    shared if any does, as they do when there are too few labels to test each. With
-    ``keeps_untested``, a count that fills the folds goes on to what only all the pairs determine.
-    """
-
-    goal: Literal["count", "alignment", "separation"]
-    k: int
-    truncations: list[int]
-    shrinkages: list[float]
-    share_of_best: float = 0.0
-    n_vouched: int | None = None
-    keeps_untested: bool = False
-
-    @classmethod
-    def of(cls, overview: Overview, settings: Settings, k: int, standard_error: float) -> Self:
-        def shrinkages(ladder: Iterable[float]) -> list[float]:
-            if isinstance(settings.shrinkage, str):
-                return [rung * overview.ridge_scale for rung in ladder]
-            return [settings.shrinkage]
-
-        truncations, n_vouched = [len(overview.variances)], None
-        if settings.source == "y" and CLEARLY * standard_error > WEAKEST_USEFUL_ALIGNMENT:
-            n_vouched = min(k, overview.n_groups - 1)
-        if settings.scaling == "signal":
-            return cls("separation", k, truncations, shrinkages(SIGNAL_SHRINKAGES), 0.0, n_vouched)
-        if n_vouched is not None:  # so few rows need a ridge, so skip the two least
-            return cls("alignment", k, truncations, shrinkages(SHRINKAGES[2:]), 0.0, n_vouched)
-        if settings.truncation == "auto":
-            least = 1 if settings.n_components == "auto" else k
-            truncations = candidate_truncations(overview.variances, least)
-        if settings.n_components != "auto":
-            return cls("alignment", k, truncations, shrinkages(SHRINKAGES))
-        share_of_best = 0.0 if settings.source == "y" else SHARE_OF_BEST
-        is_denoised = settings.scaling == "denoise"
-        return cls(
-            "count", k, truncations, shrinkages(SHRINKAGES), share_of_best, None, is_denoised
-        )
-
-
 def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> Choice:
     """Settle every parameter that is "auto". ``splits`` is read only as far as it is needed."""
     n_axes, n_pairs = len(overview.variances), overview.n_rows - overview.n_groups
@@ -156,10 +120,10 @@ def choose(overview: Overview, splits: Iterable[Split], settings: Settings) -> C
     if folds is None:
         choice = _without_search(overview, settings, k)
     else:
-        choice = _run(Search.of(overview, settings, k, folds.standard_error), folds, overview)
+        choice = _search(overview, settings, folds, k)
     if settings.n_components == "auto" and settings.scaling == "signal":
         return replace(choice, least_alignment=0.0)
-    if settings.narrower_width is not None:
+    if settings.separate:
         # A solution lies in both views only if the axes hold some of each, and then it aligns.
         truncation = choice.truncation if choice.n_shared else n_axes
         return replace(choice, truncation=truncation, least_alignment=choice.least_alignment or 0.0)
@@ -190,36 +154,71 @@ def _without_search(overview: Overview, settings: Settings, k: int) -> Choice:
     return Choice(len(overview.variances), shrinkage, k, 0.5 if is_counted else None)
 
 
-def _run(search: Search, folds: HeldOutFolds, overview: Overview) -> Choice:
+def _grid(
+    overview: Overview, settings: Settings, k: int, has_few_labels: bool
+) -> tuple[Goal, list[int], list[float]]:
+    """Return how candidates are scored, and the truncations and shrinkages to try."""
+    is_counted, truncations = settings.n_components == "auto", [len(overview.variances)]
+    goal: Goal
+    if settings.scaling == "signal":
+        goal, ladder = "separation", list(SIGNAL_SHRINKAGES)
+    elif has_few_labels:  # so few rows need a ridge, so skip the two least
+        goal, ladder = "alignment", list(SHRINKAGES[2:])
+    else:
+        goal, ladder = "count" if is_counted else "alignment", list(SHRINKAGES)
+        if settings.truncation == "auto":
+            truncations = candidate_truncations(overview.variances, 1 if is_counted else k)
+    if not isinstance(settings.shrinkage, str):
+        return goal, truncations, [settings.shrinkage]
+    return goal, truncations, [rung * overview.ridge_scale for rung in ladder]
+
+
+def _search(overview: Overview, settings: Settings, folds: HeldOutFolds, k: int) -> Choice:
+    """Try candidates with up to k components on the held-out pairs, and count what is shared."""
+    from_labels = settings.source == "y"
+    has_few_labels = from_labels and CLEARLY * folds.standard_error > WEAKEST_USEFUL_ALIGNMENT
+    goal, truncations, shrinkages = _grid(overview, settings, k, has_few_labels)
     trials: dict[Candidate, Trial] = {}
 
     def candidates_at(s: int) -> list[Candidate]:
         # With no ridge and more axes than pairs, the views match exactly and rounding decides.
-        is_safe = s <= folds.n_training_pairs.min()
-        return [(s, ridge) for ridge in search.shrinkages if ridge > 0 or is_safe]
+        is_safe = s <= min(folds.n_training_rows - folds.n_training_groups)
+        return [(s, ridge) for ridge in shrinkages if ridge > 0 or is_safe]
 
     def try_out(candidates: list[Candidate]) -> None:
         new = sorted(set(candidates) - set(trials))
-        results = folds.trials(new, search.k, search.goal == "separation")
-        trials.update(zip(new, results, strict=True))
+        trials.update(zip(new, folds.trials(new, k, goal == "separation"), strict=True))
 
     # First each truncation with its least ridge, and each ridge with all the axes.
-    path = [candidate for s in search.truncations for candidate in candidates_at(s)[:1]]
-    path = path or [(search.truncations[0], 0.0)]
-    try_out(path if overview.has_plenty_of_pairs else path + candidates_at(search.truncations[-1]))
-    judge = _Judge.of(search, trials, folds, overview)
+    path = [candidate for s in truncations for candidate in candidates_at(s)[:1]]
+    path = path or [(truncations[0], 0.0)]
+    try_out(path if overview.has_plenty_of_pairs else path + candidates_at(truncations[-1]))
+    n_supported = _n_supported(trials, folds, overview.n_fold_ids) if overview.n_fold_ids else k
+    # Fisher's transform keeps the threshold below 1 when pairs are few.
+    threshold = math.tanh(CLEARLY * _standard_error(trials, folds, overview.autocorrelation))
+    best = max(float(trial.held_out.mean(axis=0).max()) for trial in trials.values())
+    cutoff = max(threshold, SHARE_OF_BEST * best * (goal == "count" and not from_labels))
+    judge = _Judge(goal, folds.standard_error, n_supported, threshold, cutoff)
     # Then each ridge at the best truncation.
     try_out(candidates_at(judge.pick(path, trials)[0]))
     chosen = judge.pick(sorted(trials), trials)
+    report = judge.report(chosen, trials) | {"autocorrelation": overview.autocorrelation or 0.0}
 
-    k = judge.n_kept(trials[chosen]) if search.goal == "count" else search.k
-    n_shared = judge.n_shared(trials[chosen], folds)
+    n_shared, held_out = 0, trials[chosen].held_out[:, :n_supported]
+    is_clear = beats_chance(held_out.mean(axis=0), folds.standard_error, folds.group_size)
+    # Held-out pairs miss a weak signal that all the training axes together may show.
+    if is_clear or axes_align_overall(folds):
+        # With too few labels to test each component, all count as shared if any does.
+        n_vouched = min(k, overview.n_groups - 1)
+        n_shared = n_vouched if has_few_labels else _count_above(held_out, threshold)
+    if goal != "count":
+        return Choice(*chosen, k, None, n_shared, report)
+    n_kept, n_testable = judge.n_kept(trials[chosen]), folds.n_training_groups.min() - 1
+    # A count that fills the folds goes on to what only all the pairs determine.
+    if settings.scaling == "denoise" and n_shared and n_kept >= NEARLY_ALL * n_testable:
+        return Choice(*chosen, min(k, n_supported), 0.0, n_shared, report)
     # The room that is left for the held-out ids' own directions may be more than they fill.
-    least = 0.0 if search.goal == "count" and overview.n_fold_ids else None
-    n_testable = folds.n_training_groups.min() - 1
-    if search.keeps_untested and n_shared and k >= NEARLY_ALL * n_testable:
-        k, least = min(search.k, judge.n_supported), 0.0
-    return Choice(*chosen, k, least, n_shared, judge.report(chosen, trials))
+    return Choice(*chosen, n_kept, 0.0 if overview.n_fold_ids else None, n_shared, report)
 
 
 @dataclass(frozen=True)
@@ -229,48 +228,20 @@ class _Judge:
     No count goes past ``n_supported``.
     """
 
-    search: Search
+    goal: Goal
     error: float
     n_supported: int
     threshold: float
     cutoff: float
-    autocorrelation: float
-
-    @classmethod
-    def of(
-        cls, search: Search, trials: dict[Candidate, Trial], folds: HeldOutFolds, overview: Overview
-    ) -> Self:
-        error, autocorrelation = folds.standard_error, overview.autocorrelation
-        tables = [trial.held_out for trial in trials.values()]
-        if autocorrelation is not None:
-            # The formula for the error takes pairs to be independent, so measure it between folds
-            # too. Each fold also trains the others, which about doubles the variance of their mean.
-            spread = 2 * np.median([_variance_between_folds(table) for table in tables])
-            error = math.sqrt(max(error**2 * variance_inflation(autocorrelation), spread))
-        # Fisher's transform keeps the threshold below 1 when pairs are few.
-        threshold = math.tanh(CLEARLY * error)
-        best = max(float(table.mean(axis=0).max()) for table in tables)
-        cutoff = max(threshold, search.share_of_best * best)
-        most = _n_supported(trials, folds, overview.n_fold_ids) if overview.n_fold_ids else search.k
-        return cls(search, folds.standard_error, most, threshold, cutoff, autocorrelation or 0.0)
 
     def n_kept(self, trial: Trial) -> int:
         return max(1, _count_above(trial.held_out[:, : self.n_supported], self.cutoff))
 
-    def n_shared(self, trial: Trial, folds: HeldOutFolds) -> int:
-        """Count the clearly shared components: none, unless the fit as a whole beats chance."""
-        held_out = trial.held_out[:, : self.n_supported]
-        is_clear = beats_chance(held_out.mean(axis=0), self.error, folds.group_size)
-        # Held-out pairs miss a weak signal that all the training axes together may show.
-        if is_clear or folds.training_axes().align_overall():
-            return self.search.n_vouched or _count_above(held_out, self.threshold)
-        return 0
-
     def scores(self, trial: Trial) -> HostArray:
         """Return the score on each fold."""
-        if self.search.goal == "separation":
+        if self.goal == "separation":
             return trial.separation
-        if self.search.goal == "alignment":
+        if self.goal == "alignment":
             return np.asarray(trial.held_out.mean(axis=1))
         # Sum over the kept components only, so that the noise of the others stays out of the score.
         return np.asarray((trial.held_out[:, : self._n_summed(trial)] - self.cutoff).sum(axis=1))
@@ -279,7 +250,7 @@ class _Judge:
         """Among those tied with the best, take the least truncation, and then its best ridge."""
         means = {c: round(float(self.scores(trials[c]).mean()), 9) for c in candidates}
         best = max(candidates, key=means.__getitem__)
-        if self.search.goal == "separation":
+        if self.goal == "separation":
             # With few pairs the separation overrates large ridges, so a tie goes to the least.
             slack = TIE * self.error * abs(means[best])
             return min(c for c in candidates if means[c] >= means[best] - slack)
@@ -301,11 +272,22 @@ class _Judge:
             "held_out_alignment": trials[chosen].held_out.mean(axis=0)[: chosen[0]],
             "threshold": self.threshold,
             "cutoff": self.cutoff,
-            "autocorrelation": self.autocorrelation,
         }
 
     def _n_summed(self, trial: Trial) -> int:
-        return self.n_kept(trial) if self.search.goal == "count" else 1
+        return self.n_kept(trial) if self.goal == "count" else 1
+
+
+def _standard_error(
+    trials: dict[Candidate, Trial], folds: HeldOutFolds, autocorrelation: float | None
+) -> float:
+    """Return that of a mean held-out alignment between unrelated views."""
+    if autocorrelation is None:
+        return folds.standard_error
+    # The formula for the error takes pairs to be independent, so measure it between folds too.
+    # Each fold also trains the others, which about doubles the variance of their mean.
+    spread = 2 * np.median([_variance_between_folds(trial.held_out) for trial in trials.values()])
+    return math.sqrt(max(folds.standard_error**2 * variance_inflation(autocorrelation), spread))
 
 
 def _n_supported(trials: dict[Candidate, Trial], folds: HeldOutFolds, n_fold_ids: int) -> int:
@@ -314,9 +296,9 @@ def _n_supported(trials: dict[Candidate, Trial], folds: HeldOutFolds, n_fold_ids
     A new batch's offset is in both views, so every direction aligns on held-out batches, even one
     that was fitted to noise.
     """
-    axes = folds.training_axes()
-    counts = [axes.n_aligned_components(trial.training, s) for (s, _), trial in trials.items()]
-    count = max(axes.n_aligned_axes(), *counts)
+    sizes = folds.n_training_rows, folds.n_training_groups
+    counts = [n_aligned_components(trial.training, s, *sizes) for (s, _), trial in trials.items()]
+    count = max(n_aligned_axes(folds), *counts)
     # The final fit also has the held-out ids, each of which may bring a direction of its own.
     n_folds = min(n_fold_ids, N_FOLDS)
     return max(1, round(count + min(n_fold_ids / n_folds, (count + 1) / (n_folds - 1))))

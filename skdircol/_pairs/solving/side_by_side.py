@@ -11,14 +11,13 @@ from typing import Self
 import numpy as np
 
 from ..._blocks.groups import group_means
-from ..._blocks.memory import require_memory
-from ..._blocks.products import centred_products
 from ..._blocks.records import ON_HOST, stored
-from ..._blocks.rows import Rows, count_bytes
+from ..._blocks.rows import Rows
 from ..._input.matrix import read_matrix
 from ...backends import HOST, Array, HostArray, backend_of, move
 from ..views.moments import GroupFolds, ViewMoments, symmetric_outer
 from ..views.pairs import Pairs
+from ..views.passes import sum_of_squares
 from .components import LEAST_SHARE, Projection, patterns_of
 
 
@@ -40,7 +39,7 @@ class SideBySide:
         centres, units = [], []
         for table in pairs.tables:
             mean = group_means(table, np.zeros(table.shape[0], np.intp), 1).centre()
-            variance = table.reduce(partial(_squared_norms, mean), operator.add) / table.shape[0]
+            variance = table.reduce(partial(sum_of_squares, mean), operator.add) / table.shape[0]
             centres.append(move(mean, HOST, np.float64))
             units.append(np.full(table.shape[1], variance**0.5 if variance > 0 else 1.0))
         return cls(pairs.tables[0].shape[1], np.concatenate(centres), np.concatenate(units))
@@ -48,18 +47,11 @@ class SideBySide:
     def padded(self, pairs: Pairs) -> Pairs:
         """Return the pairs as dense rows that have the columns of both views."""
         first, d = pairs.tables[0], len(self.centres)
-        if isinstance(first, Rows):
-            require_memory(
-                first.input_backend,
-                2 * count_bytes(first, first.shape[0] * d),
-                "Dense copies of X and X_pos, each with the columns of both,",
-                "Reduce the columns first, as with TruncatedSVD, or pass Dask arrays.",
-            )
         tables = (
             read_matrix(table.apply(partial(self._pad, own), d), first.backend, name=table.name)
             for table, own in zip(pairs.tables, self._columns, strict=True)
         )
-        return replace(pairs, tables=tuple(tables))
+        return replace(pairs, tables=tuple(tables), separate=False)
 
     def refitted(self, folded: GroupFolds) -> tuple[Self, GroupFolds]:
         """Return the centres and units of all batches, and the moments as they are in those."""
@@ -127,9 +119,3 @@ class SideBySide:
         total, shared = (moments.total + change) * scales, (moments.shared - change) * scales
         mean = mean * factors
         return replace(moments, mean=mean, partner_mean=mean, total=total, shared=shared)
-
-
-def _squared_norms(mean: Array, rows: Rows) -> float:
-    backend, nothing = rows.backend, np.zeros((rows.shape[1], 1))
-    blocks = centred_products(rows, mean, nothing, with_norms=True)
-    return float(sum(backend.xp.sum(backend.asarray(n, backend.float64)) for _, n in blocks))

@@ -7,11 +7,12 @@ from ..._blocks.rows import Rows, rounding_unit
 from ...backends import HOST, Backend, move
 from ..views.moments import Folded
 from ..views.pairs import Pairs
-from .components import ALIGNMENT_ONLY, Projection, Spectrum
+from ..views.passes import tall_height
+from .components import ALIGNMENT_ONLY, Projection, solve_in_axes, top_axes
 from .scaling import scaled
 from .selection import Overview, Settings, choose
 from .side_by_side import SideBySide
-from .wide_solvers import fit_in_subspace, iterative_width, require_subspace_memory
+from .wide_solvers import SEARCH_MATRICES, fit_in_subspace, iterative_width, require_subspace_memory
 
 SOLVERS = ("auto", "features", "samples", "iterative")
 # Up to this many features the covariances are cheap, and partial_fit can go on from them.
@@ -34,11 +35,11 @@ def pick_solver(pairs: Pairs, settings: Settings, solver: str) -> str:
             "solver='iterative' finds the top axes only, so truncation cannot be None."
         )
     elif solver == "auto":
-        is_wide = pairs.tables[0].shape[1] > max(pairs.n_rows, _ALWAYS_FEATURES)
+        is_wide = pairs.n_features > max(pairs.n_rows, _ALWAYS_FEATURES)
         solver = "samples" if is_wide else "features"
         solver = "iterative" if can_iterate and _iterating_is_cheaper(pairs, settings) else solver
     if solver == "features":
-        require_feature_memory(pairs, settings.n_folds)
+        require_feature_memory(pairs, settings, settings.n_folds)
     else:
         require_subspace_memory(pairs, settings, solver)
     return solver
@@ -50,7 +51,6 @@ def solve(
     """Return the solutions, unless nothing varies, and the moments of the folds if formed."""
     if solver != "features":
         return fit_in_subspace(pairs, settings, solver, rng), None
-    require_feature_memory(pairs, settings.n_folds)  # again, now that the folds are known
     folded, backend = pairs.folded(settings.n_folds), pairs.tables[0].backend
     rounding = rounding_unit(*pairs.tables)
     fitted = fit_moments(
@@ -82,44 +82,37 @@ def fit_moments(
     if whole is None or whole.n_groups < 2:
         return None
     d = whole.total.shape[0]
-    spectrum = Spectrum.of(backend, whole, settings.most_axes() or d, rounding)
-    if spectrum.rank == 0:
+    spectrum = top_axes(backend, whole, settings.most_axes() or d, rounding)
+    variances = move(spectrum[0], HOST)
+    if len(variances) == 0:
         return None
     trace = float(backend.xp.linalg.trace(whole.total)) / whole.n_rows
-    variances = move(spectrum.variances, HOST)
     sizes = d, whole.n_rows, whole.n_groups
     overview = Overview(backend, variances, trace, *sizes, rounding, autocorrelation, n_fold_ids)
     splits = filter(None, map(folded.split, range(settings.n_folds)))
-    return spectrum.projection(choose(overview, splits, settings), trace, d)
+    return solve_in_axes(backend, whole, spectrum, choose(overview, splits, settings), trace, d)
 
 
-def require_feature_memory(pairs: Pairs, n_folds: int) -> None:
-    table = pairs.tables[0]
-    d = table.shape[1]
+def require_feature_memory(pairs: Pairs, settings: Settings, n_folds: int) -> None:
+    """Refuse the d x d matrices that the folds and their eigenproblems hold at once."""
+    d, backend = pairs.n_features, pairs.tables[0].backend
+    width = min(d, settings.most_axes() or d) if settings.searches else 0
+    in_blocks = d * min(pairs.n_rows, 4 * tall_height(backend, d))
     require_memory(
-        table.backend,
-        8.0 * d**2 * (8 + 4 * n_folds),
+        backend,
+        8.0 * ((12 + 4 * n_folds) * d**2 + SEARCH_MATRICES * width**2 + in_blocks),
         f"The {d:,} x {d:,} covariances of X",
         "Call fit on an array or a memory map, with solver='auto' and a truncation other than "
         "None: it then forms no such matrix.",
     )
-    if pairs.cuts_groups(n_folds):
-        n_groups, from_labels = int(pairs.groups.max()) + 1, pairs.source == "y"
-        require_memory(
-            table.backend,
-            5 * 8.0 * d * n_folds * n_groups,
-            f"The means of the {n_groups:,} {'classes in y' if from_labels else 'pair_ids'}",
-            "If these are ids of small groups, pass them as pair_ids."
-            if from_labels
-            else "Pass fold_ids that keep the rows of each of the pair_ids together.",
-        )
 
 
 def _iterating_is_cheaper(pairs: Pairs, settings: Settings) -> bool:
     tables = [table for table in pairs.tables if isinstance(table, Rows)]
-    n_rows, d = pairs.n_rows, tables[0].shape[1]
+    n_rows, d = pairs.n_rows, pairs.n_features
     side = min(n_rows, d)
-    if side <= _SMALL_SIDE or side > _LARGEST_SIDE or not all(t.is_sparse for t in tables):
+    is_sparse = all(table.is_sparse for table in tables) and not pairs.separate
+    if side <= _SMALL_SIDE or side > _LARGEST_SIDE or not is_sparse:
         return side > _LARGEST_SIDE
     n_solves = 1 + settings.n_folds * settings.searches
     exact = n_rows * d * side + _EIGH_COST * n_solves * side**3

@@ -11,8 +11,10 @@ from ..._blocks.products import back_project, centred_products
 from ..._blocks.rows import Rows
 from ...backends import Array, Backend, Indices, move
 from ..views.pairs import Pairs, partner_means
+from ..views.passes import sum_of_squares
 
-_BAND_BLOCKS = 64
+# The most blocks that a band of columns may fill.
+BAND_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -62,18 +64,13 @@ class StackedViews:
 
     def total_variance(self) -> float:
         """Return ``tr S``."""
-        nothing, total = self.backend.zeros((self.shape[1], 1)), self.backend.zeros(())
-        for part in self.parts:
-            for _, norms in centred_products(part, self.mean, nothing, with_norms=True):
-                total += self.backend.xp.sum(self.backend.asarray(norms, self.backend.float64))
-            part.require_finite(total)
-        return float(total) / self.shape[0]
+        return sum(sum_of_squares(self.mean, part) for part in self.parts) / self.shape[0]
 
     def inner_products(self) -> Array:
         """Return the Gram matrix of the centred rows, as a sum over bands of columns."""
         backend, (n_rows, d) = self.backend, self.shape
         # A quarter of the columns at most, so that no centred copy of the whole input is made.
-        width = max(1, min(_BAND_BLOCKS * backend.block_size // n_rows, -(-d // 4)))
+        width = max(1, min(BAND_BLOCKS * backend.block_size // n_rows, -(-d // 4)))
         gram = backend.zeros((n_rows, n_rows))
         for start in range(0, d, width):
             columns = slice(start, min(start + width, d))

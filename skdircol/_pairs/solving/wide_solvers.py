@@ -19,14 +19,23 @@ from ..._input.warn import warn
 from ...backends import HOST, Array, move
 from ..views.moments import N_FOLDS, Split
 from ..views.pairs import Pairs
-from .components import ALIGNMENT_ONLY, Projection, Spectrum, numerical_rank, patterns_of
+from .components import (
+    ALIGNMENT_ONLY,
+    Projection,
+    numerical_rank,
+    patterns_of,
+    solve_in_axes,
+    top_axes,
+)
 from .krylov import krylov_eigenpairs
 from .selection import MAX_SEARCHED_AXES, Overview, Settings, choose
-from .stacked_views import StackedViews
+from .stacked_views import BAND_BLOCKS, StackedViews
 
 # How many axes "auto" searches with each solver. With few rows, "samples" searches all of them.
 _SAMPLES_SEARCHED_AXES, _ITERATIVE_SEARCHED_AXES = 256, 128
 _MAX_RESTARTS = 40
+# At its peak, a search in s axes holds about so many s x s matrices for all its folds.
+SEARCH_MATRICES = 32
 
 
 def fit_in_subspace(
@@ -37,45 +46,42 @@ def fit_in_subspace(
     views, rounding = StackedViews.of(pairs), rounding_unit(*pairs.tables)
     backend, d = views.backend, views.shape[1]
     solver = (_SampleSolver if name == "samples" else _IterativeSolver)(pairs, views, settings, rng)
-    if len(solver.variances) == 0 or solver.trace == 0:
+    variances, trace, n_groups = solver.variances, solver.trace, len(np.unique(pairs.groups))
+    if len(variances) == 0 or trace == 0 or n_groups < 2:
         return None
-    sizes = d, pairs.n_rows, len(np.unique(pairs.groups))
-    overview = Overview(
-        backend,
-        solver.variances,
-        solver.trace,
-        *sizes,
-        rounding,
-        pairs.autocorrelation,
-        pairs.n_fold_ids,
-    )
+    sizes, dependence = (d, pairs.n_rows, n_groups), (pairs.autocorrelation, pairs.n_fold_ids)
+    overview = Overview(backend, variances, trace, *sizes, rounding, *dependence)
     choice = choose(overview, filter(None, solver.splits()), settings)
     basis = solver.basis(choice.truncation)
     whole = _on_axes(pairs, views.mean, basis).folded(1).whole()
     assert whole is not None
-    spectrum = Spectrum.of(backend, whole, choice.truncation, rounding)
-    if spectrum.rank == 0:
+    spectrum = top_axes(backend, whole, choice.truncation, rounding)
+    if spectrum[0].shape[0] == 0:
         return None
-    fitted = spectrum.projection(choice, solver.trace, d)
-    fitted = fitted.in_basis(views.mean, basis)
-    if name == "samples":
-        return fitted
-    # These axes are not exact, so S may carry the filters out of their span.
-    images = views.covariance_times(fitted.filters)
-    return replace(fitted, patterns=patterns_of(fitted.filters, images))
+    fitted = solve_in_axes(backend, whole, spectrum, choice, trace, d)
+    # Go back from the coordinates to the features.
+    mean, filters, patterns = (
+        backend.asarray(basis @ backend.asarray(A, basis.dtype), backend.float64)
+        for A in (fitted.mean, fitted.filters, fitted.patterns)
+    )
+    if name == "iterative":  # Its axes are not exact, so S may carry the filters out of their span.
+        patterns = patterns_of(filters, views.covariance_times(filters))
+    return replace(fitted, mean=views.mean + mean, filters=filters, patterns=patterns)
 
 
 def require_subspace_memory(pairs: Pairs, settings: Settings, solver: str) -> None:
-    n_rows, d = pairs.n_rows, pairs.tables[0].shape[1]
+    n_rows, d, backend = pairs.n_rows, pairs.n_features, pairs.tables[0].backend
     if solver == "samples":
-        width = _sample_width(pairs, settings)
-        n_values = 4 * n_rows**2 + 2 * d * width
+        width = min(_sample_width(pairs, settings), n_rows if pairs.pooled else n_rows // 2)
+        band = min(n_rows * d / 4, BAND_BLOCKS * backend.block_size)
+        n_values = (3 + 2 * settings.searches) * n_rows**2 + 2 * d * width + band
     else:
         width = iterative_width(pairs, settings)
-        n_values = (4 * d + 3 * n_rows) * (2 * width + 100)
+        n_values = (5 * d + 2 * n_rows) * (2 * width + 100)
+    n_values += (SEARCH_MATRICES if settings.searches else 8) * width**2
     require_memory(
-        pairs.tables[0].backend,
-        8.0 * (n_values + width**2 * (8 + 4 * settings.n_folds)),
+        backend,
+        8.0 * (n_values + 2 * backend.block_size),
         f"Solving for {width:,} axes of {n_rows:,} rows and {d:,} features",
         "Use solver='auto' with a smaller truncation, or fewer rows.",
     )
@@ -87,7 +93,7 @@ def iterative_width(pairs: Pairs, settings: Settings) -> int:
     searched = _ITERATIVE_SEARCHED_AXES // (1 if isinstance(k, str) else 2)
     searched = _with_room_for_classes(pairs, searched)
     width = settings.most_axes(searched) or (searched if isinstance(k, str) else k)
-    return min(width, pairs.n_rows, pairs.tables[0].shape[1])
+    return min(width, pairs.n_rows, pairs.n_features)
 
 
 class _SampleSolver:
@@ -167,7 +173,7 @@ class _IterativeSolver:
     def splits(self) -> Iterator[Split | None]:
         pairs = self.pairs
         # Each fold reads the rows again. So score only two, if the pairs are many and independent.
-        is_large = min(pairs.n_rows, pairs.tables[0].shape[1]) > MAX_SEARCHED_AXES
+        is_large = min(pairs.n_rows, pairs.n_features) > MAX_SEARCHED_AXES
         n_scored = 2 if is_large and pairs.autocorrelation is None else None
         for fold in islice(_useful_folds(pairs), n_scored):
             views = StackedViews.of(pairs.select(pairs.dealt(N_FOLDS) != fold))
@@ -187,7 +193,7 @@ class _IterativeSolver:
 
 
 def _sample_width(pairs: Pairs, settings: Settings) -> int:
-    side = min(pairs.n_rows, pairs.tables[0].shape[1])
+    side = min(pairs.n_rows, pairs.n_features)
     is_large = settings.searches and pairs.n_rows > MAX_SEARCHED_AXES
     searched = _SAMPLES_SEARCHED_AXES if is_large else MAX_SEARCHED_AXES
     return min(settings.most_axes(_with_room_for_classes(pairs, searched)) or side, side)

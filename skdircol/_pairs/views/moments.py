@@ -18,7 +18,7 @@ N_FOLDS = 5
 @stored
 @dataclass(frozen=True)
 class ViewMoments:
-    """Scatter of ``n_rows`` views of ``n_groups`` things: S is ``total / n_rows``, S⁺ likewise.
+    """Scatter of ``n_rows`` views of ``n_groups`` instances: S is ``total / n_rows``, S⁺ likewise.
 
     ``partner_mean`` differs from ``mean`` only when the views are not pooled.
     """

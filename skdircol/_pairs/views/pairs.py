@@ -14,9 +14,9 @@ from .passes import cell_folds, grouped_folds, paired_folds
 
 @dataclass(frozen=True)
 class Pairs:
-    """Views of the same things: two tables that match row by row, or one table of groups.
+    """Views of the same instances: two tables that match row by row, or one table of groups.
 
-    ``groups`` numbers the thing that each row shows by first appearance, so that folds do not
+    ``groups`` numbers the instance that each row shows by first appearance, so that folds do not
     depend on names; -1 marks an id that has no partner. For pairs from y, ``labels`` has the class
     of each group. ``folds`` has each row's fold, or is None to deal the rows by position.
     ``autocorrelation`` is None if the pairs are taken to be independent. ``n_fold_ids`` is 0
@@ -36,6 +36,11 @@ class Pairs:
     @property
     def n_rows(self) -> int:
         return len(self.tables) * len(self.groups)
+
+    @property
+    def n_features(self) -> int:
+        """The columns to solve in: those of both views, if each has its own."""
+        return sum(table.shape[1] for table in self.tables[: 1 + self.separate])
 
     def dealt(self, n_folds: int, start: int = 0) -> Indices:
         """Return the fold of each row; ``start`` groups came in earlier batches."""
@@ -120,6 +125,11 @@ class Pairs:
 def fold_of(positions: Indices, n_folds: int) -> Indices:
     """Deal groups to folds evenly, in an order that no period in the data can match."""
     return (evenly_spread(positions) * n_folds).astype(np.intp)
+
+
+def growing_runs(positions: Indices) -> Indices:
+    """Deal a series of unknown length in runs: one to each fold whenever its length doubles."""
+    return (N_FOLDS * np.log2(positions + 1)).astype(np.intp) % N_FOLDS
 
 
 def class_folds(codes: Indices, earlier_counts: Indices, n_folds: int) -> Indices:

@@ -7,9 +7,10 @@ import numpy as np
 from ..._blocks.dask_rows import DaskRows
 from ..._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
 from ..._blocks.memory import threads_that_fit
+from ..._blocks.products import centred_products
 from ..._blocks.records import add_sums
 from ..._blocks.rows import Rows, Table, count_bytes
-from ...backends import Array, HostArray, Indices, move
+from ...backends import Array, Backend, HostArray, Indices, move
 from ...backends._threads import map_in_threads
 from .moments import (
     CellFolds,
@@ -55,12 +56,22 @@ def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFol
     return CellFolds(GroupMeans(cells.counts * (weights > 0), cells.means), tuple(within), weighted)
 
 
+def sum_of_squares(centre: Array, rows: Rows) -> float:
+    """Return the sum of the rows' squared distances from a centre."""
+    backend = rows.backend
+    blocks = centred_products(rows, centre, np.zeros((rows.shape[1], 1)), with_norms=True)
+    total = sum(backend.xp.sum(backend.asarray(norms, backend.float64)) for _, norms in blocks)
+    rows.require_finite(total)
+    return float(total)
+
+
 def _fill_paired(
     pooled: bool, n_folds: int, first: Rows, second: Rows, folds: Indices
 ) -> GroupFolds:
     (n_rows, d), parts = first.shape, []
     # A thread holds two blocks of each view, its d x d sums, and its result for each fold.
-    bytes_each = 4 * count_bytes(first, _tall_height(first) * d) + 8.0 * d**2 * (6 + 2 * n_folds)
+    block_bytes = count_bytes(first, tall_height(first.backend, d) * d)
+    bytes_each = 4 * block_bytes + 8.0 * d**2 * (6 + 2 * n_folds)
     n_threads = threads_that_fit(first.backend, n_rows * d, bytes_each)
     # A part needs many rows to pay for its own d x d sums.
     n_parts = max(1, min(n_threads, n_rows // (4 * d * n_folds)))
@@ -204,9 +215,10 @@ def _within_scatter(
 
 
 def _tall_blocks(rows: Rows, members: Indices) -> list[Indices]:
-    return np.array_split(members, -(-len(members) // _tall_height(rows))) if len(members) else []
+    height = tall_height(rows.backend, rows.shape[1])
+    return np.array_split(members, -(-len(members) // height)) if len(members) else []
 
 
-def _tall_height(rows: Rows) -> int:
+def tall_height(backend: Backend, d: int) -> int:
     """Return so many rows that adding up the d x d results of blocks is cheap next to products."""
-    return max(3 * rows.rows_per_block(), min(2 * rows.shape[1], 4096))
+    return max(3 * max(1, backend.block_size // d), min(2 * d, 4096))

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._blocks.dask_rows import DaskRows
-from ..._blocks.memory import require_memory
 from ..._blocks.neighbors import neighbor_means
-from ..._blocks.rows import Rows, Table, count_bytes, result_dtype
+from ..._blocks.rows import Rows, Table, result_dtype
 from ..._input.containers import column_names
 from ..._input.labels import by_first_appearance, read_ids, read_labels, warn_of_unlabelled
 from ..._input.matrix import read_matrix
@@ -23,10 +22,10 @@ Augment = Callable[[Any, np.random.Generator], Any]
 _NO_SOURCE = """\
 No pairs were given. They come from the first of:
   fit(X, X_pos=X_pos)     row i of X_pos is another view of row i of X
-  fit(X, pair_ids=ids)    rows with one id are views of one thing
+  fit(X, pair_ids=ids)    rows with one id are views of one instance
   augment=function        function(X, rng) returns another view of each row, or two
   n_neighbors=k           in PCAPlusPlus, a row's nearest neighbours are views of it
-  fit(X, y)               rows of one class are views of one thing
+  fit(X, y)               rows of one class are views of one instance
 In a search or cross_val_score, X_pos and pair_ids reach score only with
 sklearn.set_config(enable_metadata_routing=True)."""
 _AUGMENTED = "augment(X, rng)"
@@ -158,12 +157,6 @@ def _augmented(table: Table, augment: Augment, rng: np.random.Generator) -> tupl
     if table.is_sparse:
         copy = table.data.astype(result_dtype(table, HOST))
     else:
-        require_memory(
-            table.input_backend,
-            2 * count_bytes(table, table.shape[0] * table.shape[1]),
-            "Making a second view of all of X with augment",
-            "Call partial_fit on batches, or pass X as a Dask array.",
-        )
         # A copy, as the function may work in place.
         copy = table.gather_results(table.blocks(), table.shape[1])
     views = augment(copy, rng)
