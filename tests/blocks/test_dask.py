@@ -31,7 +31,8 @@ def sparse_blocks(X):
 @every_job
 @pytest.mark.parametrize("convert", [blocks, of_unknown_size, sparse_blocks])
 def test_equals_numpy_and_gathers_nothing(job, labelled, convert, monkeypatch):
-    # The classifiers do gather a bounded sample. Make it smaller than this input.
+    # The classifiers and PCA++ do gather a bounded sample. Make it smaller than this input.
+    monkeypatch.setattr("skdircol._pairs.checks.diagnostics.sample_size", lambda _: 40)
     monkeypatch.setattr("skdircol._classify.centroid_state._CALIBRATION_ROWS", 40)
     parameters = {"few-shot": {"n_landmarks": 40}, "semi-supervised": {"max_unlabeled": 30}}.get(
         job, {}
