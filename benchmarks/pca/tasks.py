@@ -99,7 +99,7 @@ def digits(folder: Path, seed: int) -> Task:
     return Task(data.X[train], {"X_pos": data.X_pos[train]}, 10, quality)
 
 
-def things(folder: Path, seed: int, name: str, n_views: int | None = None) -> Task:
+def instances(folder: Path, seed: int, name: str, n_views: int | None = None) -> Task:
     """Fitted on half of the mice or people, and judged by retrieval among the others."""
     X, ids = (load(folder, name)[key] for key in ("X", "pair_ids"))
     if np.isnan(X).any():
@@ -225,9 +225,9 @@ TASKS: dict[str, Callable[[Path, int], Task]] = {
     "half mismatched": partial(factors, fault="mismatched"),
     "1% outliers": partial(factors, fault="outliers"),
     "digits on photographs": digits,
-    "mice": partial(things, name="mice_protein"),
-    "faces": partial(things, name="orl_faces"),
-    "faces, 20 pairs": partial(things, name="orl_faces", n_views=2),
+    "mice": partial(instances, name="mice_protein"),
+    "faces": partial(instances, name="orl_faces"),
+    "faces, 20 pairs": partial(instances, name="orl_faces", n_views=2),
     "cells": cells,
     "EEG": eeg,
     "xSID": translations,

@@ -128,7 +128,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         pairs, layout, sample = _prepare(views.select(~is_fault), settings)
         solutions, folded = solve(pairs, settings, solver, read_seed(self.random_state))
         fitted = as_components(pairs, solutions, settings, layout)
-        _check(pairs, sample, settings, fitted, is_batch=False)
+        _check(pairs, sample, settings, fitted, expects_more=False)
         state = state_after_fit(pairs, folded, settings, self.resumable, layout)
         attributes = projection_attributes(fitted, table, settings, solver, is_fault)
         attributes["_state"] = move_record(state, table.input_backend)
@@ -207,7 +207,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         state = earlier or PairState(views.source, views.pooled, settings.n_folds, 0.0)
         require_feature_memory(views, settings, state.n_folds)
         is_fault = find_faults(views, settings, is_batch=True)
-        pairs, layout, sample = _prepare(views.select(~is_fault), settings, state)
+        pairs, layout, sample = _prepare(views.select(~is_fault), settings, state.layout)
         state = replace(state, layout=layout).with_batch(pairs, settings.n_folds)
         kept = state if keeps_resume_state(self.resumable) else None
         attributes: dict[str, Any] = {"_state": move_record(kept, table.input_backend)}
@@ -219,7 +219,8 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         )
         if solutions is not None:
             fitted = as_components(pairs, solutions, settings, layout)
-            _check(pairs, sample, settings, fitted, is_batch=True)
+            # Further batches may bring enough independent pairs, unless they are a time series.
+            _check(pairs, sample, settings, fitted, expects_more=not state.autocorrelation)
             attributes["_lengths"] = _lengths(
                 views, is_fault, sample, getattr(self, "_lengths", ())
             )
@@ -432,16 +433,16 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
 
 
 def _prepare(
-    views: Pairs, settings: Settings, earlier: PairState | None = None
+    views: Pairs, settings: Settings, earlier: SideBySide | None = None
 ) -> tuple[Pairs, SideBySide | None, PairSample]:
     """Return the pairs to solve on, the layout of their columns if it takes one, and a sample.
 
     No held-out pair may depend on a fitted one. So repeats are left out, and a time series is held
-    out in runs.
+    out in runs. A later batch takes the ``earlier`` layout.
     """
 
     def sampled(views: Pairs) -> tuple[Pairs, SideBySide | None, PairSample]:
-        layout = (earlier and earlier.layout) or (SideBySide.of(views) if views.separate else None)
+        layout = earlier or (SideBySide.of(views) if views.separate else None)
         pairs = layout.padded(views) if layout and views.separate else views
         return pairs, layout, PairSample.of(pairs)
 
@@ -450,17 +451,18 @@ def _prepare(
         is_repeat = find_repeated_pairs(pairs, sample)
         if is_repeat.any():
             pairs, layout, sample = sampled(views.select(~is_repeat))
-    autocorrelation = sample.autocorrelation or (earlier and earlier.autocorrelation)
-    return pairs.in_runs(autocorrelation) if autocorrelation else pairs, layout, sample
+    if sample.autocorrelation:
+        pairs = pairs.in_runs(sample.autocorrelation)
+    return pairs, layout, sample
 
 
 def _check(
-    pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, is_batch: bool
+    pairs: Pairs, sample: PairSample, settings: Settings, fitted: Projection, *, expects_more: bool
 ) -> None:
     if pairs.source == "X_pos" and not settings.separate:
         require_same_coordinates(sample, fitted.filters)
     warn_of_data(pairs, sample, settings, fitted.choice.shrinkage)
-    warn_of_count(pairs, settings, fitted, is_batch=is_batch)
+    warn_of_count(pairs, settings, fitted, expects_more=expects_more)
 
 
 def _lengths(

@@ -98,12 +98,13 @@ def warn_of_data(pairs: Pairs, sample: PairSample, settings: Settings, shrinkage
         )
 
 
-def warn_of_count(pairs: Pairs, settings: Settings, fitted: Projection, *, is_batch: bool) -> None:
-    """Warn if the held-out pairs do not support the components. A later batch may bring more."""
+def warn_of_count(
+    pairs: Pairs, settings: Settings, fitted: Projection, *, expects_more: bool
+) -> None:
+    """Warn if the held-out pairs do not support the components. Few are no fault if more come."""
     report, n_shared, k = fitted.choice.report, fitted.choice.n_shared, fitted.filters.shape[1]
     is_weak = report is None or report["threshold"] > _HIGHEST_USEFUL_THRESHOLD
-    # A time series may stay weak however many batches come, so it gets no such credit.
-    if not settings.searches or (is_batch and is_weak and not pairs.autocorrelation):
+    if not settings.searches or (is_weak and expects_more):
         return
     is_counted = settings.n_components == "auto"
     # Few pairs lose components only where each one must pass the threshold.

@@ -51,9 +51,11 @@ def grouped_folds(table: Table, groups: Indices, folds: Indices, n_folds: int) -
 def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFolds:
     """Return the moments of groups that the folds cut, given the means of their cells."""
     weights = cell_weights(cells.counts, n_folds)
-    weighted, *within = residuals.reduce(partial(_fill_cells, n_folds, weights), add_sums)
+    folds = np.arange(len(weights)) % n_folds
+    sums = residuals.reduce(partial(_fill_scatters, n_folds, folds, weights), add_sums)
     # A group of one row has no pair, and is left out.
-    return CellFolds(GroupMeans(cells.counts * (weights > 0), cells.means), tuple(within), weighted)
+    paired = GroupMeans(cells.counts * (weights > 0), cells.means)
+    return CellFolds(paired, within=sums[::2], weighted=sum(sums[1::2]))
 
 
 def sum_of_squares(centre: Array, rows: Rows) -> float:
@@ -160,7 +162,7 @@ def _large_group_folds(table: Table, codes: Indices, n_folds: int) -> GroupFolds
     groups, folds = np.where(codes < 0, -1, np.searchsorted(present, codes)), present % n_folds
     summary = group_means(table, groups, len(present))
     in_folds = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
-    fill = partial(_fill_large_groups, in_folds, 1 / (summary.counts - 1))
+    fill = partial(_fill_scatters, n_folds, folds, 1 / (summary.counts - 1))
     sums = Residuals(table, groups, len(present), summary.means).reduce(fill, add_sums)
     records = (
         views_of_groups(summary.select(some), plain, weighted) if len(some) else None
@@ -169,27 +171,17 @@ def _large_group_folds(table: Table, codes: Indices, n_folds: int) -> GroupFolds
     return GroupFolds(tuple(records))
 
 
-def _fill_large_groups(
-    in_folds: list[Indices], weights: HostArray, residuals: Residuals
+def _fill_scatters(
+    n_folds: int, folds: Indices, weights: HostArray, residuals: Residuals
 ) -> tuple[Array, ...]:
-    rows, groups = residuals.rows, residuals.codes
+    """Return each fold's plain and weighted scatter in turn, given each code's fold and weight."""
+    rows, codes = residuals.rows, residuals.codes
     sums: list[Array] = []
-    for some in in_folds:
-        members = np.flatnonzero(np.isin(groups, some))
-        sums += _within_scatter(rows, members, groups, residuals.centres, weights)
+    for fold in range(n_folds):
+        members = np.flatnonzero((codes >= 0) & (folds[codes] == fold))
+        sums += _within_scatter(rows, members, codes, residuals.centres, weights)
     rows.require_finite(sum(sums))
     return tuple(sums)
-
-
-def _fill_cells(n_folds: int, weights: HostArray, residuals: Residuals) -> tuple[Array, ...]:
-    rows, cells, within, weighted = residuals.rows, residuals.codes, [], 0.0
-    for fold in range(n_folds):
-        members = np.flatnonzero(cells % n_folds == fold)
-        plain, part = _within_scatter(rows, members, cells, residuals.centres, weights)
-        within.append(plain)
-        weighted = weighted + part
-    rows.require_finite(sum(within))
-    return weighted, *within
 
 
 def _within_scatter(
