@@ -14,7 +14,7 @@ from ..._input.warn import warn
 from ...backends import HOST, HostArray, Indices, move
 from ..solving.components import Projection
 from ..solving.selection import MIN_PAIRS_TO_SEARCH, Settings
-from ..views.pairs import Pairs
+from ..views.pairs import Pairs, sample_size
 
 _N_RUNS, _N_AXES = 4, 16
 # The consecutive pairs that are summed to show slow drift.
@@ -128,11 +128,6 @@ def warn_of_count(
             f"There are too few independent pairs for 'auto' to choose from: {limit}. Bring more "
             "pairs, or set n_components, truncation and shrinkage."
         )
-
-
-def sample_size(n_features: int) -> int:
-    """Return how many rows a sample has: about 2¹⁸ values, but 128 rows unless they are huge."""
-    return min(1024, max(2**18 // n_features, min(128, 2**22 // n_features), _N_RUNS))
 
 
 def read_on_host(table: Table, rows: Indices) -> HostArray:

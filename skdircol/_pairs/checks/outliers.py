@@ -20,8 +20,8 @@ from ...backends import HOST, Array, HostArray, Indices, Mask, move
 from ...backends._numpy import serial_blas
 from ...backends._threads import map_in_threads
 from ..solving.selection import Settings
-from ..views.pairs import Pairs, paired_codes, partner_means
-from .diagnostics import leading_axes, read_on_host, sample_size
+from ..views.pairs import Pairs, paired_codes, partner_means, sample_size
+from .diagnostics import leading_axes, read_on_host
 
 # An outlier's distance exceeds the median by so many robust standard deviations, and this factor.
 _DEVIATIONS, _FACTOR = 6.0, 2.0

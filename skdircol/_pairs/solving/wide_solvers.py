@@ -18,7 +18,7 @@ from ..._blocks.subspaces import orthonormalised
 from ..._input.warn import warn
 from ...backends import HOST, Array, move
 from ..views.moments import N_FOLDS, Split
-from ..views.pairs import Pairs
+from ..views.pairs import Pairs, sample_size
 from .components import (
     ALIGNMENT_ONLY,
     Projection,
@@ -74,14 +74,15 @@ def require_subspace_memory(pairs: Pairs, settings: Settings, solver: str) -> No
     if solver == "samples":
         width = min(_sample_width(pairs, settings), n_rows if pairs.pooled else n_rows // 2)
         band = min(n_rows * d / 4, BAND_BLOCKS * backend.block_size)
-        n_values = (3 + 2 * settings.searches) * n_rows**2 + 2 * d * width + band
+        n_values = (3 + 2 * settings.searches) * n_rows**2 + 5 * d * width + band
     else:
         width = iterative_width(pairs, settings)
         n_values = (5 * d + 2 * n_rows) * (2 * width + 100)
     n_values += (SEARCH_MATRICES if settings.searches else 8) * width**2
+    n_values += 4 * d * sample_size(d) + backend.block_size  # for the checks, and for a pass
     require_memory(
         backend,
-        8.0 * (n_values + 2 * backend.block_size),
+        8.0 * n_values,
         f"Solving for {width:,} axes of {n_rows:,} rows and {d:,} features",
         "Use solver='auto' with a smaller truncation, or fewer rows.",
     )

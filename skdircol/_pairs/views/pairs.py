@@ -122,6 +122,11 @@ class Pairs:
         return replace(self, folds=folds, autocorrelation=autocorrelation)
 
 
+def sample_size(n_features: int) -> int:
+    """Return how many rows the checks read: about 2¹⁸ values, but 128 rows unless they are huge."""
+    return min(1024, max(2**18 // n_features, min(128, 2**22 // n_features), 4))
+
+
 def fold_of(positions: Indices, n_folds: int) -> Indices:
     """Deal groups to folds evenly, in an order that no period in the data can match."""
     return (evenly_spread(positions) * n_folds).astype(np.intp)
