@@ -9,7 +9,7 @@ from .._blocks.products import second_moments
 from .._blocks.rows import Rows, Table
 from .._input.arguments import check_number
 from .._input.matrix import read_matrix
-from .._pairs.sources import two_views
+from .._pairs.views.sources import two_views
 from ..backends import move
 from ._gradients import warn_of_lost_gradient
 
@@ -131,7 +131,7 @@ def _inner_products(first: Rows, second: Rows) -> float:
 def _distance_to_identity(*tables: Table) -> float:
     backend, (n_rows, d) = tables[0].backend, tables[0].shape
     require_memory(
-        backend, 32.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
+        backend, 40.0 * d**2, f"The {d:,} x {d:,} second moments of Z", "Project Z first."
     )
     total = sum(move(table.reduce(second_moments, operator.add), backend) for table in tables)
     identity = backend.xp.eye(d, dtype=backend.float64, device=backend.device)

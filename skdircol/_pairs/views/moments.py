@@ -8,9 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from .._blocks.groups import GroupMeans
-from .._blocks.records import stored
-from ..backends import Array, HostArray, Indices, Mask, backend_of
+from ..._blocks.groups import GroupMeans
+from ..._blocks.records import stored
+from ...backends import Array, HostArray, Indices, Mask, backend_of
 
 N_FOLDS = 5
 
@@ -18,7 +18,7 @@ N_FOLDS = 5
 @stored
 @dataclass(frozen=True)
 class ViewMoments:
-    """Scatter of ``n_rows`` views of ``n_groups`` things: S is ``total / n_rows``, S⁺ likewise.
+    """Scatter of ``n_rows`` views of ``n_groups`` instances: S is ``total / n_rows``, S⁺ likewise.
 
     ``partner_mean`` differs from ``mean`` only when the views are not pooled.
     """

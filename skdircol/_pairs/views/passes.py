@@ -4,13 +4,14 @@ from functools import partial, reduce
 
 import numpy as np
 
-from .._blocks.dask_rows import DaskRows
-from .._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
-from .._blocks.memory import threads_that_fit
-from .._blocks.records import add_sums
-from .._blocks.rows import Rows, Table, count_bytes
-from ..backends import Array, HostArray, Indices, move
-from ..backends._threads import map_in_threads
+from ..._blocks.dask_rows import DaskRows
+from ..._blocks.groups import GroupMeans, Residuals, group_means, unchecked_means
+from ..._blocks.memory import threads_that_fit
+from ..._blocks.products import centred_products
+from ..._blocks.records import add_sums
+from ..._blocks.rows import Rows, Table, count_bytes
+from ...backends import Array, Backend, HostArray, Indices, move
+from ...backends._threads import map_in_threads
 from .moments import (
     CellFolds,
     GroupFolds,
@@ -50,9 +51,20 @@ def grouped_folds(table: Table, groups: Indices, folds: Indices, n_folds: int) -
 def cell_folds(residuals: Residuals, cells: GroupMeans, n_folds: int) -> CellFolds:
     """Return the moments of groups that the folds cut, given the means of their cells."""
     weights = cell_weights(cells.counts, n_folds)
-    weighted, *within = residuals.reduce(partial(_fill_cells, n_folds, weights), add_sums)
+    folds = np.arange(len(weights)) % n_folds
+    sums = residuals.reduce(partial(_fill_scatters, n_folds, folds, weights), add_sums)
     # A group of one row has no pair, and is left out.
-    return CellFolds(GroupMeans(cells.counts * (weights > 0), cells.means), tuple(within), weighted)
+    paired = GroupMeans(cells.counts * (weights > 0), cells.means)
+    return CellFolds(paired, within=sums[::2], weighted=sum(sums[1::2]))
+
+
+def sum_of_squares(centre: Array, rows: Rows) -> float:
+    """Return the sum of the rows' squared distances from a centre."""
+    backend = rows.backend
+    blocks = centred_products(rows, centre, np.zeros((rows.shape[1], 1)), with_norms=True)
+    total = sum(backend.xp.sum(backend.asarray(norms, backend.float64)) for _, norms in blocks)
+    rows.require_finite(total)
+    return float(total)
 
 
 def _fill_paired(
@@ -60,7 +72,8 @@ def _fill_paired(
 ) -> GroupFolds:
     (n_rows, d), parts = first.shape, []
     # A thread holds two blocks of each view, its d x d sums, and its result for each fold.
-    bytes_each = 4 * count_bytes(first, _tall_height(first) * d) + 8.0 * d**2 * (6 + 2 * n_folds)
+    block_bytes = count_bytes(first, tall_height(first.backend, d) * d)
+    bytes_each = 4 * block_bytes + 8.0 * d**2 * (6 + 2 * n_folds)
     n_threads = threads_that_fit(first.backend, n_rows * d, bytes_each)
     # A part needs many rows to pay for its own d x d sums.
     n_parts = max(1, min(n_threads, n_rows // (4 * d * n_folds)))
@@ -149,7 +162,7 @@ def _large_group_folds(table: Table, codes: Indices, n_folds: int) -> GroupFolds
     groups, folds = np.where(codes < 0, -1, np.searchsorted(present, codes)), present % n_folds
     summary = group_means(table, groups, len(present))
     in_folds = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
-    fill = partial(_fill_large_groups, in_folds, 1 / (summary.counts - 1))
+    fill = partial(_fill_scatters, n_folds, folds, 1 / (summary.counts - 1))
     sums = Residuals(table, groups, len(present), summary.means).reduce(fill, add_sums)
     records = (
         views_of_groups(summary.select(some), plain, weighted) if len(some) else None
@@ -158,27 +171,17 @@ def _large_group_folds(table: Table, codes: Indices, n_folds: int) -> GroupFolds
     return GroupFolds(tuple(records))
 
 
-def _fill_large_groups(
-    in_folds: list[Indices], weights: HostArray, residuals: Residuals
+def _fill_scatters(
+    n_folds: int, folds: Indices, weights: HostArray, residuals: Residuals
 ) -> tuple[Array, ...]:
-    rows, groups = residuals.rows, residuals.codes
+    """Return each fold's plain and weighted scatter in turn, given each code's fold and weight."""
+    rows, codes = residuals.rows, residuals.codes
     sums: list[Array] = []
-    for some in in_folds:
-        members = np.flatnonzero(np.isin(groups, some))
-        sums += _within_scatter(rows, members, groups, residuals.centres, weights)
+    for fold in range(n_folds):
+        members = np.flatnonzero((codes >= 0) & (folds[codes] == fold))
+        sums += _within_scatter(rows, members, codes, residuals.centres, weights)
     rows.require_finite(sum(sums))
     return tuple(sums)
-
-
-def _fill_cells(n_folds: int, weights: HostArray, residuals: Residuals) -> tuple[Array, ...]:
-    rows, cells, within, weighted = residuals.rows, residuals.codes, [], 0.0
-    for fold in range(n_folds):
-        members = np.flatnonzero(cells % n_folds == fold)
-        plain, part = _within_scatter(rows, members, cells, residuals.centres, weights)
-        within.append(plain)
-        weighted = weighted + part
-    rows.require_finite(sum(within))
-    return weighted, *within
 
 
 def _within_scatter(
@@ -204,9 +207,10 @@ def _within_scatter(
 
 
 def _tall_blocks(rows: Rows, members: Indices) -> list[Indices]:
-    return np.array_split(members, -(-len(members) // _tall_height(rows))) if len(members) else []
+    height = tall_height(rows.backend, rows.shape[1])
+    return np.array_split(members, -(-len(members) // height)) if len(members) else []
 
 
-def _tall_height(rows: Rows) -> int:
+def tall_height(backend: Backend, d: int) -> int:
     """Return so many rows that adding up the d x d results of blocks is cheap next to products."""
-    return max(3 * rows.rows_per_block(), min(2 * rows.shape[1], 4096))
+    return max(3 * max(1, backend.block_size // d), min(2 * d, 4096))
