@@ -35,7 +35,7 @@ def self_training(K, K_new, y, known, n_neighbors, n_landmarks):
     targets, weights = one_hot - 1 / n_classes, len(y) / n_classes / np.bincount(codes)[codes]
     ridge = np.linalg.inv(K[np.ix_(known, known)] + np.diag(0.5 / weights))
     basis = K[:, :n_landmarks]
-    penalty = 0.3 * (basis[:n_landmarks] + 1e-3 * np.eye(n_landmarks))
+    penalty = 0.3 * basis[:n_landmarks]
 
     def smooth(rows, P):
         return np.linalg.solve(basis[rows].T @ basis[rows] + penalty, basis[rows].T @ P[rows])

@@ -64,14 +64,9 @@ def fit_on_rows(
         for name, values in by_row.items()
         if values is not None and (name != "groups" or takes_groups)
     }
-    # Our classifiers read rows where they lie, so they need no copy of a large array.
-    is_ours = type(estimator).__module__.startswith("skdircol._classify")
-    some = (
-        read_matrix(X).select(rows) if is_ours and isinstance(X, np.ndarray) else rows_of(X, rows)
-    )
     # With routing on, a Pipeline would refuse the names of its steps.
     with sklearn.config_context(enable_metadata_routing=False if parameters else None):
-        return clone(estimator).fit(some, labels[rows], **parameters)
+        return clone(estimator).fit(rows_of(X, rows), labels[rows], **parameters)
 
 
 def in_blocks(estimator: Any, X: Any, rows: Indices | None = None) -> Iterator[Any]:

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from .._blocks.dask_rows import DaskRows
-from .._blocks.groups import count_units, deal_units_to_folds, group_means
-from .._blocks.memory import require_memory
+from .._blocks.groups import count_groups, deal_groups_to_folds, group_means
 from .._blocks.products import project
 from .._blocks.rows import Rows, Table, result_dtype
 from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
+from .._dependence.groups import find_groups
 from .._input.matrix import read_matrix
 from ..backends import Array, Indices, Mask, backend_of, move
 from .estimators import swap_in
-from .ties import Ties
 
 _N_FOLDS = 5
 # With so many rows of every class for each column, a projection hardly overfits.
@@ -46,20 +45,14 @@ def cross_fitted(
     together. The estimator gets the fingerprints of the rows: a later classifier never sees their
     ``transform``, and so could not keep them out of a certificate.
     """
-    counts = count_units(codes, groups)
-    if counts[counts > 0].min() >= ROWS_PER_COLUMN * table.shape[1]:
+    # A dependent row among the training rows would give a held-out one away.
+    copies = Copies.of(table, codes, fitted[0])
+    groups = find_groups(table, codes, groups, copies)
+    sizes = count_groups(codes, groups)
+    if sizes[sizes > 0].min() >= ROWS_PER_COLUMN * table.shape[1]:
         return project(table, *fitted)
     backend, xp = table.backend, table.backend.xp
-    require_memory(
-        backend,
-        64.0 * table.shape[0] * fitted[1].shape[1],
-        f"Cross-fitting {table.shape[0]:,} rows in {fitted[1].shape[1]:,} components",
-        "Fit the projection on a part of the rows, and transform the others for the next step.",
-    )
-    # A copy among the training rows would give a held-out row away.
-    copies = Copies.of(table, codes)
-    units = Ties(copies.groups, groups, copies.points[:, 0]).units
-    folds = np.where(codes < 0, -1, deal_units_to_folds(codes, units, _N_FOLDS))
+    folds = np.where(codes < 0, -1, deal_groups_to_folds(codes, groups, _N_FOLDS))
 
     seen = unseen = _projected(table, fitted)
     for fold in np.unique(folds[folds >= 0]):
@@ -68,7 +61,7 @@ def cross_fitted(
         if without is not None:
             rotated = _rotated_onto(seen, _projected(table, without), np.flatnonzero(is_training))
             unseen = xp.where(backend.asarray(folds == fold)[:, None], rotated, unseen)
-    result = _about_fitted_means(unseen, seen, codes, count_units(codes, units))
+    result = _about_fitted_means(unseen, seen, codes, sizes)
     result = move(result, table.input_backend, result_dtype(table, table.input_backend))
     swap_in(estimator, {"_cross_fitted_rows": (Fingerprints.of(copies), len(codes))})
     return table.like(Rows.of(result)).data if isinstance(table, DaskRows) else result

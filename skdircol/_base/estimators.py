@@ -106,8 +106,8 @@ def require_resumable(resumable: Any, has_state: bool) -> None:
         cause = "resumable=False keeps no state for it"
     elif not has_state:
         cause = (
-            "its state was not kept, as happens with resumable=False, and with resumable='auto' "
-            f"if it would exceed {MAX_RESUMABLE_VALUES:,} values or fit uses no such state"
+            "its state was not kept. With resumable='auto' it is not saved with the model, and fit "
+            f"keeps none that would exceed {MAX_RESUMABLE_VALUES:,} values"
         )
     else:
         return

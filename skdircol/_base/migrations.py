@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._input.per_class import snapshot
-
 # The modules that format 1 names, and the classes in each.
 _FORMAT_1_NAMES = {
     "_estimators.class_state": ["ClassState"],
@@ -34,12 +32,6 @@ _FORMAT_1_NAMES = {
     "metrics._interference": ["TaskInterference"],
     "metrics._table": ["ResultTable"],
 }
-_SPREAD_CASES = {
-    (): "NoMoments",
-    ("moments",): "FinalMoments",
-    ("sketch",): "PendingMoments",
-    ("moments", "sketch"): "ResumableMoments",
-}
 
 
 class Format1Record:
@@ -56,50 +48,56 @@ def resolve_format_1_names(public_classes: dict[str, type]) -> None:
             setattr(module, name, public_classes.get(name) or type(name, (Format1Record,), {}))
 
 
-def from_format_2(attributes: dict[str, Any], *, is_classifier: bool) -> dict[str, Any]:
-    """Add what classifiers keep now, and give a class state its cases.
-
-    Up to format 2 that had one field for each case, None if unused.
-    """
-    old = _with_exact_fingerprints(attributes.get("_state"))
-    if is_classifier and old is not None:
-        attributes = {**attributes, "_fitted_priors": snapshot(attributes.get("priors", "uniform"))}
-    if isinstance(old, dict) and old["_record"] == "KernelState":
-        return {**attributes, "_state": {**old, "n_rows": int(old["counts"].sum())}}
-    if not isinstance(old, dict) or old["_record"] != "ClassState":
-        return attributes
-    new = {name: old[name] for name in ("classes", "summary", "rounding", "debias", "declared")}
-    new["n_rows"] = old.get("n_rows") or int(old["summary"]["counts"].sum())
-    kept = {name: old[name] for name in ("moments", "sketch") if old[name] is not None}
-    new["spread"] = {"_record": _SPREAD_CASES[tuple(kept)], **kept}
-    if is_classifier:
-        new |= {"priors": old.get("priors"), "calibrator": _calibrator(old)}
-    new["_record"] = "CentroidState" if is_classifier else "ClassState"
-    return {**attributes, "_state": new}
+def from_format_3(attributes: dict[str, Any], *, is_classifier: bool) -> dict[str, Any]:
+    """Upgrade any format up to 3. A model that was stored with its state goes on saving it."""
+    attributes = {name: _renewed(value) for name, value in attributes.items()}
+    attributes.pop("_fitted_priors", None)
+    state = attributes.get("_state") or {"_record": None}
+    if state["_record"] == "KernelState":
+        state.setdefault("n_rows", int(state["counts"].sum()))
+    elif state["_record"] in ("ClassState", "CentroidState"):
+        state = attributes["_state"] = _class_state(state, is_classifier)
+    if state["_record"] == "PairState" or state.get("sketch") or state.get("sample"):
+        attributes["resumable"] = True
+    return attributes
 
 
-def _with_exact_fingerprints(value: Any) -> Any:
-    """Make a record of each calibration's fingerprints, which were a bare array."""
-    if not isinstance(value, dict):
+def _renewed(value: Any) -> Any:
+    """Upgrade the small records, wherever they are."""
+    if not isinstance(value, dict) or "_record" not in value:
         return value
-    if value.get("_record") == "Calibration":
-        fingerprints = {"_record": "ExactFingerprints", "hashes": value["fingerprints"]}
-        return {**value, "fingerprints": fingerprints}
-    return {name: _with_exact_fingerprints(field) for name, field in value.items()}
+    if value["_record"] == "Origin":
+        return value["point"]
+    record = {name: _renewed(field) for name, field in value.items()}
+    if record["_record"] == "Calibration":
+        record.pop("is_clumped", None)
+        record.pop("is_carried_over", None)
+        if isinstance(record["fingerprints"], np.ndarray):  # format 2
+            record["fingerprints"] = {
+                "_record": "ExactFingerprints",
+                "hashes": value["fingerprints"],
+            }
+    return record
 
 
-def _calibrator(old: dict[str, Any]) -> dict[str, Any]:
-    sample, calibration = old.get("sample"), old.get("calibration")
-    if sample is None and calibration is None:
-        return {"_record": "NoCalibration"}
-    if sample is None:
-        return {"_record": "FixedCalibration", "calibration": calibration}
-    rows = {"_record": "SampledRows", "sample": sample, "has_queries": old["conditional"]}
-    if calibration is None:
-        return rows
-    # A class whose rows all came after the calibration was fixed is not covered by it.
+def _class_state(old: dict[str, Any], is_classifier: bool) -> dict[str, Any]:
+    # Format 3 had the moments and the calibration in records of their own.
+    old = {**old, **old.get("spread", {}), **old.get("calibrator", {})}
+    names = ["classes", "summary", "rounding", "debias", "declared", "moments", "sketch"]
+    new = {name: old.get(name) for name in names}
+    # Every row counted as independent, and a weight as that many rows.
     counts = old["summary"]["counts"]
-    in_use = 1.0 * (counts > 0) if old["priors"] is None else old["priors"] * (counts > 0)
-    uncovered = float(np.average(counts == sample["n_seen"], weights=in_use))
-    shares = uncovered + (1 - uncovered) * calibration["shares"]
-    return {**rows, "earlier": {**calibration, "shares": shares, "is_carried_over": uncovered > 0}}
+    new |= {"squares": counts, "n_rows": old.get("n_rows") or int(counts.sum())}
+    if not is_classifier:
+        return {**new, "_record": "ClassState"}
+    new |= {
+        name: old.get(name) for name in ("priors", "listed", "calibration", "sample", "earlier")
+    }
+    new["has_queries"] = bool(new["sample"] and (old.get("has_queries") or old.get("conditional")))
+    if new["sample"] and new["calibration"]:
+        # In format 2, a class whose rows all came after the calibration is not covered by it.
+        in_use = (counts > 0) * (1.0 if new["priors"] is None else new["priors"])
+        uncovered = float(np.average(counts == new["sample"]["n_seen"], weights=in_use))
+        shares = uncovered + (1 - uncovered) * new["calibration"]["shares"]
+        new |= {"earlier": {**new["calibration"], "shares": shares}, "calibration": None}
+    return {**new, "_record": "CentroidState"}

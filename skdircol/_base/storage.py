@@ -5,19 +5,20 @@ name. A private record inside an estimator is stored as a dict of its fields, wi
 under ``"_record"``, so it can also gain a field that has a default.
 """
 
+import copy
 import copyreg
 import dataclasses
 import inspect
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Bunch
 
 from .._blocks.records import STORED_RECORDS
 from ..backends import HOST
-from .estimators import keeps_resume_state
-from .migrations import Format1Record, from_format_2, resolve_format_1_names
+from .estimators import swap_in
+from .migrations import Format1Record, from_format_3, resolve_format_1_names
 
 FORMAT_VERSION = 4
 _PUBLIC_CLASSES: dict[str, type] = {}
@@ -28,9 +29,9 @@ class StoredEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        # Read `resumable` now, as it may have been switched off since the fit.
+        # The state for partial_fit holds training rows, so only resumable=True saves it.
         if state.get("_state") is not None and "resumable" in state:
-            state["_state"] = state["_state"].for_saving(keeps_resume_state(state["resumable"]))
+            state["_state"] = state["_state"].for_saving(state["resumable"] in (True,))
         plain = {name: _to_plain(value) for name, value in state.items()}
         return {**plain, "_format_version": FORMAT_VERSION}
 
@@ -45,10 +46,17 @@ class StoredEstimator(BaseEstimator):
         if version == 1:
             # It also stored the centroid rule, which is now worked out from the class means.
             state = {name: _to_plain(value) for name, value in state.items() if name != "_rule"}
-        if version <= 2:
-            state = from_format_2(state, is_classifier=isinstance(self, ClassifierMixin))
+        if version <= 3:
+            state = from_format_3(state, is_classifier=isinstance(self, ClassifierMixin))
         restored = {name: _from_plain(value) for name, value in state.items()}
         super().__setstate__({**_parameter_defaults(type(self)), **restored})
+
+    # A copy stays in memory, so it keeps what a saved model leaves out.
+    def __copy__(self) -> Self:
+        return swap_in(object.__new__(type(self)), self.__dict__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return swap_in(object.__new__(type(self)), copy.deepcopy(self.__dict__, memo))
 
 
 def store_by_public_name(*modules: ModuleType) -> None:
@@ -99,8 +107,6 @@ def _from_plain(value: Any) -> Any:
     if type(value) is not dict or "_record" not in value:
         return value
     fields = {name: _from_plain(field) for name, field in value.items() if name != "_record"}
-    if value["_record"] == "Origin":  # PCA++ and PCA+ kept their mean in a record of its own
-        return fields["point"]
     return (Bunch if value["_record"] == "Bunch" else STORED_RECORDS[value["_record"]])(**fields)
 
 

@@ -55,7 +55,7 @@ def group_sizes(codes: Indices, n_groups: int = 0, weights: HostArray | None = N
     return np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
 
 
-def count_units(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Indices:
+def count_groups(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Indices:
     """Return the number of groups in each class. By default each row is one."""
     if groups is not None:
         codes = codes[np.unique(groups * (codes.max() + 2) + codes, return_index=True)[1]]
@@ -71,16 +71,11 @@ def ranks_in_groups(codes: Indices) -> Indices:
     return ranks.reshape(codes.shape)
 
 
-def deal_to_folds(codes: Indices, n_folds: int) -> Indices:
-    """Return a fold for each code, dealing group after group, so that each is spread over all."""
-    order, _, _ = rows_by_group(codes)
-    return np.argsort(order) % n_folds
-
-
-def deal_units_to_folds(codes: Indices, units: Indices, n_folds: int) -> Indices:
-    """Return a fold for each row. The rows of a unit, numbered from 0, follow its first one."""
-    first_rows = np.unique(units, return_index=True)[1]
-    return deal_to_folds(codes[first_rows], n_folds)[units]
+def deal_groups_to_folds(codes: Indices, groups: Indices | None, n_folds: int) -> Indices:
+    """Return a fold for each row, dealing class after class. A group follows its first row."""
+    ids = np.arange(len(codes)) if groups is None else groups
+    _, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
+    return np.asarray((np.argsort(np.lexsort((firsts, codes[firsts]))) % n_folds)[places])
 
 
 def evenly_spread(positions: Indices) -> HostArray:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import _safe_indexing
 
-from ..backends import HOST, Array, Backend, Indices, backend_of, get_backend, move
+from ..backends import HOST, Array, Backend, HostArray, Indices, backend_of, get_backend, move
 from .memory import require_memory
 
 R = TypeVar("R")
@@ -134,6 +134,7 @@ class Rows:
 
     def take(self, chosen: Indices) -> Array:
         rows, dtype = self.select(chosen), result_dtype(self, self.backend)
+        rows.require_room(rows.shape[1])
         slices = rows.slices(rows.rows_per_block())
         if len(slices) == 1:
             return self.backend.asarray(next(rows.blocks()), dtype)
@@ -246,13 +247,21 @@ class Rows:
         self.require_finite(extremes)
         return result
 
+    def stack_on_host(self, blocks: Iterable[Array], width: int, dtype: Any) -> HostArray:
+        """Stack the results of consecutive blocks on the backend, and then copy them once."""
+        result, start = self.backend.zeros((self.shape[0], width), dtype), 0
+        for block in blocks:
+            result[start : start + block.shape[0], :] = self.backend.asarray(block, dtype)
+            start += block.shape[0]
+        return np.asarray(move(result, HOST))
+
     def require_room(self, width: int, *, flags: bool = False) -> None:
-        """Refuse a result of so many columns, for all these rows, that cannot fit."""
+        """Refuse an array of so many columns, for all these rows, that cannot fit."""
         require_memory(
             self.input_backend,
             self.shape[0] * width * (1 if flags else count_bytes(self, 1)),
-            f"A result of {self.shape[0]:,} rows and {width:,} columns",
-            f"Pass {self.name} in batches, or as a Dask array with smaller chunks.",
+            f"A dense array of {self.shape[0]:,} rows and {width:,} columns",
+            f"Pass {self.name} in batches, as a Dask array of small chunks, or with fewer columns.",
         )
 
     def _dense_sample(self, n_rows: int) -> Array:

@@ -48,7 +48,7 @@ def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
             f"got {brief(counts)}."
         )
     n = backend_of(moments.variances).asarray(np.maximum(sizes, 2.0))
-    return unresolve_small_classes(_within_range(unbiased_moments(moments, sizes), n), sizes)
+    return unresolve_small_classes(within_range(unbiased_moments(moments, sizes), n), sizes)
 
 
 def debias_spreads(spreads: ClassSpreads, counts: HostArray, traces: Array) -> ClassSpreads:
@@ -110,7 +110,7 @@ def unbiased_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
     )
 
 
-def _within_range(moments: ClassMoments, n: Array) -> ClassMoments:
+def within_range(moments: ClassMoments, n: Array) -> ClassMoments:
     xp, variances = backend_of(moments.variances).xp, moments.variances
 
     def clipped(values: Array, low: Array, high: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What a classifier keeps of its left-out rows: a temperature, and their ranked probabilities."""
+"""The decision step of every classifier: from left-out scores and priors to what it answers by."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,10 +8,16 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from .._blocks.groups import count_groups
 from .._blocks.records import ON_HOST, stored
 from .._dependence.fingerprints import ExactFingerprints, Fingerprints
-from ..backends import HostArray, Indices, Mask
+from .._input.labels import positions_in
+from .._input.warn import warn
+from ..backends import HostArray, Indices
 from .temperature import LeftOutScores, fit_temperature
+
+# A class's own rows count as much as all others once so many of them are expected to be missed.
+_MISSES_TO_JUDGE_BY = 2
 
 
 @stored
@@ -26,7 +32,6 @@ class Calibration:
 
     ``n_groups`` counts the independent rows among those left out, if that is not all of them.
     ``uncalibrated`` has the labels of the classes of which no row could be left out.
-    ``is_clumped`` tells that the rows seemed to lie in groups that were not given.
     ``classes[codes]`` is the label of each entry. skdircol 0.2 did not keep that.
     """
 
@@ -34,10 +39,8 @@ class Calibration:
     log_probabilities: HostArray = field(metadata=ON_HOST)
     shares: HostArray = field(metadata=ON_HOST)
     fingerprints: Fingerprints | ExactFingerprints | None
-    is_carried_over: bool = False
     n_groups: int | None = None
     uncalibrated: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
-    is_clumped: bool = False
     classes: HostArray | None = field(default=None, metadata=ON_HOST)
     codes: Indices | None = None
 
@@ -57,17 +60,6 @@ class Calibration:
         rank = np.searchsorted(self.shares if shares is None else shares, allowed + 1e-12)
         return float(self.log_probabilities[rank - 1]) if rank else -math.inf
 
-    def capped_by(self, unlabelled_scores: HostArray, priors: HostArray | None) -> Self:
-        """Lower each threshold that would leave more of these rows' sets empty than it may miss.
-
-        An empty set is a miss whatever the label is. This helps where the labelled rows are easier
-        than the others, as the typical rows of a first batch are.
-        """
-        logits = unlabelled_scores / self.temperature + (0.0 if priors is None else np.log(priors))
-        best = special.log_softmax(logits.astype(float), axis=1).max(axis=1)
-        caps = np.quantile(best, np.minimum(self.shares, 1))
-        return replace(self, log_probabilities=np.minimum(self.log_probabilities, caps))
-
     def carried_over(self, then: HostArray, now: HostArray) -> Self:
         """Allow for a change in the share of each class, from ``then`` to ``now``.
 
@@ -78,46 +70,100 @@ class Calibration:
             return self
         unseen = now[then == 0].sum()
         growth = np.max(now[then > 0] / then[then > 0], initial=0)
-        return replace(self, shares=unseen + growth * self.shares, is_carried_over=True)
+        return replace(self, shares=unseen + growth * self.shares)
 
 
 def calibrate(
     left_out: LeftOutScores,
     classes: HostArray,
-    is_single: Mask,
     priors: HostArray | None,
     fingerprints: Fingerprints | ExactFingerprints | None,
-    is_clumped: bool = False,
-    ranked_scores: HostArray | None = None,
+    pool_scores: HostArray | None = None,
 ) -> Calibration:
-    """Fit the temperature, and rank the left-out rows by the probability of their own label.
+    """Fit the temperature, add the priors, and rank the rows by the probability of their label.
 
-    ``is_single`` marks the classes that have only one row, or one group, to leave out.
-    ``ranked_scores`` replaces the rows' scores in the ranking, and so in the label sets alone.
+    Nothing before this step knows the priors. ``pool_scores`` are those of unlabelled rows.
     """
-    unknown_share = float(np.average(is_single, weights=priors))
+    unknown_share = float(np.average(left_out.is_single, weights=priors))
     temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
     if not left_out.weights.any():
-        return Calibration(
-            temperature, np.zeros(0), np.zeros(0), fingerprints, is_clumped=is_clumped
-        )
-    scores = left_out.scores if ranked_scores is None else ranked_scores
-    logits = scores / temperature + (0.0 if priors is None else np.log(priors))
-    own = special.log_softmax(logits, axis=1)[np.arange(len(logits)), left_out.codes]
+        return Calibration(temperature, np.zeros(0), np.zeros(0), fingerprints)
+
+    def log_probabilities(scores: HostArray) -> HostArray:
+        logits = scores / temperature + (0.0 if priors is None else np.log(priors))
+        return np.asarray(special.log_softmax(logits.astype(float), axis=1))
+
+    scores, codes = (
+        left_out.scores if left_out.for_sets is None else left_out.for_sets,
+        left_out.codes,
+    )
+    own = log_probabilities(scores)[np.arange(len(codes)), codes]
     order = np.argsort(own, kind="stable")
     order = order[left_out.weights[order] > 0]
-    shares = np.cumsum(left_out.balanced_weights(priors)[order])
+    cuts, shares = own[order], np.cumsum(left_out.balanced_weights(priors)[order])
+    if pool_scores is not None:
+        # An empty set is a miss whatever the label is, so leave no more of the pool's sets empty
+        # than may be missed. This helps where the labelled rows are easier than the others.
+        best = log_probabilities(pool_scores).max(axis=1)
+        cuts = np.minimum(cuts, np.quantile(best, np.minimum(shares, 1)))
     n_groups = None
     if left_out.groups is not None:
-        n_groups = len(np.unique(left_out.groups[order] * len(classes) + left_out.codes[order]))
+        n_groups = int(count_groups(codes[order], left_out.groups[order]).sum())
+    uncalibrated = classes[left_out.is_single]
     return Calibration(
-        temperature,
-        own[order].astype(float),
-        shares,
-        fingerprints,
-        n_groups=n_groups,
-        uncalibrated=classes[is_single],
-        is_clumped=is_clumped,
-        classes=classes,
-        codes=left_out.codes[order],
+        temperature, cuts, shares, fingerprints, n_groups, uncalibrated, classes, codes[order]
     )
+
+
+def set_thresholds(
+    calibration: Calibration,
+    classes: HostArray,
+    priors: HostArray | None,
+    confidence: float,
+    by_class: bool,
+) -> HostArray:
+    """Return a threshold for each class. Those at minus infinity are in every set."""
+    is_listed = np.zeros(len(classes), bool)
+    if len(calibration.uncalibrated):
+        is_listed = positions_in(calibration.uncalibrated, classes) >= 0
+    # If the classes that could not be left out are rare, allow for missing all of their rows.
+    share, level = float(np.average(is_listed, weights=priors)), confidence
+    if share <= (1 - confidence) / 2 and not by_class:
+        is_listed[:], level = False, confidence / (1 - share)
+
+    thresholds = np.full(len(classes), calibration.threshold(level))
+    if len(calibration.shares) == 0:  # the caller has warned of this
+        return thresholds
+    if thresholds[0] == -math.inf:
+        warn(
+            f"Each set holds every class: {calibration.n_independent:,} independent rows are too "
+            f"few to calibrate confidence={confidence}, or the classes have changed too much since "
+            "the model gave up its rows. Lower the confidence, or fit more rows of every class."
+        )
+    elif by_class:
+        thresholds = _thresholds_by_class(calibration, classes, confidence)
+    return np.where(is_listed, -math.inf, thresholds)
+
+
+def _thresholds_by_class(
+    calibration: Calibration, classes: HostArray, confidence: float
+) -> HostArray:
+    """Cut where a blend of the class's own misses and of all rows' misses reaches the limit."""
+    if calibration.classes is None or calibration.codes is None:
+        raise ValueError(
+            "by_class=True needs the classes of the rows that the model was calibrated on, which "
+            "skdircol 0.2 did not keep. Refit it."
+        )
+    codes = positions_in(classes, calibration.classes)[calibration.codes]
+    weights = np.diff(calibration.shares, prepend=0)
+    groups_per_row = calibration.n_independent / len(codes)
+    thresholds = np.full(len(classes), calibration.threshold(confidence))
+    for code in np.unique(codes[(codes >= 0) & (weights > 0)]):
+        own = weights * (codes == code)
+        n = np.count_nonzero(own) * groups_per_row
+        # A new row of the class is one of n + 1, and may fall on either side of the cut.
+        own_shares = (n * (np.cumsum(own) - own) / own.sum() + 0.5) / (n + 1)
+        trust = n / (n + _MISSES_TO_JUDGE_BY / (1 - confidence))
+        blend = trust * own_shares + (1 - trust) * calibration.shares
+        thresholds[code] = calibration.threshold(confidence, blend)
+    return thresholds

@@ -4,9 +4,11 @@ A new row meets whole classes. A left-out row meets its own class one row short,
 that halves its own score and no other. Uncorrected, the sets are several times too large.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from .._blocks.groups import count_units, group_sizes
+from .._blocks.groups import count_groups, group_sizes
 from ..backends import HostArray, Indices
 from .temperature import LeftOutScores
 
@@ -18,31 +20,29 @@ _TYPICAL_PART = 0.1
 _HALF_TRUSTED_ROWS = 3
 
 
-def scores_at_full_size(
-    left_out: LeftOutScores, codes: Indices, groups: Indices | None
-) -> HostArray:
-    """Correct the scores of a fit to one-hot labels. ``codes`` and ``groups`` are of all its rows.
+def at_full_size(left_out: LeftOutScores, codes: Indices, groups: Indices | None) -> LeftOutScores:
+    """Correct the sets of a fit to one-hot labels. ``codes`` and ``groups`` are of all its rows.
 
-    Such scores estimate the classes' probabilities. To leave out the share q of a class lowers its
+    Its scores estimate the classes' probabilities. To leave out the share q of a class lowers its
     prior by that share, and Bayes' rule undoes that.
     """
-    n_units = count_units(codes, groups)
-    n_spare = int(n_units.sum()) - len(n_units)
+    n_groups = count_groups(codes, groups)
+    n_spare = int(n_groups.sum()) - len(n_groups)
     # In a class of more than two, the other rows make up for most of a lost one. To correct it in
     # full would make the sets too small, so a half stays a half, and a fifth becomes 0.08.
-    shares = 2 * _lost_shares(left_out, group_sizes(codes), n_units) ** 2
+    shares = 2 * _lost_shares(left_out, group_sizes(codes), n_groups) ** 2
     shares *= (left_out.weights > 0) * n_spare / (n_spare + _HALF_TRUSTED_ROWS)
     odds, rows = shares / (1 - shares), np.arange(len(shares))
     if not odds.any():
-        return left_out.scores
+        return left_out
     scores = left_out.scores.astype(float)
     own = scores[rows, left_out.codes]
     typical = max(float(np.average(own, weights=odds)), 0.0)
     scores[rows, left_out.codes] += odds * (own + _TYPICAL_PART * (typical - own))
-    return np.asarray(scores / (1 + odds * typical)[:, None])
+    return replace(left_out, for_sets=scores / (1 + odds * typical)[:, None])
 
 
-def _lost_shares(left_out: LeftOutScores, sizes: Indices, n_units: Indices) -> HostArray:
+def _lost_shares(left_out: LeftOutScores, sizes: Indices, n_groups: Indices) -> HostArray:
     """Return the share of its class that goes out with each row. In doubt, take the smaller."""
     codes, groups = left_out.codes, left_out.groups
     if groups is None:
@@ -51,4 +51,4 @@ def _lost_shares(left_out: LeftOutScores, sizes: Indices, n_units: Indices) -> H
     n_lost = np.bincount(parts)[parts]
     # A group that spans classes weakens the rivals too, which then need no allowance.
     is_in_one_class = n_lost == np.bincount(groups)[groups]
-    return np.asarray(is_in_one_class * np.minimum(n_lost / sizes[codes], 1 / n_units[codes]))
+    return np.asarray(is_in_one_class * np.minimum(n_lost / sizes[codes], 1 / n_groups[codes]))

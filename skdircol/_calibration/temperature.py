@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends import HostArray, Indices
+from ..backends import HostArray, Indices, Mask
 
 # If all labels were taken as random, the scores would count for nothing beside the priors.
 _MOST_RANDOM = 0.7
@@ -16,15 +16,18 @@ class LeftOutScores:
     """The class scores of some training rows, each from a fit that left that row out.
 
     ``codes`` are the rows' classes. A row has weight 0 if it is the only one of its class: no model
-    without it knows that class, so its scores say nothing. Rows with the same entry in ``groups``
-    were left out together. Scores that differ by less than ``rounding`` are equal.
+    without it knows that class, so its scores say nothing. ``is_single`` marks those classes. Rows
+    with the same entry in ``groups`` were left out together. Scores that differ by less than
+    ``rounding`` are equal. ``for_sets``, if given, replaces the scores in the prediction sets.
     """
 
     scores: HostArray
     codes: Indices
     weights: HostArray
+    is_single: Mask
     rounding: float
     groups: Indices | None = None
+    for_sets: HostArray | None = None
 
     def balanced_weights(self, priors: HostArray | None = None) -> HostArray:
         """Return weights that sum to 1, and give each class its prior, or an equal share."""

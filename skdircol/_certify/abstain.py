@@ -23,10 +23,11 @@ from .._base.any_classifier import (
 from .._base.entry_point import entry_point
 from .._base.estimators import steps_of, swap_in
 from .._base.storage import StoredEstimator
-from .._base.ties import COUNTED_ONCE, Ties
 from .._confidence import abstention
 from .._confidence.certificate import Certificate, by_group
-from .._input.arguments import check_fraction
+from .._dependence.any_input import find_groups_in
+from .._dependence.groups import COUNTED_ONCE, first_of_each, independent_rows
+from .._input.arguments import Seed, check_fraction, read_seed
 from .._input.labels import (
     marks_no_label,
     read_groups,
@@ -36,7 +37,6 @@ from .._input.labels import (
     warn_of_unlabelled,
 )
 from .._input.partial_labels import read_partial_labels
-from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
 from .snapshot import FitSnapshot
@@ -65,7 +65,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     confidence : float, default=0.95
     test_size : float, default=0.5
         The share of the rows to calibrate on, unless ``estimator`` is frozen. They are drawn
-        without regard to class, as the certificate needs. Near copies stay on one side.
+        without regard to class, as the certificate needs. Dependent rows stay on one side.
     random_state : int, Generator, RandomState or None, default=0
         Fix it beforehand: the best of several seeds is no certificate.
 
@@ -136,10 +136,10 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             For the classifier's fit. The certificate counts all rows equally, but a weight of 0
-            removes the row.
+            removes the row. A frozen classifier takes no other unequal weights.
         groups : array-like of shape (n_samples,), optional
-            Ids of rows that belong together. A group stays on one side of the split, and a random
-            row stands for it in the certificate.
+            Ids of rows that belong together. A group stays on one side of the split, and one row
+            is drawn from it for the certificate.
 
         Returns
         -------
@@ -154,23 +154,29 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         weights = read_weights(sample_weight, len(labels), rescale=False)
         rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
         classes, codes = np.unique(labels, return_inverse=True)
-        ties = Ties.of(X, codes, read_groups(groups, len(labels)))
+        given = read_groups(groups, len(labels))
+        found = find_groups_in(X, codes, given)
         is_weighted = weights is not None and np.ptp(weights[rows]) > 0
         fitted = self.estimator
         if isinstance(fitted, FrozenEstimator):
-            warn_if_fitted_on(fitted, X)
             if is_weighted:
-                warn("estimator is frozen, so sample_weight only removes the rows of weight 0.")
-            samples = ties.samples(rows)
+                raise ValueError(
+                    "estimator is frozen, and a certificate counts all rows equally, so nothing "
+                    "would use sample_weight. Pass none, or 0 to remove a row and 1 to keep it."
+                )
+            warn_if_fitted_on(fitted, X)
+            samples = independent_rows(found, given, rows)
         else:
-            training, held_out = _split(rows, codes, ties, is_weighted, self.test_size, rng)
-            by_row = {"sample_weight": weights, "groups": ties.groups}
-            fitted = fit_on_rows(fitted, X, labels, training, **by_row)
-            samples = ties.samples_beside(training, held_out)
+            sides = found if given is None else given
+            training, held_out = _split(rows, codes, sides, is_weighted, self.test_size, rng)
+            fitted = fit_on_rows(fitted, X, labels, training, sample_weight=weights, groups=given)
+            samples = _rows_to_count(found, given, training, held_out)
             is_ours = hasattr(steps_of(fitted)[-1], "_count_fitted_rows")  # ours have warned
             if not is_ours and marks_no_label(move(getattr(fitted, "classes_", []), HOST)).any():
                 warn_of_unlabelled(classes, codes)
-        calibration = self._calibrate(fitted, X, labels, ties, samples, rng)
+        calibration = self._calibrate(fitted, X, labels, samples, rng)
+        if given is not None and calibration["certificate_"] is not None:
+            calibration["certificate_"] = by_group(calibration["certificate_"])
         return swap_in(
             self, {"estimator_": fitted, "_certified": FitSnapshot.of(fitted), **calibration}
         )
@@ -294,7 +300,6 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         fitted: Any,
         X: Any,
         labels: HostArray,
-        ties: Ties,
         samples: list[Indices],
         rng: np.random.Generator,
     ) -> dict[str, Any]:
@@ -314,8 +319,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             scores[is_tested], is_wrong[is_tested], starts, *goal, is_distinct[is_tested]
         )
         if threshold == math.inf:
-            has_ties = not is_distinct.all() or ties.groups is not None
-            self._warn_of_no_answer(scores[distinct], is_wrong[distinct], has_ties)
+            self._warn_of_no_answer(scores[distinct], is_wrong[distinct])
             return {"threshold_": threshold, "coverage_": 0.0, "certificate_": None}
 
         errors = is_wrong[is_tested & is_distinct & (scores >= threshold)]
@@ -327,27 +331,24 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         return {
             "threshold_": threshold,
             "coverage_": float(np.mean(scores >= threshold)),
-            "certificate_": certificate if ties.groups is None else by_group(certificate),
+            "certificate_": certificate,
         }
 
-    def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask, has_ties: bool) -> None:
+    def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask) -> None:
         goal = self.target_error, self.confidence
-        if len(scores) == 0:
-            warn("Every held-out row is a copy of a training row, so nothing is answered.")
-            return
-        n_rows = abstention.rows_that_would_help(scores, is_wrong, *goal)
+        fewest = abstention.least_rows(self.target_error, 1 - self.confidence)
+        n_rows = abstention.rows_that_would_help(scores, is_wrong, *goal) if len(scores) else fewest
         if n_rows is not None:
             advice = f"About {n_rows:,} calibration rows would help."
         else:
             advice = (
                 "More rows are unlikely to help, as even the surest answers miss the target: raise "
                 "target_error, or improve the classifier. With no error at all it takes "
-                f"{abstention.least_rows(self.target_error, 1 - self.confidence):,} rows."
+                f"{fewest:,} rows."
             )
-        copies = COUNTED_ONCE if has_ties else ""
         warn(
             f"No threshold certifies target_error={self.target_error} from {len(scores):,} "
-            f"calibration rows, so nothing is answered. {advice}{copies}"
+            f"independent calibration rows, so nothing is answered. {advice}{COUNTED_ONCE}"
         )
 
 
@@ -366,17 +367,17 @@ def _refuse_unlabelled(estimator: Any, y: Any, n_rows: int) -> None:
 def _split(
     rows: Indices,
     codes: Indices,
-    ties: Ties,
+    groups: Indices,
     is_weighted: bool,
     test_size: float,
     rng: np.random.Generator,
 ) -> tuple[Indices, Indices]:
-    """Return the training rows and the held-out ones. A group, or else copies, stay together."""
-    units = (ties.originals if ties.groups is None else ties.groups)[rows]
-    firsts = np.unique(units, return_index=True)[1]
-    if is_weighted or len(firsts) < len(rows):
-        # In order of their values, so that a weight of 2 and a row given twice split alike.
-        firsts = firsts[np.argsort(ties.keys[rows[firsts]], kind="stable")]
+    """Return the training rows and the held-out ones. A group stays together."""
+    groups = groups[rows]
+    firsts = np.unique(groups, return_index=True)[1]
+    # Groups are numbered by their values, so that a weight of 2 and a row given twice split alike.
+    if not is_weighted and len(firsts) == len(rows):
+        firsts = np.sort(firsts)
     shuffled = firsts[rng.permutation(len(firsts))]
     # Train on more rows if it takes more to see two classes. That rule reads no held-out label, so
     # the held-out rows stay i.i.d.
@@ -385,5 +386,18 @@ def _split(
     if n_training == len(firsts):
         what = "sample(s)" if len(firsts) == len(rows) else "group(s) or distinct row(s)"
         raise ValueError(f"X has {len(firsts)} {what}, too few to fit on some and hold out others.")
-    is_training = np.isin(units, units[shuffled[:n_training]])
+    is_training = np.isin(groups, groups[shuffled[:n_training]])
     return rows[is_training], rows[~is_training]
+
+
+def _rows_to_count(
+    groups: Indices, given: Indices | None, training: Indices, held_out: Indices
+) -> list[Indices]:
+    """Return the `independent_rows` after a split. None of the last depends on a training row."""
+    samples = independent_rows(groups, given, held_out)
+    if given is not None:
+        return [samples[0], samples[-1][~np.isin(groups[samples[-1]], groups[training])]]
+    # The split keeps copies together, so a common message would be missing from the traffic if it
+    # went to training. Its other copies stand in for it.
+    repeats = np.setdiff1d(training, first_of_each(training, groups))
+    return [np.union1d(samples[0], repeats), samples[-1]]

@@ -1,6 +1,5 @@
 """Certificates for a fitted classifier, from held-out rows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from .._base.any_classifier import judge_answers, warn_if_fitted_on
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
-from .._base.ties import Ties
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate, by_group
 from .._confidence.stratified import weighted_upper
+from .._dependence.any_input import find_groups_in
+from .._dependence.groups import independent_rows
 from .._input.arguments import brief, check_fraction
 from .._input.labels import format_labels, positions_in, read_groups, warn_of_unknown
 from .._input.per_class import by_label, is_unlabelled_series, read_keys
@@ -46,7 +46,7 @@ def certify(
         share needs rows.
     groups : array-like of shape (n_samples,), optional
         Ids of rows that belong together, such as the messages of one customer. The groups must
-        be i.i.d., and new to the model. A random row stands for each, so all weigh the same.
+        be i.i.d., and new to the model. One row is drawn from each, so all weigh the same.
 
     Returns
     -------
@@ -62,8 +62,8 @@ def certify(
     The limit is the exact binomial one if all rows weigh the same. Otherwise it is Chernoff's, at
     the worst errors of the single classes, and about half as wide again.
 
-    If over 5% of the rows are near copies of others, the limit is the higher of two: with the
-    copies, and without them.
+    If over 5% of the rows are near copies of others, or lie in tight clusters, the limit is the
+    higher of two: on all rows, and on one row of each such set.
 
     Examples
     --------
@@ -76,8 +76,11 @@ def certify(
     on 75 held-out rows; assumes i.i.d. rows that no fit has seen)
     """
     check_fraction("confidence", confidence)
-    samples = _count_misses(fitted_estimator, X, y, groups)
-    certificates = [_certificate(counts, float(confidence), class_weight) for counts in samples]
+    labels, known, samples = _count_misses(fitted_estimator, X, y, groups)
+    certificates = []
+    for n_errors, n_rows in samples:
+        shares = None if class_weight is None else _read_shares(class_weight, labels, known, n_rows)
+        certificates.append(_certificate(n_errors, n_rows, float(confidence), shares))
     highest = max(certificates, key=lambda certificate: certificate.upper)
     return highest if groups is None else by_group(highest)
 
@@ -124,54 +127,50 @@ def certify_classes(
     2      25      0.0000  0.1505
     """
     check_fraction("confidence", confidence)
-    samples = _count_misses(fitted_estimator, X, y, groups)
-    tables = [_class_limits(counts, confidence) for counts in samples]
+    labels, _, samples = _count_misses(fitted_estimator, X, y, groups)
+    tables = [_class_limits(labels, *counts, confidence) for counts in samples]
     return ResultTable(
         max(rows, key=lambda row: row["upper"]) for rows in zip(*tables, strict=True)
     )
 
 
-@dataclass(frozen=True)
-class _Counts:
-    """The misses and rows of the model's ``known`` classes, and then of any others in y."""
-
-    labels: HostArray
-    known: HostArray
-    n_errors: Indices
-    n_rows: Indices
-
-
-def _certificate(counts: _Counts, confidence: float, class_weight: Any) -> Certificate:
-    n_errors, n_rows = int(counts.n_errors.sum()), int(counts.n_rows.sum())
-    if class_weight is None:
-        upper = clopper_pearson_upper(n_errors, n_rows, confidence)
-        return Certificate(upper, n_errors / n_rows, confidence, n_rows)
-    shares = _read_shares(class_weight, counts)
-    upper = weighted_upper(counts.n_errors, counts.n_rows, shares, confidence)
-    error = float(shares @ (counts.n_errors / np.maximum(counts.n_rows, 1)))
+def _certificate(
+    n_errors: Indices, n_rows: Indices, confidence: float, shares: HostArray | None
+) -> Certificate:
+    if shares is None:
+        total_errors, total = int(n_errors.sum()), int(n_rows.sum())
+        upper = clopper_pearson_upper(total_errors, total, confidence)
+        return Certificate(upper, total_errors / total, confidence, total)
+    upper = weighted_upper(n_errors, n_rows, shares, confidence)
+    error = float(shares @ (n_errors / np.maximum(n_rows, 1)))
     kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
-    n_used = int(counts.n_rows[shares > 0].sum())
+    n_used = int(n_rows[shares > 0].sum())
     return Certificate(upper, error, confidence, n_used, subject=f"this fitted model's {kind}")
 
 
-def _class_limits(counts: _Counts, confidence: float) -> list[dict[str, Any]]:
+def _class_limits(
+    labels: list[Any], n_errors: Indices, n_rows: Indices, confidence: float
+) -> list[dict[str, Any]]:
     # Given their sizes the classes are independent, so their confidences multiply.
-    each = confidence ** (1 / int(np.count_nonzero(counts.n_rows)))
+    each = confidence ** (1 / int(np.count_nonzero(n_rows)))
     return [
         {
             "label": label,
-            "n_rows": n_rows,
-            "error": n_errors / n_rows if n_rows else np.nan,
-            "upper": clopper_pearson_upper(n_errors, n_rows, each) if n_rows else 1.0,
+            "n_rows": size,
+            "error": misses / size if size else np.nan,
+            "upper": clopper_pearson_upper(misses, size, each) if size else 1.0,
         }
-        for label, n_errors, n_rows in zip(
-            counts.labels.tolist(), counts.n_errors.tolist(), counts.n_rows.tolist(), strict=True
-        )
+        for label, misses, size in zip(labels, n_errors.tolist(), n_rows.tolist(), strict=True)
     ]
 
 
-def _count_misses(fitted_estimator: Any, X: Any, y: Any, groups: Any) -> list[_Counts]:
-    """Return the counts for each of the `Ties.samples`."""
+def _count_misses(
+    fitted_estimator: Any, X: Any, y: Any, groups: Any
+) -> tuple[list[Any], HostArray, list[tuple[Indices, Indices]]]:
+    """Return all labels, the model's classes among them, and the misses and rows of each label.
+
+    The model's classes come first. There is a count for each of the `independent_rows`.
+    """
     if not hasattr(fitted_estimator, "predict"):
         raise ValueError(
             f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
@@ -184,18 +183,18 @@ def _count_misses(fitted_estimator: Any, X: Any, y: Any, groups: Any) -> list[_C
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))
-    labels = np.concatenate([known.astype(object), present[is_new].astype(object)])
-    codes, counts = places[codes], []
-    for rows in Ties.of(X, codes, read_groups(groups, len(codes))).samples():
+    labels = [*known.astype(object), *present[is_new].astype(object)]
+    codes, given, counts = places[codes], read_groups(groups, len(codes)), []
+    for rows in independent_rows(find_groups_in(X, codes, given), given):
         n_errors = np.bincount(codes[rows[is_missed[rows]]], minlength=len(labels))
-        n_rows = np.bincount(codes[rows], minlength=len(labels))
-        counts.append(_Counts(labels, known, n_errors, n_rows))
-    return counts
+        counts.append((n_errors, np.bincount(codes[rows], minlength=len(labels))))
+    return labels, known, counts
 
 
-def _read_shares(class_weight: Any, counts: _Counts) -> HostArray:
-    """Return the share of each of ``counts.labels``."""
-    labels, n_rows, known = counts.labels.tolist(), counts.n_rows, counts.known
+def _read_shares(
+    class_weight: Any, labels: list[Any], known: HostArray, n_rows: Indices
+) -> HostArray:
+    """Return the share of each of the labels."""
     labelled = by_label(class_weight)
     if isinstance(class_weight, str) and class_weight == "balanced":
         given: Any = dict.fromkeys(labels, 1.0)

@@ -11,7 +11,7 @@ from .._input.arguments import Shots
 from .._input.per_class import by_label, read_per_class
 from ..backends import Array, Backend, get_backend
 from .collapse import warn_of_small_classes
-from .state import ClassState, FinalMoments, NoMoments, PendingMoments, ResumableMoments
+from .state import ClassState
 
 
 class BoundsMixin:
@@ -25,13 +25,13 @@ class BoundsMixin:
     def moments_(self) -> ClassMoments:
         """The class moments, as the functions of `skdircol.theory` take them."""
         check_is_fitted(self)
-        if isinstance(self._state.spread, PendingMoments):
+        if self._state.moments is None:
             backend = get_backend(self.backend, self._state.summary.means)
             with backend.active():
                 self._state = self._state.with_moments(backend)
-        if not isinstance(self._state.spread, FinalMoments | ResumableMoments):
+        if self._state.moments is None:
             raise AttributeError("moments_ is not kept with bound=None.")
-        return unresolve_small_classes(self._state.spread.moments, self._state.counts)
+        return unresolve_small_classes(self._state.moments, self._state.sizes)
 
     @entry_point
     def error_bound(
@@ -45,8 +45,8 @@ class BoundsMixin:
         Parameters
         ----------
         n_shots : int, math.inf, dict by label or array-like of shape (n_classes,), optional
-            By default the fitted class sizes; for the published methods, which need equal shots,
-            the smallest of them.
+            By default the fitted classes' numbers of independent rows; for the published methods,
+            which need equal shots, the smallest of them.
         n_ways : int, optional
             Tasks have this many random classes; all of them by default.
         method : str, optional
@@ -124,7 +124,7 @@ class BoundsMixin:
             return read_per_class(n_shots, self._state.classes, "n_shots")
         if n_shots is not None:
             return n_shots
-        sizes = np.maximum(np.floor(self._state.counts), 1)
+        sizes = np.maximum(np.floor(self._state.sizes), 1)
         return sizes if method in MARGIN_METHODS else int(sizes.min())
 
     def _require_two_classes(self) -> None:
@@ -134,7 +134,7 @@ class BoundsMixin:
 
     def _moments_for(self, method: str | None) -> tuple[ClassMoments, str]:
         self._require_two_classes()
-        if isinstance(self._state.spread, NoMoments):
+        if not self._state.has_bounds:
             raise ValueError(
                 "This estimator was fitted with bound=None, which keeps centroids only. "
                 "Refit with bound='cantelli' to get bounds."
@@ -147,5 +147,5 @@ class BoundsMixin:
                 "NearestCentroidCertified(bound='conditional') keeps. Fit that, from the first "
                 "batch on, or use method='cantelli'."
             )
-        warn_of_small_classes(state.classes, state.counts, state.debias, "bound")
+        warn_of_small_classes(state.classes, state.sizes, state.debias)
         return moments, method

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from .._base.entry_point import entry_point
 from .._blocks.groups import GroupMeans, Residuals, group_means
 from .._blocks.rows import Table, rounding_unit
 from .._bounds.collapse import capped, mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._bounds.debias import debias_spreads
+from .._bounds.debias import debias_moments, debias_spreads
 from .._bounds.moments import ClassSpreads
+from .._dependence.groups import effective_sizes, screened_groups, squared_weights
 from .._input.arguments import check_flag
 from .._input.labels import format_labels, read_classes
 from .._input.matrix import read_matrix
@@ -28,8 +29,8 @@ _SAMPLED_ROWS, _LEAST_SAMPLED_A_CLASS = 400, 4
 
 def read_spreads(
     table: Table, y: Any, debias: bool, *, directional: bool = True, advice: str = ""
-) -> tuple[ClassSpreads, Indices]:
-    """Return the second moments and the sizes of the classes, and warn of small ones.
+) -> tuple[ClassSpreads, HostArray]:
+    """Return the second moments and the classes' effective sizes, and warn of small ones.
 
     Without ``directional``, the variances along the axes are not corrected.
     """
@@ -38,18 +39,20 @@ def read_spreads(
     counts, corrects_axes = np.bincount(codes), bool(debias and directional)
     require_class_memory(table, len(classes), len(codes), bounds=corrects_axes or None)
     summary = group_means(table, codes, len(classes))
-    is_large = counts.min() >= _LARGE_CLASS and math.prod(table.shape) > _MANY_VALUES
+    groups = screened_groups(table, codes) if debias else None
+    sizes = effective_sizes(counts, squared_weights(codes, len(classes), None, groups))
+    is_large = sizes.min() >= _LARGE_CLASS and math.prod(table.shape) > _MANY_VALUES
     if corrects_axes and not is_large:
-        spreads: ClassSpreads = estimate_moments(table, codes, summary, debias=True)
+        spreads: ClassSpreads = debias_moments(estimate_moments(table, codes, summary), sizes)
     else:
         residuals = Residuals(table, codes, len(classes), summary.means)
         spreads = class_spreads(residuals, summary, rounding_unit(table))
         if corrects_axes:
-            spreads = debias_spreads(spreads, counts, _sampled_traces(table, codes, summary))
+            spreads = debias_spreads(spreads, sizes, _sampled_traces(table, codes, summary))
         elif debias:
-            spreads = debias_spreads(spreads, counts, 0 * spreads.axis_variances)
-    warn_of_small_classes(classes, counts, corrects_axes, "CDNV")
-    return spreads, counts
+            spreads = debias_spreads(spreads, sizes, 0 * spreads.axis_variances)
+    warn_of_small_classes(classes, sizes, corrects_axes)
+    return spreads, sizes
 
 
 @entry_point
@@ -73,23 +76,14 @@ def both_cdnvs(X: Any, y: Any, *, debias: bool) -> tuple[float, float]:
     return mean(directional=False), mean(directional=True)
 
 
-def warn_of_small_classes(
-    classes: HostArray, counts: HostArray, debiased: bool, result: Literal["bound", "CDNV"]
-) -> None:
+def warn_of_small_classes(classes: HostArray, sizes: HostArray, debiased: bool) -> None:
     """Warn of classes whose spread is unknown, or cannot be corrected for their few rows."""
-    is_unknown = counts < 2
-    is_small = ~is_unknown & (counts < 4)
-    if is_unknown.any():
-        effect = "1" if result == "bound" else "infinite, and left out of the mean"
+    fewest = 4 if debiased else 2
+    if np.any(sizes < fewest):
         warn(
-            f"Classes {format_labels(classes[is_unknown])} have one row or none, so their spread "
-            f"is unknown and the {result} of their pairs is {effect}. It takes at least 2 rows a "
-            "class."
-        )
-    if debiased and is_small.any():
-        warn(
-            f"Classes {format_labels(classes[is_small])} have fewer than 4 rows, too few to "
-            f"correct the optimism of their moments. Their {result}s may be far off."
+            f"Classes {format_labels(classes[sizes < fewest])} have fewer than {fewest} "
+            "independent rows, so their bounds and CDNVs may be far off. Below 2 a class's spread "
+            "is unknown: its bounds are 1, and its CDNVs are infinite and left out of the mean."
         )
 
 

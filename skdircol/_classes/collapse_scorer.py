@@ -1,7 +1,7 @@
 """The estimator that scores a representation by its directional collapse."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -20,6 +20,7 @@ from .._base.estimators import (
     swap_in,
     swap_in_batch,
 )
+from .._base.labelled import LabelledRows
 from .._base.storage import StoredEstimator
 from .._blocks.groups import GroupMeans, group_means
 from .._blocks.products import project
@@ -30,14 +31,21 @@ from .._bounds.collapse import pairwise_cdnv, pairwise_directional_cdnv, unresol
 from .._bounds.methods import error_bound
 from .._bounds.moments import ClassSpreads
 from .._input.arguments import check_count, check_flag
-from .._input.labels import format_labels, positions_in, read_classes, read_labels, read_weights
+from .._input.labels import (
+    format_labels,
+    positions_in,
+    read_classes,
+    read_groups,
+    read_labels,
+    read_weights,
+)
 from .._input.matrix import read_matrix
 from ..backends import Array, Backend, HostArray, Mask, backend_of
 from .bounds import BoundsMixin
 from .collapse import mean_cdnv, read_spreads, warn_of_small_classes
 from .held_out import held_out_cdnv
-from .moments import estimate_moments, require_class_memory
-from .state import ClassState, LabelledRows
+from .moments import require_class_memory
+from .state import ClassState, with_screened_groups
 
 _STRATIFY = (
     "scikit-learn makes stratified folds only for a classifier, so in cross-validation pass "
@@ -61,10 +69,9 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         Remove what sampling noise adds to the moments. False gives the paper's plug-in values, by
         which wide noise looks collapsed. The two agree for large classes.
     resumable : bool or "auto", default="auto"
-        Whether to keep the state that `partial_fit` goes on from. **Training rows can be recovered
-        from it**. True always keeps it, and False never does. ``"auto"`` keeps it after
-        `partial_fit`, and after `fit` if it has at most 2,097,152 values. Setting False on a fitted
-        model leaves the state out when the model is saved.
+        What becomes of the state that `partial_fit` goes on from. ``"auto"`` keeps it in memory,
+        after `fit` only if it has at most 2,097,152 values, and never saves it. True always keeps
+        and saves it: **training rows can be recovered from it**. False keeps none.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
 
@@ -102,6 +109,8 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
     (1797, 9)
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         *,
@@ -116,7 +125,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         self.backend = backend
 
     @entry_point
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the classes' centroids and moments.
 
         Parameters
@@ -124,6 +133,8 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
             Class labels.
+        groups : array-like of shape (n_samples,), optional
+            Ids of rows that belong together, as in `NearestCentroidCertified.fit`.
 
         Returns
         -------
@@ -131,27 +142,26 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         """
         self._check_parameters()
         table = read_matrix(X, self.backend)
-        rows = LabelledRows(table, *read_classes(y, table.shape[0], advice=_STRATIFY), weights=None)
-        require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
+        classes, codes = read_classes(y, table.shape[0], advice=_STRATIFY)
         resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
-        state = ClassState.of_fit(rows, bounds=True, debias=bool(self.debias), resumable=resumable)
+        state = self._learn(LabelledRows.read(table, classes, codes, groups=groups), resumable)
         attributes = _attributes(state, table, y) | {"_cross_fitted_rows": None}
         return swap_in(self, attributes, columns_of(X, table))
 
     @entry_point
-    def fit_transform(self, X: Any, y: Any) -> Array:
+    def fit_transform(self, X: Any, y: Any, *, groups: Any = None) -> Array:
         """Fit, and transform X with cross-fitting, as `skdircol.PCAPlusPlus.fit_transform` does.
 
         Parameters
         ----------
-        X, y
+        X, y, groups
             As in `fit`.
 
         Returns
         -------
         array of shape (n_samples, n_axes)
         """
-        self.fit(X, y)
+        self.fit(X, y, groups=groups)
         table, state = read_matrix(X, self.backend), self._state
         codes = positions_in(state.classes, read_labels(y, table.shape[0]))
 
@@ -162,7 +172,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         fitted = state.summary.centre(), self.components_.T
         if self._n_features_out == table.shape[1]:  # a rotation cannot overfit
             return project(table, *fitted)
-        return cross_fitted(self, table, codes, fitted, fit_on)
+        return cross_fitted(self, table, codes, fitted, fit_on, read_groups(groups, len(codes)))
 
     @entry_point
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -184,8 +194,8 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         state = self._state if hasattr(self, "_state") else ClassState.before_batches(table)
         state.require_resumable(self.resumable, bounds=True)
         batch = state.read_batch(table, y, classes, bounds=True)
-        state = state.with_batch(batch, bounds=True, debias=bool(self.debias))
-        state = state if keeps_resume_state(self.resumable) else state.without_rows()
+        state = state.with_batch(batch, bounds=True, debias=bool(self.debias), declared=classes)
+        state = state if keeps_resume_state(self.resumable) else state.for_saving(False)
         return swap_in_batch(self, _attributes(state, table, y), X, table)
 
     @entry_point
@@ -307,27 +317,32 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         if not (isinstance(self.n_shots, float) and self.n_shots == math.inf):
             check_count("n_shots", self.n_shots, also=[None])
 
+    def _learn(self, rows: LabelledRows, resumable: bool) -> ClassState:
+        require_class_memory(rows.table, len(rows.classes), len(rows.codes), bounds=True)
+        rows, debias = with_screened_groups(rows), bool(self.debias)
+        return ClassState.of_fit(rows, bounds=True, debias=debias, resumable=resumable)
+
     def _two_way_bound(self, table: Table, labels: HostArray, weights: HostArray | None) -> float:
+        classes, codes = read_classes(labels, None, advice=_STRATIFY)
+        state = self._learn(LabelledRows.read(table, classes, codes, weights), resumable=False)
         assert self.n_shots is not None
-        rows = LabelledRows.of(table, *read_classes(labels, None, advice=_STRATIFY), weights)
-        require_class_memory(table, len(rows.classes), table.shape[0], bounds=True)
-        summary = rows.means()
-        moments = estimate_moments(table, rows.codes, summary, weights, debias=self.debias)
-        warn_of_small_classes(rows.classes, summary.counts, self.debias, "bound")
-        return error_bound(unresolve_small_classes(moments, summary.counts), self.n_shots, n_ways=2)
+        assert state.moments is not None
+        warn_of_small_classes(classes, state.sizes, self.debias)
+        moments = unresolve_small_classes(state.moments, state.sizes)
+        return error_bound(moments, self.n_shots, n_ways=2)
 
     def _spreads(self) -> ClassSpreads:
         """Return the moments, and warn of the small classes among those seen so far."""
         moments, state = self.moments_, self._state
         seen = state.counts > 0
-        warn_of_small_classes(state.classes[seen], state.counts[seen], state.debias, "CDNV")
+        warn_of_small_classes(state.classes[seen], state.sizes[seen], state.debias)
         return moments
 
     def _mean(self, *, directional: bool) -> float:
-        spreads, counts = self._spreads(), self._state.counts
-        if np.count_nonzero(counts) < 2:
+        spreads, sizes = self._spreads(), self._state.sizes
+        if np.count_nonzero(sizes) < 2:
             raise AttributeError("The batches so far hold 1 class, and a CDNV needs 2.")
-        return mean_cdnv(spreads, counts, directional=directional, debias=self._state.debias)
+        return mean_cdnv(spreads, sizes, directional=directional, debias=self._state.debias)
 
 
 def _attributes(state: ClassState, table: Table, y: Any) -> dict[str, Any]:

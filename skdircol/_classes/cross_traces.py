@@ -177,7 +177,11 @@ def _through_rows(residuals: Residuals) -> Array:
     backend, xp, n_classes = residuals.table.backend, residuals.table.backend.xp, residuals.n_groups
     total = backend.zeros((n_classes, n_classes))
     # A band of rows is held while it meets itself and all later rows.
-    height = min(2048, 16 * residuals.rows.rows_per_block())
+    rows, height = residuals.rows, min(2048, 16 * residuals.rows.rows_per_block())
+    if rows.shape[0] > _TILE:
+        # It is held twice, beside its products with a stack.
+        most = memory_limit(backend) / 4 / count_bytes(rows, 3 * (rows.shape[1] + height))
+        height = max(_TILE, min(height, int(most)))
     ranks = np.argsort(np.argsort(residuals.codes, kind="stable"))
     places = (ranks - np.count_nonzero(residuals.codes < 0)) // height
     n_bands = int(places.max()) + 1

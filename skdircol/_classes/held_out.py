@@ -50,12 +50,14 @@ def held_out_cdnv(
     gaps = squared_distances(fitted, variances, state.rounding)
     if debias:
         # The first is right for the fitted rows too, and the second after a step that overfitted.
-        gaps = xp.minimum(_less_noise(gaps, fitted, variances, scored), _gaps_along(fitted, means))
+        gaps = xp.minimum(
+            _less_noise(gaps, state.sizes[seen], variances, scored), _gaps_along(fitted, means)
+        )
         gaps = xp.where(gaps > 0, gaps, 0.0)
     along_axes = squares * unit**2 / backend.asarray(divisors)[:, None]
     pairwise = pairwise_directional_cdnv(ClassSpreads(gaps, along_axes, variances))
     if debias:
-        pairwise = capped(pairwise, fitted.counts, directional=True)
+        pairwise = capped(pairwise, state.sizes[seen], directional=True)
     # The gap to a class without held-out rows is less sure, so it is a rival only if needed.
     return mean_over_pairs(pairwise, scored, scored if debias and len(scored) > 1 else None)
 
@@ -69,16 +71,16 @@ def _scored_classes(
         lengths = backend_of(variances).xp.vecdot(fitted.means, fitted.means)
         is_centroid &= move(variances <= state.rounding**2 * lengths, HOST)
         left_out = state.classes[state.counts > 0][is_centroid]
-        warn_of_small_classes(left_out, fitted.counts[is_centroid], False, "CDNV")
+        warn_of_small_classes(left_out, fitted.counts[is_centroid], False)
     return np.flatnonzero((sizes > 0) & ~is_centroid)
 
 
-def _less_noise(gaps: Array, fitted: GroupMeans, variances: Array, scored: Indices) -> Array:
+def _less_noise(gaps: Array, sizes: HostArray, variances: Array, scored: Indices) -> Array:
     """Subtract the centroids' sampling noise. A class that is not scored has the mean variance."""
     backend, xp = backend_of(gaps), backend_of(gaps).xp
-    is_scored = backend.asarray(np.isin(np.arange(len(fitted.counts)), scored))
+    is_scored = backend.asarray(np.isin(np.arange(len(sizes)), scored))
     variances = xp.where(is_scored, variances, xp.mean(backend.take(variances, scored)))
-    noise = variances / backend.asarray(np.maximum(fitted.counts, 1.0))
+    noise = variances / backend.asarray(np.maximum(sizes, 1.0))
     return gaps - noise[:, None] - noise[None, :]
 
 

@@ -7,52 +7,38 @@ import numpy as np
 from .._blocks.groups import GroupMeans, Residuals, Stack, can_read_in_order, sums_by_group
 from .._blocks.memory import require_memory, threads_that_fit
 from .._blocks.rows import Rows, Table, count_bytes, rounding_unit
-from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments, ClassSpreads, QueryMoments
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from ..backends._numpy import serial_blas
 from ..backends._threads import RESULTS_AHEAD, map_in_threads
 from .cross_traces import scatter_products
 
-# How many C x C float64 arrays are alive at the peak.
-_ARRAYS_FOR_SPREADS, _ARRAYS_FOR_BOUNDS = 6, 20
+# How many C x C float64 arrays are alive at the peak. The bounds have 21, and must leave a quarter
+# of the limit to `scatter_products`.
+_ARRAYS_FOR_SPREADS, _ARRAYS_FOR_BOUNDS = 8, 28
 
 
 def require_class_memory(
     table: Table, n_classes: int, n_rows: int, bounds: bool | None, name: str = "y"
 ) -> None:
     """Refuse too many classes for all moments, the second ones alone (None), or means (False)."""
-    hint = ""
-    if name == "y" and 2 * n_classes > n_rows:
-        hint = "y looks like row ids: pass class labels. "
-    if bounds is not False:
-        require_memory(
-            table.backend,
-            8.0 * (_ARRAYS_FOR_BOUNDS if bounds else _ARRAYS_FOR_SPREADS) * n_classes**2,
-            f"The pairwise moments of the {n_classes:,} classes in {name}",
-            f"{hint}Use fewer classes, or NearestCentroidCertified(bound=None), which keeps "
-            "centroids only.",
-        )
+    hint = "y looks like row ids: pass class labels. " * (name == "y" and 2 * n_classes > n_rows)
+    n_arrays = _ARRAYS_FOR_SPREADS if bounds is None else _ARRAYS_FOR_BOUNDS * bounds
     require_memory(
         table.backend,
-        4 * 8.0 * n_classes * table.shape[1],
-        f"The means of the {n_classes:,} classes in {name}, of {table.shape[1]:,} features each,",
-        f"{hint}Use fewer classes or fewer features.",
+        8.0 * n_classes * (n_arrays * n_classes + 4 * table.shape[1]),
+        f"The moments of the {n_classes:,} classes in {name}, of {table.shape[1]:,} features,",
+        f"{hint}Use fewer classes or features, or NearestCentroidCertified(bound=None), which "
+        "keeps centroids only.",
     )
 
 
 def estimate_moments(
-    table: Table,
-    codes: Indices,
-    summary: GroupMeans,
-    weights: HostArray | None = None,
-    *,
-    debias: bool,
+    table: Table, codes: Indices, summary: GroupMeans, weights: HostArray | None = None
 ) -> ClassMoments:
-    """Return the moments of labelled rows whose means are known."""
+    """Return the moments of labelled rows whose means are known, as they are (divisor n)."""
     residuals = Residuals(table, codes, len(summary.counts), summary.means, weights=weights)
-    moments = class_moments(residuals, summary, rounding_unit(table))
-    return debias_moments(moments, summary.counts) if debias else moments
+    return class_moments(residuals, summary, rounding_unit(table))
 
 
 def select_classes(moments: ClassMoments, kept: Indices) -> ClassMoments:

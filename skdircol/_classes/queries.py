@@ -26,7 +26,7 @@ def query_sample_size(table: Table, n_classes: int) -> int:
     n_entries = max(_QUERIES, _FEWEST_QUERIES_A_CLASS * n_classes) * n_classes
     require_memory(
         table.backend,
-        8.0 * (24 * n_entries + 4 * n_rows * table.shape[1]),
+        8.0 * (24 * n_entries + 6 * n_rows * table.shape[1]),
         f"bound='conditional', with {n_classes:,} classes of {table.shape[1]:,} features,",
         "Use fewer classes, or bound='cantelli'.",
     )
@@ -40,12 +40,12 @@ def rows_per_class(n_classes: int, n_features: int) -> int:
 
 
 def query_moments(
-    sample: RowSample, summary: GroupMeans, moments: ClassMoments, *, debias: bool
+    sample: RowSample, summary: GroupMeans, moments: ClassMoments, sizes: HostArray, *, debias: bool
 ) -> QueryMoments:
     """Return the moments of every class along its line to each query.
 
     The first sampled rows of each class serve as its queries. ``summary`` and ``moments`` come
-    from all rows.
+    from all rows, and ``sizes`` counts the independent ones.
     """
     rows, copies = _by_class(sample)
     backend = backend_of(rows)
@@ -73,9 +73,8 @@ def query_moments(
     result = QueryMoments(weights, margins, *along_lines)
     if not debias:
         return result
-    return debias_queries(
-        result, xp.vecdot(queries, queries).T, moments, summary.counts, copies.sum(axis=1)
-    )
+    n_sampled = np.minimum(np.count_nonzero(copies, axis=1), sizes)
+    return debias_queries(result, xp.vecdot(queries, queries).T, moments, sizes, n_sampled)
 
 
 def _by_class(sample: RowSample) -> tuple[Array, HostArray]:

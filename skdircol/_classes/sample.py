@@ -39,7 +39,10 @@ class RowSample:
     ) -> RowSample:
         """Sample at most ``size`` of these rows and the earlier ones. Code -1 leaves a row out."""
         n_earlier = np.zeros(n_classes, np.intp) if earlier is None else earlier.n_seen
-        new, _ = cls.with_others(table, codes, weights, n_earlier, size, np.zeros(0, np.intp))
+        chosen, priorities = choose_rows(codes, size, n_earlier)
+        weights = np.ones(len(chosen)) if weights is None else weights[chosen]
+        n_seen = n_earlier + group_sizes(codes, n_classes)
+        new = cls(table.take(chosen), codes[chosen], priorities, weights, n_seen)
         if earlier is None:
             return new
         xp = table.backend.xp
@@ -51,24 +54,6 @@ class RowSample:
             new.n_seen,
         )
         return both.first(size)
-
-    @classmethod
-    def with_others(
-        cls,
-        table: Table,
-        codes: Indices,
-        weights: HostArray | None,
-        n_earlier: Indices,
-        size: int,
-        others: Indices,
-    ) -> tuple[RowSample, Array]:
-        """Return a sample and some other rows. One read serves both, as Dask computes each anew."""
-        chosen, priorities = choose_rows(codes, size, n_earlier)
-        n_seen = n_earlier + group_sizes(codes, len(n_earlier))
-        weights = np.ones(len(chosen)) if weights is None else weights[chosen]
-        rows = table.take(np.concatenate([chosen, others]))
-        sample = cls(rows[: len(chosen), :], codes[chosen], priorities, weights, n_seen)
-        return sample, rows[len(chosen) :, :] if len(others) else None
 
     def first(self, size: int) -> RowSample:
         """Return the sample that a smaller ``size`` would have given."""

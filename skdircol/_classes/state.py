@@ -1,12 +1,4 @@
-"""What an estimator has learnt of its classes, from one fit or from batches.
-
-The type of a state's ``spread`` says whether it gives bounds, and whether it can take a batch::
-
-    fit           -> NoMoments, FinalMoments or ResumableMoments
-    with_batch    NoMoments stays; PendingMoments and ResumableMoments -> PendingMoments
-    with_moments  PendingMoments -> ResumableMoments
-    without_rows  PendingMoments and ResumableMoments -> FinalMoments
-"""
+"""What an estimator has learnt of its classes, from one fit or from batches."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,17 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.estimators import as_result, require_resumable
-from .._blocks.groups import GroupMeans, group_means
+from .._base.labelled import LabelledRows
+from .._blocks.groups import GroupMeans
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Table, rounding_unit
 from .._blocks.sketch import GroupSketch
 from .._bounds.debias import debias_moments
 from .._bounds.moments import ClassMoments
+from .._dependence.groups import effective_sizes, screened_groups, squared_weights
 from .._input.labels import (
     format_labels,
     positions_in,
     read_labels,
-    read_weights,
     warn_of_unlabelled,
     with_new_labels,
 )
@@ -34,97 +27,56 @@ from .moments import class_moments, estimate_moments, require_class_memory, sele
 
 @stored
 @dataclass(frozen=True)
-class NoMoments:
-    """Centroids only, as with ``bound=None``. They can always take a batch."""
-
-
-@stored
-@dataclass(frozen=True)
-class FinalMoments:
-    """Moments alone. They cannot take a batch, as they are taken about the present means."""
-
-    moments: ClassMoments
-
-
-@stored
-@dataclass(frozen=True)
-class PendingMoments:
-    """A sketch of the rows. Its moments are worked out on first use, so that batches stay cheap."""
-
-    sketch: GroupSketch
-
-
-@stored
-@dataclass(frozen=True)
-class ResumableMoments:
-    """Moments, and the sketch from which another batch goes on."""
-
-    moments: ClassMoments
-    sketch: GroupSketch
-
-
-Spread = NoMoments | FinalMoments | PendingMoments | ResumableMoments
-
-
-@dataclass(frozen=True)
-class LabelledRows:
-    """Rows with the code of their class among ``classes``; -1 for a row of weight 0.
-
-    ``declared`` is whether the user has fixed the classes.
-    """
-
-    table: Table
-    classes: HostArray
-    codes: Indices
-    weights: HostArray | None
-    declared: bool = False
-
-    @classmethod
-    def of(cls, table: Table, classes: HostArray, codes: Indices, sample_weight: Any) -> Self:
-        weights = read_weights(sample_weight, len(codes), rescale=False)
-        codes = codes if weights is None else np.where(weights > 0, codes, -1)
-        return cls(table, classes, codes, weights)
-
-    def means(self) -> GroupMeans:
-        return group_means(self.table, self.codes, len(self.classes), self.weights)
-
-
-@stored
-@dataclass(frozen=True)
 class ClassState:
     """The classes, their means, and what is known of their spread.
 
-    ``rounding`` is the relative error of the coarsest rows so far. ``declared`` is whether the user
-    has fixed the classes, so that no batch may bring another.
+    ``moments`` give the bounds, and the ``sketch`` lets a batch extend them. After a batch there is
+    only the sketch, until the moments are first used. With ``bound=None`` there is neither.
+
+    ``squares`` are the classes' `squared_weights`. ``rounding`` is the relative error of the
+    coarsest rows so far. ``declared`` is whether the user has fixed the classes.
     """
 
     classes: HostArray = field(metadata=ON_HOST)
     summary: GroupMeans
-    spread: Spread
+    squares: HostArray = field(metadata=ON_HOST)
     rounding: float
     debias: bool
     n_rows: int
     declared: bool = False
+    moments: ClassMoments | None = None
+    sketch: GroupSketch | None = None
 
     @classmethod
-    def of_fit(cls, rows: LabelledRows, bounds: bool, debias: bool, resumable: bool) -> Self:
+    def of_fit(cls, rows: LabelledRows, *, bounds: bool, debias: bool, resumable: bool) -> Self:
+        """The rows' groups must be the `screened_groups`."""
         table, codes, weights, summary = rows.table, rows.codes, rows.weights, rows.means()
-        spread: Spread = NoMoments()
-        if bounds:
-            moments = estimate_moments(table, codes, summary, weights, debias=debias)
-            spread = FinalMoments(moments)
-            if resumable:
-                spread = ResumableMoments(moments, GroupSketch.of(table, codes, summary, weights))
-        return cls(rows.classes, summary, spread, rounding_unit(table), debias, len(codes))
+        squares = squared_weights(codes, len(rows.classes), weights, rows.groups)
+        state = cls(rows.classes, summary, squares, rounding_unit(table), debias, len(codes))
+        if not bounds:
+            return state
+        moments = state._corrected(estimate_moments(table, codes, summary, weights))
+        sketch = GroupSketch.of(table, codes, summary, weights) if resumable else None
+        return replace(state, moments=moments, sketch=sketch)
 
     @classmethod
     def before_batches(cls, table: Table) -> Self:
         empty = GroupSketch.empty(table.backend, 0, table.shape[1])
-        return cls(np.empty(0), empty.summary, PendingMoments(empty), 0.0, False, 0)
+        return cls(np.empty(0), empty.summary, np.zeros(0), 0.0, False, 0, sketch=empty)
 
     @property
     def counts(self) -> HostArray:
+        """The rows of each class, or their total weight."""
         return self.summary.counts
+
+    @property
+    def sizes(self) -> HostArray:
+        """The independent samples of each class."""
+        return effective_sizes(self.counts, self.squares)
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.moments is not None or self.sketch is not None
 
     def attributes(self, table: Table, y: Any) -> dict[str, Any]:
         """Return the fitted attributes of an estimator with this state, where its input lives."""
@@ -138,13 +90,13 @@ class ClassState:
 
     def require_resumable(self, resumable: Any, *, bounds: bool) -> None:
         """Refuse a further batch, if the rows so far did not leave what it needs."""
-        if bounds and isinstance(self.spread, NoMoments):
+        if bounds and not self.has_bounds:
             raise ValueError(
                 "partial_fit cannot add bounds to a fit with bound=None, which kept centroids "
                 "only. Set bound=None again, or refit."
             )
         if self.n_rows:
-            require_resumable(resumable, not (bounds and isinstance(self.spread, FinalMoments)))
+            require_resumable(resumable, self.sketch is not None or not bounds)
 
     def read_batch(
         self, table: Table, y: Any, declared: Any, sample_weight: Any = None, *, bounds: bool
@@ -161,52 +113,56 @@ class ClassState:
             warn_of_unlabelled(classes, codes)
         name = "classes" if is_declared else "y"
         require_class_memory(table, len(classes), self.n_rows + len(codes), bounds, name)
-        return replace(LabelledRows.of(table, classes, codes, sample_weight), declared=is_declared)
+        return with_screened_groups(LabelledRows.read(table, classes, codes, sample_weight))
 
-    def with_batch(self, batch: LabelledRows, *, bounds: bool, debias: bool) -> Self:
-        table, earlier = batch.table, positions_in(self.classes, batch.classes)
-        spread: Spread = NoMoments()
-        if bounds and isinstance(self.spread, PendingMoments | ResumableMoments):
-            sketch = move_record(self.spread.sketch, table.backend).select(earlier)
+    def with_batch(self, batch: LabelledRows, *, bounds: bool, debias: bool, declared: Any) -> Self:
+        table, earlier, sketch = batch.table, positions_in(self.classes, batch.classes), None
+        if bounds and self.sketch is not None:
+            sketch = move_record(self.sketch, table.backend).select(earlier)
             sketch = sketch.updated(table, batch.codes, batch.weights)
-            summary, spread = sketch.summary, PendingMoments(sketch)
+            summary = sketch.summary
         else:
             summary = move_record(self.summary, table.backend).select(earlier).merge(batch.means())
-        rounding, n_rows = max(rounding_unit(table), self.rounding), self.n_rows + table.shape[0]
-        merged = ClassState(
-            batch.classes, summary, spread, rounding, debias, n_rows, batch.declared
+        squares = squared_weights(batch.codes, len(earlier), batch.weights, batch.groups)
+        return replace(
+            self,
+            classes=batch.classes,
+            summary=summary,
+            squares=np.append(self.squares, 0)[earlier] + squares,
+            rounding=max(rounding_unit(table), self.rounding),
+            debias=debias,
+            n_rows=self.n_rows + table.shape[0],
+            declared=self.declared or declared is not None,
+            moments=None,
+            sketch=sketch,
         )
-        return replace(self, **vars(merged))
 
     def with_moments(self, backend: Backend) -> Self:
-        """Work out the moments on the given backend, if they are pending."""
-        if not isinstance(self.spread, PendingMoments):
+        """Work out the moments on the given backend, if a batch has left only the sketch."""
+        if self.moments is not None or self.sketch is None:
             return self
-        sketch = move_record(self.spread.sketch, backend)
-        moments = class_moments(sketch.residuals(), sketch.summary, self.rounding)
-        moments = debias_moments(moments, self.counts) if self.debias else moments
-        moments = move_record(moments, backend_of(self.summary.means))
-        return replace(self, spread=ResumableMoments(moments, self.spread.sketch))
-
-    def without_rows(self) -> Self:
-        """Return what gives the same answers, and holds no training row."""
-        spread = self.with_moments(backend_of(self.summary.means)).spread
-        if isinstance(spread, ResumableMoments):
-            spread = FinalMoments(spread.moments)
-        return replace(self, spread=spread)
+        sketch = move_record(self.sketch, backend)
+        moments = self._corrected(class_moments(sketch.residuals(), sketch.summary, self.rounding))
+        return replace(self, moments=move_record(moments, backend_of(self.summary.means)))
 
     def for_saving(self, resumable: bool) -> Self:
-        return self if resumable else self.without_rows()
+        """Leave nothing to work out later. Unless ``resumable``, drop all that holds rows."""
+        state = self.with_moments(backend_of(self.summary.means))
+        return state if resumable else replace(state, sketch=None)
 
     def with_only(self, kept: Indices) -> Self:
         """Return the state of some of the classes."""
-        spread = self.spread
-        if isinstance(spread, FinalMoments | ResumableMoments):
-            spread = replace(spread, moments=select_classes(spread.moments, kept))
-        if isinstance(spread, PendingMoments | ResumableMoments):
-            spread = replace(spread, sketch=spread.sketch.select(kept))
-        summary = self.summary.select(kept)
-        return replace(self, classes=self.classes[kept], summary=summary, spread=spread)
+        return replace(
+            self,
+            classes=self.classes[kept],
+            summary=self.summary.select(kept),
+            squares=self.squares[kept],
+            moments=None if self.moments is None else select_classes(self.moments, kept),
+            sketch=None if self.sketch is None else self.sketch.select(kept),
+        )
+
+    def _corrected(self, moments: ClassMoments) -> ClassMoments:
+        return debias_moments(moments, self.sizes) if self.debias else moments
 
     def _classes_with(self, labels: HostArray, declared: Any) -> HostArray:
         known = self.classes
@@ -219,3 +175,7 @@ class ClassState:
         if adds_a_class or np.any(positions_in(classes, known) < 0):
             raise ValueError(f"classes differs from that of earlier calls: {format_labels(known)}.")
         return classes
+
+
+def with_screened_groups(rows: LabelledRows) -> LabelledRows:
+    return replace(rows, groups=screened_groups(rows.table, rows.codes, rows.groups))

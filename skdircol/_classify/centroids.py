@@ -8,8 +8,8 @@ import numpy as np
 
 from .._blocks.groups import GroupMeans
 from .._blocks.products import centred_products
-from .._blocks.rows import Rows, needs_float64_range
-from ..backends import Array, Indices, backend_of, move
+from .._blocks.rows import Rows, Table, needs_float64_range
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 
 # float32 cannot tell two centroids apart if their squared gap is below this share of the greatest
 # squared distance from the origin to a centroid.
@@ -23,7 +23,8 @@ TIE_ROUNDINGS = 16
 class CentroidRule:
     """Centroids about an origin among them, so that no offset of the data enters a product.
 
-    ``extent`` is the greatest squared distance from the origin to a centroid.
+    ``extent`` is the greatest squared distance from the origin to a centroid. It is the size of the
+    terms that cancel in a score, and so sets its rounding.
     """
 
     origin: Array
@@ -53,6 +54,11 @@ class CentroidRule:
             scores -= norms[:, None]
             # Set to zero what is only rounding, as `transform` takes a root that would magnify it.
             yield xp.where(scores > -16 * xp.finfo(scores.dtype).eps * norms[:, None], 0.0, scores)
+
+    def on_host(self, rows: Table) -> HostArray:
+        """Return the `scores` of a few local rows."""
+        assert isinstance(rows, Rows)
+        return np.asarray(move(rows.backend.xp.concat(list(self.scores(rows))), HOST, np.float64))
 
     def relative_scores(self, rows: Rows) -> Iterator[Array]:
         """Yield the scores plus each row's squared distance to the origin."""

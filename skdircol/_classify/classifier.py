@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -12,10 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
-from .._base.ties import warn_of_clumps
 from .._blocks.rows import Rows, Table
-from .._calibration.calibration import Calibration
-from .._calibration.label_sets import set_thresholds
+from .._calibration.calibration import Calibration, set_thresholds
 from .._certify.certify import certify
 from .._confidence.certificate import Certificate
 from .._dependence.fingerprints import count_overlap
@@ -29,62 +27,24 @@ from .._input.labels import (
     warn_of_unknown,
 )
 from .._input.matrix import read_matrix
-from .._input.per_class import snapshot
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
-from .centroids import first_best
-
-
-class Rule(Protocol):
-    """What scores rows against the classes that have training rows."""
-
-    @property
-    def extent(self) -> float:
-        """The size of the terms that cancel in a score, which sets its rounding."""
-
-    def scores(self, rows: Rows) -> Iterator[Array]:
-        """Yield blocks of scores: the greater, the more like that class."""
-
-    def relative_scores(self, rows: Rows) -> Iterator[Array]:
-        """Yield the scores, less any one number for each row. That can be quicker."""
-
-
-class ClassifierState(Protocol):
-    """What a fitted classifier's methods read."""
-
-    @property
-    def classes(self) -> HostArray: ...
-
-    @property
-    def counts(self) -> HostArray:
-        """The size of each class; 0 for one that was declared and has no rows."""
-
-    @property
-    def priors(self) -> HostArray | None:
-        """The share of each class in use; None for equal shares."""
-
-    @property
-    def n_rows(self) -> int: ...
-
-    @property
-    def rule(self) -> Rule: ...
-
-    @property
-    def calibrated(self) -> Calibration | None:
-        """None for a model from skdircol 0.1."""
+from .centroids import CentroidRule, first_best
+from .kernel import KernelRule
 
 
 @dataclass(frozen=True)
 class Decision:
     """A rule, and the offsets by which priors shift its scores. Dask sends it to each block."""
 
-    rule: Rule
+    rule: CentroidRule | KernelRule
     classes: HostArray
     is_seen: Mask
     offsets: HostArray | None = None
 
     @classmethod
-    def of(cls, state: ClassifierState) -> Self:
+    def of(cls, state: Any) -> Self:
+        """``state`` is a `CentroidState` or a `KernelState`."""
         is_seen, offsets = state.counts > 0, None
         if state.priors is not None and state.calibrated is not None:
             priors = state.priors[is_seen]
@@ -194,11 +154,13 @@ def _softmax(scores: Array, temperature: float) -> Array:
 
 
 class ScoringClassifierMixin(ClassifierMixin):
-    """The methods that the classifiers share. They read the fitted ``_state``."""
+    """The methods that the classifiers share. They read the fitted ``_state``.
 
-    priors: Any
-    _state: ClassifierState
-    _fitted_priors: Any
+    That has the ``classes``, their ``counts`` (0 for one that was only declared), the ``priors``
+    (None for equal ones), ``n_rows``, the ``rule``, and what it is ``calibrated`` by.
+    """
+
+    _state: Any
 
     @entry_point
     def predict(self, X: Any) -> Array:
@@ -379,10 +341,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         return tags
 
     def _read(self, method: str, X: Any) -> tuple[Table, Decision]:
-        table = read_for(self, method, X, "class_counts_")
-        if snapshot(self.priors) != self._fitted_priors:
-            warn("priors has changed since the fit, and takes effect only when you fit again.")
-        return table, Decision.of(self._state)
+        return read_for(self, method, X, "class_counts_"), Decision.of(self._state)
 
     def _count_fitted_rows(self, X: Any) -> int:
         """Return about how many rows of X were fitted on, or 0 if they are too few to matter."""
@@ -394,27 +353,19 @@ class ScoringClassifierMixin(ClassifierMixin):
         return count_overlap(calibration.fingerprints, self._state.n_rows, table)
 
     def _calibration(self) -> Calibration:
-        calibration = self._state.calibrated
+        calibration: Calibration | None = self._state.calibrated
         if calibration is None:
             raise ValueError(
                 f"This {type(self).__name__} was fitted by skdircol 0.1, which kept nothing to "
                 "calibrate probabilities with. Refit it."
             )
-        if calibration.is_clumped:
-            warn_of_clumps("Most training rows", "probabilities and sets are too sure")
-        if len(calibration.shares) == 0:
+        classes = self._state.classes[self._state.counts > 0]
+        if len(calibration.shares):
+            classes = classes[positions_in(calibration.uncalibrated, classes) >= 0]
+        if len(classes):
             warn(
-                "With one row a class there is nothing to calibrate on: the probabilities are a "
-                "guess, and each set holds every class. Give at least 2 distinct rows a class, "
-                "in different groups if there are groups."
+                f"Classes {format_labels(classes)} have one distinct row or one group, so they "
+                "cannot be calibrated: probabilities are a cautious guess, and sets are wider. "
+                "Label another row of each, from another group."
             )
-        elif len(calibration.uncalibrated):
-            labels = calibration.uncalibrated
-            labels = labels[positions_in(self._state.classes, labels) >= 0]  # some may be dropped
-            if len(labels):
-                warn(
-                    f"Classes {format_labels(labels)} have one distinct row or one group, so they "
-                    "cannot be calibrated: probabilities are cautious, and sets are wider. "
-                    "Label another row of each."
-                )
         return calibration

@@ -1,26 +1,22 @@
 """The classifier that learns its own metric from a few labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
+from .._base.labelled import LabelledRows, group_rows
 from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
-from .._calibration.class_size import scores_at_full_size
-from .._dependence.copies import Copies
-from .._dependence.fingerprints import Fingerprints
-from .._input.arguments import check_count, check_number, check_option
+from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
+from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
-from .._input.seeds import Seed, read_seed
-from ..backends import Backend, Indices
+from ..backends import Backend
+from .kernel_fit import RIDGES, WHITENINGS, learn_kernel_rule
 from .kernel_state import KernelClassifierMixin, KernelState
-from .training import LabelledRows, TrainingRows
-from .tuning import RIDGES, WHITENINGS, TunedRidge, draw_landmarks, tune_kernel_ridge
 
 
 class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
@@ -125,7 +121,8 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
             Scales each row's loss, and 0 removes the row. Classes still weigh the same in all.
         groups : array-like of shape (n_samples,), optional
             Ids of rows that belong together, such as the augmentations of one image. They are
-            left out together, so that probabilities and sets hold for new groups.
+            left out together, so that probabilities and sets hold for new groups. So are copies
+            and tight clusters, which need no id.
 
         Returns
         -------
@@ -134,14 +131,23 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         ridges, whitenings = self._candidates()
         check_count("n_landmarks", self.n_landmarks, 2, also=["auto"])
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
-        labelled = LabelledRows.of(table, y, sample_weight, groups)
-        fit = fit_kernel_ridge(labelled, self.priors, rng, self.n_landmarks, ridges, whitenings)
+        classes, codes = read_classes(y, table.shape[0])
+        rows = LabelledRows.read(table, classes, codes, sample_weight, groups).without_unused()
+        classes, counts = rows.classes, np.bincount(rows.codes, rows.weights)
+        priors = read_priors(self.priors, classes, counts)
+
+        samples, fingerprints = group_rows(rows)
+        fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
+        calibration = calibrate(fit.left_out, classes, priors, fingerprints)
+
+        n_rows = len(rows.codes)
+        state = KernelState(classes, counts, fit.rule, calibration, priors, n_rows, fit.positions)
         attributes = {
-            **fit.state.attributes(table, y, self.priors),
-            "ridge_": fit.tuned.ridge,
-            "whitening_": fit.tuned.whitening,
-            "n_landmarks_": len(fit.landmarks),
-            "_lengths": fit.tuned.lengths,
+            **state.attributes(table, y),
+            "ridge_": fit.ridge,
+            "whitening_": fit.whitening,
+            "n_landmarks_": len(fit.positions),
+            "_lengths": fit.lengths,
         }
         return swap_in(self, attributes, columns_of(X, table))
 
@@ -153,43 +159,3 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
             return ridges, [bool(self.whitening)]
         check_option("whitening", self.whitening, [True, False, "auto"])
         return ridges, WHITENINGS
-
-
-@dataclass(frozen=True)
-class KernelFit:
-    """A state, and how it was reached."""
-
-    state: KernelState
-    training: TrainingRows
-    landmarks: Indices
-    tuned: TunedRidge
-
-
-def fit_kernel_ridge(
-    labelled: LabelledRows,
-    priors: Any,
-    rng: np.random.Generator,
-    n_landmarks: int | str = "auto",
-    ridges: Sequence[float] = RIDGES,
-    whitenings: Sequence[bool] = WHITENINGS,
-) -> KernelFit:
-    """Merge copies, tune the ridge and the whitening, and calibrate."""
-    table, classes, codes = labelled.table, labelled.classes, labelled.codes
-    counts = np.bincount(codes, labelled.weights)
-    shares = read_priors(priors, classes, counts)
-
-    copies = Copies.of(table, codes)
-    training = TrainingRows.of(codes, copies, labelled.weights, labelled.groups)
-    landmarks = draw_landmarks(table, codes, copies, n_landmarks, rng)
-    fingerprints = Fingerprints.of(copies)
-    is_clumped = labelled.groups is None and copies.is_clumped
-    del copies  # it holds 16 numbers for each row
-
-    tuned = tune_kernel_ridge(table, training, landmarks, rng, ridges, whitenings)
-    for_sets = scores_at_full_size(tuned.left_out, training.codes, training.groups)
-    calibration = calibrate(
-        tuned.left_out, classes, training.is_single, shares, fingerprints, is_clumped, for_sets
-    )
-    positions = landmarks if labelled.positions is None else labelled.positions[landmarks]
-    state = KernelState(classes, counts, tuned.rule, calibration, shares, len(codes), positions)
-    return KernelFit(state, training, landmarks, tuned)

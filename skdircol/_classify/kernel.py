@@ -1,17 +1,20 @@
-"""A Gaussian kernel on centred, partly whitened rows of unit length."""
+"""A Gaussian kernel on centred, partly whitened rows of unit length, and a rule built on it."""
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from .._blocks.memory import threads_that_fit
 from .._blocks.products import centred_products
 from .._blocks.records import stored
-from .._blocks.rows import Rows, Table, needs_float64_range
-from ..backends import HOST, Array, Backend, HostArray, backend_of, move
+from .._blocks.rows import Rows, Table, count_bytes, needs_float64_range
+from ..backends import Array, Backend, HostArray, backend_of, move
+from ..backends._threads import map_in_threads
 
 # The ridge of the whitening, in units of the mean variance.
 _WHITENING_RIDGE = 3.0
@@ -65,8 +68,7 @@ class Kernel:
 
     def exponents(self, rows: Rows) -> Iterator[Array]:
         """Yield the logarithm of the kernel: minus the squared distances in the learned space."""
-        if needs_float64_range(self.scale):
-            rows = replace(rows, in_float64=True)
+        rows = self._precise(rows)
         backend, xp, n = rows.backend, rows.backend.xp, self.landmark_lifts.shape[0]
         # The rows are not divided by the scale, so their lift is multiplied by it.
         lift = self.lift * self.scale
@@ -82,17 +84,59 @@ class Kernel:
             exponents -= 2
             yield exponents
 
+    def matrix(self, rows: Rows) -> Array:
+        """Return the kernel between local rows and the landmarks, on the rows' backend."""
+        return rows.backend.xp.concat(list(self.blocks(rows)))
+
     def on_host(self, table: Table, *, as_float32: bool = False) -> HostArray:
         """Return the kernel between all rows of a table and the landmarks."""
         parts = table.reduce(partial(self._host_part, as_float32), operator.add)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _host_part(self, as_float32: bool, rows: Rows) -> list[HostArray]:
-        xp, blocks = rows.backend.xp, self.blocks(rows)
-        parts = [
-            xp.astype(block, xp.float32, copy=False) if as_float32 else block for block in blocks
-        ]
-        return [move(xp.concat(parts), HOST)]
+        rows = self._precise(rows)
+        dtype = rows.backend.xp.float32 if as_float32 else rows.dtype
+        return [rows.stack_on_host(self.blocks(rows), self.landmark_lifts.shape[0], dtype)]
+
+    def _precise(self, rows: Rows) -> Rows:
+        return replace(rows, in_float64=True) if needs_float64_range(self.scale) else rows
+
+
+@stored
+@dataclass(frozen=True)
+class KernelRule:
+    """The class scores of a row are its kernel with the landmarks, times the coefficients."""
+
+    kernel: Kernel
+    coefficients: Array
+    extent: ClassVar[float] = 0.0  # no large terms cancel in a score
+
+    def scores(self, rows: Rows) -> Iterator[Array]:
+        n_features, width = self.kernel.weights.shape
+        # A thread holds a block of rows, its centred copy, and their products.
+        bytes_each = 3 * count_bytes(rows, rows.backend.block_size)
+        n_threads = threads_that_fit(rows.backend, rows.shape[0] * (n_features + width), bytes_each)
+        if n_threads == 1 or rows.is_sparse:
+            return self._score_blocks(rows)
+        # BLAS's own threads would wait while one core takes the exponentials.
+        n_rounds = math.ceil(rows.shape[0] / (n_threads * rows.rows_per_block(width)))
+        parts = rows.slices(math.ceil(rows.shape[0] / (n_threads * n_rounds)))
+        return map_in_threads(partial(self._score_part, rows), parts, n_threads)
+
+    relative_scores = scores
+
+    def _score_part(self, rows: Rows, part: slice) -> Array:
+        (scores,) = self._score_blocks(rows.section(part))
+        return scores
+
+    def _score_blocks(self, rows: Rows) -> Iterator[Array]:
+        xp, coefficients = rows.backend.xp, None
+        for block in self.kernel.exponents(rows):
+            # In place, this saves a twentieth of the time. The array API has no way to ask for it.
+            block = np.exp(block, out=block) if xp is np else xp.exp(block)
+            if coefficients is None:
+                coefficients = move(self.coefficients, rows.backend, block.dtype)
+            yield block @ coefficients
 
 
 def _whitening_factor(A: Array, backend: Backend) -> Array:

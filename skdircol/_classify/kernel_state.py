@@ -12,11 +12,9 @@ from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, Table, result_dtype
 from .._calibration.calibration import Calibration
 from .._input.arguments import check_count
-from .._input.per_class import snapshot
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .classifier import ScoringClassifierMixin
-from .kernel import Kernel
-from .ridge import KernelRule
+from .kernel import Kernel, KernelRule
 
 
 @stored
@@ -36,13 +34,12 @@ class KernelState:
     n_rows: int
     positions: Indices | None = None
 
-    def attributes(self, table: Table, y: Any, priors: Any) -> dict[str, Any]:
+    def attributes(self, table: Table, y: Any) -> dict[str, Any]:
         """Return the fitted attributes that `ScoringClassifierMixin` reads."""
         return {
             "_state": move_record(self, table.input_backend),
             "classes_": backend_of(y).asarray(self.classes),
             "class_counts_": table.input_backend.asarray(self.counts.copy()),
-            "_fitted_priors": snapshot(priors),
         }
 
 

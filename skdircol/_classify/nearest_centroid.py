@@ -18,20 +18,22 @@ from .._base.estimators import (
     swap_in,
     swap_in_batch,
 )
+from .._base.labelled import LabelledRows
 from .._base.storage import StoredEstimator
 from .._blocks.rows import Rows
 from .._bounds.methods import METHODS
 from .._classes.bounds import BoundsMixin
 from .._classes.moments import require_class_memory
-from .._classes.state import LabelledRows
+from .._classes.sample import RowSample
+from .._classes.state import with_screened_groups
 from .._input.arguments import check_flag, check_option
-from .._input.labels import format_labels, positions_in, read_classes, read_groups, read_labels
+from .._input.labels import format_labels, positions_in, read_classes, read_labels
 from .._input.matrix import read_matrix
-from .._input.per_class import snapshot
 from .._input.priors import read_priors
 from ..backends import Array, Backend, backend_of
-from .centroid_state import CentroidState, SampledRows, UnsavedRows, draw_sample, sample_size
+from .centroid_state import CentroidState, sample_size
 from .classifier import Decision, ScoringClassifierMixin
+from .old_centroids import as_released
 
 
 class NearestCentroidCertified(
@@ -52,10 +54,9 @@ class NearestCentroidCertified(
         How often each class is expected in use: by label, or in the order of ``classes_``. Priors
         shift the predictions and probabilities; the bounds speak of uniform ones.
     resumable : bool or "auto", default="auto"
-        Whether to keep the state that `partial_fit` goes on from. **It holds training rows.** True
-        always keeps it, and False never does. ``"auto"`` keeps it after `partial_fit`, and after
-        a `fit` with bounds on at most 2,097,152 values. Setting False on a fitted model leaves the
-        state out when the model is saved.
+        What becomes of the state that `partial_fit` goes on from. ``"auto"`` keeps it in memory,
+        after `fit` only if it has at most 2,097,152 values, and never saves it. True always keeps
+        and saves it: **training rows can be recovered from it**. False keeps none.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
 
@@ -123,11 +124,11 @@ class NearestCentroidCertified(
         y : array-like of shape (n_samples,)
             Class labels.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies: a weight of 2 counts as the row given twice, in the bounds too.
+            A weight of 2 counts as the row given twice, which is still one sample of its class.
         groups : array-like of shape (n_samples,), optional
             Ids of rows that belong together, such as the augmentations of one image. They are
-            left out together, so that probabilities and sets hold for new groups. The bounds
-            still take rows to be independent.
+            left out together, so that probabilities and sets hold for new groups, and the bounds
+            count them once. So it is for copies and tight clusters, which need no id.
 
         Returns
         -------
@@ -135,25 +136,23 @@ class NearestCentroidCertified(
         """
         self._check_parameters()
         table = read_matrix(X, self.backend)
-        rows = LabelledRows.of(table, *read_classes(y, table.shape[0]), sample_weight)
-        ids = read_groups(groups, table.shape[0])
+        rows = LabelledRows.read(table, *read_classes(y, table.shape[0]), sample_weight, groups)
         bounds, has_queries = self.bound is not None, self.bound == "conditional"
         require_class_memory(table, len(rows.classes), table.shape[0], bounds)
         size = sample_size(rows, has_queries)
-        # Centroids alone need no rows to take a batch, so "auto" saves none with them.
-        n_values = math.prod(table.shape) if bounds else math.inf
-        resumable = keeps_resume_state(self.resumable, n_values)
+        resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
 
-        state = CentroidState.of_fit(rows, bounds, bool(self.debias), resumable)
-        sample, has_copies = draw_sample(rows, state.counts, size)
-        calibrator = (SampledRows if resumable else UnsavedRows)(sample, has_queries)
+        given, rows = rows.groups, with_screened_groups(rows)
+        state = CentroidState.of_fit(
+            rows, bounds=bounds, debias=bool(self.debias), resumable=resumable
+        )
+        sample = RowSample.of(table, rows.codes, rows.weights, len(rows.classes), size)
         priors = read_priors(self.priors, state.classes, state.counts)
-        state = replace(state, calibrator=calibrator, priors=priors).with_moments(table.backend)
-        if ids is not None or has_copies:
-            state = state.with_groups(rows, ids)
-        state = state if keeps_resume_state(self.resumable) else state.without_rows()
-        checks = {"_lengths": length_range(sample.rows), "_fitted_priors": snapshot(self.priors)}
-        return swap_in(self, state.attributes(table, y) | checks, columns_of(X, table))
+        state = replace(state, sample=sample, has_queries=has_queries, priors=priors)
+        state = state.with_moments(table.backend).with_groups(rows, given)
+        state = state if keeps_resume_state(self.resumable) else state.for_saving(False)
+        attributes = state.attributes(table, y) | {"_lengths": length_range(sample.rows)}
+        return swap_in(self, attributes, columns_of(X, table))
 
     @entry_point
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -177,12 +176,11 @@ class NearestCentroidCertified(
         state = self._state if hasattr(self, "_state") else CentroidState.before_batches(table)
         state.require_resumable(self.resumable, bounds=bounds)
         batch = state.read_batch(table, y, classes, sample_weight, bounds=bounds)
-        state = state.after_batch(batch, self.bound, bool(self.debias), self.priors)
-        assert isinstance(state.calibrator, SampledRows)
-        lengths = length_range(state.calibrator.sample.rows, getattr(self, "_lengths", ()))
-        checks = {"_lengths": lengths, "_fitted_priors": snapshot(self.priors)}
-        state = state if keeps_resume_state(self.resumable) else state.without_rows()
-        return swap_in_batch(self, state.attributes(table, y) | checks, X, table)
+        state = state.after_batch(batch, self.bound, bool(self.debias), self.priors, classes)
+        assert state.sample is not None
+        lengths = length_range(state.sample.rows, getattr(self, "_lengths", ()))
+        state = state if keeps_resume_state(self.resumable) else state.for_saving(False)
+        return swap_in_batch(self, state.attributes(table, y) | {"_lengths": lengths}, X, table)
 
     @entry_point
     def drop_classes(self, labels: Any) -> Self:
@@ -231,6 +229,12 @@ class NearestCentroidCertified(
         """
         table, decision = self._read("transform", X)
         return table.apply(partial(_distances, decision), len(decision.classes))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_state" in state and state["_format_version"] <= 3:
+            with backend_of(self.centroids_).active():
+                self._state = as_released(self._state, state["_format_version"])
 
     @property
     def _n_features_out(self) -> int:

@@ -4,9 +4,8 @@ All work is done on *points*: the products of each row with a few random directi
 square of the difference of two points is about the distance between their rows.
 """
 
-import operator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -15,8 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from .._blocks.groups import rows_by_group
-from .._blocks.products import centred_products
-from .._blocks.rows import Rows, Table
+from .._blocks.products import project_on_host
+from .._blocks.rows import Table
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
 
 _N_DIRECTIONS = 16
@@ -25,9 +24,6 @@ _MANY_FEATURES = 32
 _NEAR = 0.05
 # In few dimensions unrelated rows come that near too. The radius shrinks until so few rows do.
 _NEAR_BY_CHANCE = 1e-4
-# Within so many radii, rows may be augmentations of one thing. In a larger class than this, many
-# independent rows are so alike.
-_CLUMP_RADII, _LARGEST_CLUMPED_CLASS = 6, 1000
 # Points that share a cell of any of 4 shifted grids are compared. A cell is so many radii wide.
 _GRID_SHIFTS = np.array([0.125, 0.375, 0.625, 0.875])
 _CELL_RADII = 5
@@ -40,13 +36,11 @@ class Copies:
     """``originals`` has, for each row, the first row of its class that it is a copy of, or itself.
 
     ``by_chance`` tells that the columns take so few values that independent rows repeat too.
-    ``is_clumped`` tells that most other rows lie in small, tight clumps, as augmented ones do.
     ``points`` are taken about ``origin``. No two unrelated ones are as near as ``resolution``.
     """
 
     originals: Indices
     by_chance: bool
-    is_clumped: bool
     origin: HostArray
     points: HostArray
     resolution: float
@@ -65,24 +59,17 @@ class Copies:
         classes, sizes = (np.cumsum(sizes > 0) - 1)[codes + 1], sizes[sizes > 0]
         shares, distances = _radii(points, order, sizes, table.shape[1])
         radii = (shares * distances)[classes]
-        reach = np.where(sizes <= _LARGEST_CLUMPED_CLASS, _CLUMP_RADII, 1)[classes] * radii
-        left, right, gaps = _near_pairs(points, classes, order, reach)
-        is_copy = gaps <= radii[left]
-        originals = _first_linked(len(codes), left[is_copy], right[is_copy])
-        by_chance = is_copy.any() and _vary(points) and _repeat_by_chance(table, originals)
-        is_clumped = not is_copy.all() and _lie_in_clumps(left, right, originals, classes)
+        left, right = _near_pairs(points, classes, order, radii)
+        originals = first_linked(len(codes), left, right)
+        by_chance = len(left) > 0 and _repeat_by_chance(table, originals)
         # Far more rows may be compared with these later, so a radius that shrank shrinks again.
         resolution = _quantile(shares**2 / _NEAR * distances, 0.5)
-        return cls(originals, bool(by_chance), is_clumped, origin, points, resolution)
+        return cls(originals, by_chance, origin, points, resolution)
 
     @property
     def groups(self) -> Indices:
         """For each row, the first row that it depends on. Repeats by chance are independent."""
         return np.arange(len(self.originals)) if self.by_chance else self.originals
-
-    @property
-    def are_all_equal(self) -> bool:
-        return not _vary(self.points)
 
     def are_near(self, rows: Indices, others: Indices) -> Mask:
         """Tell which rows are near copies of any of the others. A tree finds what grids miss."""
@@ -97,19 +84,9 @@ class Copies:
         return rows[nearest[is_near]], np.flatnonzero(is_near)
 
 
-def may_have_copies(rows: HostArray) -> bool:
-    """Tell at a glance whether many of a few rows lie far nearer to another than is usual."""
-    centred = rows - rows[0]
-    inner = centred @ centred.T
-    distances = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
-    share = _CLUMP_RADII * _NEAR if rows.shape[1] >= _MANY_FEATURES else _NEAR / 5
-    n_near = np.count_nonzero(distances <= share**2 * distances.mean()) - len(rows)
-    return bool(n_near > len(rows) / 3)
-
-
 def points_of(table: Table, origin: HostArray) -> HostArray:
-    parts = table.reduce(partial(_points_of_part, origin), operator.add)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    draw = _cached_directions if table.shape[1] <= 4096 else _directions
+    return project_on_host(table, origin, draw(table.shape[1]))
 
 
 def cell_hashes(points: HostArray, codes: Indices | int = 0) -> HostArray:
@@ -125,21 +102,13 @@ def _nearest_within(known: HostArray, points: HostArray, radius: float) -> tuple
     return np.isfinite(gaps), nearest
 
 
-def _first_linked(n_rows: int, left: Indices, right: Indices) -> Indices:
+def first_linked(n_rows: int, left: Indices, right: Indices) -> Indices:
     """Return, for each row, the first row that a chain of the given links leads to."""
     if len(left) == 0:
         return np.arange(n_rows)
     links = scipy.sparse.coo_array((np.ones(len(left)), (left, right)), shape=(n_rows, n_rows))
     _, components = connected_components(links, directed=False)
     return np.asarray(np.unique(components, return_index=True)[1][components])
-
-
-def _points_of_part(origin: HostArray, rows: Rows) -> list[HostArray]:
-    draw = _cached_directions if rows.shape[1] <= 4096 else _directions
-    blocks = centred_products(rows, origin, draw(rows.shape[1]))
-    points = move(rows.backend.xp.concat([block for block, _ in blocks]), HOST, np.float64)
-    rows.require_finite(np.vecdot(points, points))
-    return [points]
 
 
 def _directions(n_features: int) -> HostArray:
@@ -184,8 +153,8 @@ def _radii(
 
 def _near_pairs(
     points: HostArray, classes: Indices, order: Indices, radii: HostArray
-) -> tuple[Indices, Indices, HostArray]:
-    """Return pairs within their radius, and their distances.
+) -> tuple[Indices, Indices]:
+    """Return the pairs of rows within their radius.
 
     Only rows that share a cell and are next to each other in ``order`` are compared, for speed.
     """
@@ -201,20 +170,8 @@ def _near_pairs(
     keys.sort(axis=1)
     is_shared = (keys[:, 1:] ^ keys[:, :-1]) >> n_bits == 0
     left, right = (order[part[is_shared] & (2**n_bits - 1)] for part in (keys[:, :-1], keys[:, 1:]))
-    gaps = _distances(points, left, right)
-    is_near = (gaps <= radii[left]) & (classes[left] == classes[right])
-    return left[is_near], right[is_near], gaps[is_near]
-
-
-def _lie_in_clumps(left: Indices, right: Indices, originals: Indices, classes: Indices) -> bool:
-    distinct = np.flatnonzero(originals == np.arange(len(originals)))
-    least = max(len(distinct) / 2, 10)
-    if 2 * len(left) <= least:
-        return False
-    clumps, classes = _first_linked(len(originals), left, right)[distinct], classes[distinct]
-    sizes = np.bincount(clumps)[clumps]
-    # A clump that is much of its class is a mode, into which new rows fall as well.
-    return bool(np.sum((sizes > 1) & (3 * sizes <= np.bincount(classes)[classes])) > least)
+    is_near = (_distances(points, left, right) <= radii[left]) & (classes[left] == classes[right])
+    return left[is_near], right[is_near]
 
 
 def _repeat_by_chance(table: Table, originals: Indices) -> bool:
@@ -227,10 +184,6 @@ def _repeat_by_chance(table: Table, originals: Indices) -> bool:
     chances = [np.prod(np.mean(some == row, axis=0)) for row in some[: len(repeated)]]
     # The wide margin is for columns that are correlated.
     return bool(np.median(chances / (n_copies[repeated] / n_rows)) > 1e-3)
-
-
-def _vary(points: HostArray) -> bool:
-    return bool(np.ptp(points[:, 0]) > 1e-12 * abs(points[0, 0]))
 
 
 def _distances(points: HostArray, left: Indices, right: Indices) -> HostArray:

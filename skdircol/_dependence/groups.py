@@ -1,13 +1,124 @@
-"""From given groups, copies and tight clusters to one group for each row."""
+"""From given groups, copies and tight clusters to one group for each row.
+
+Rows of different groups are independent. Whatever leaves out, splits or counts rows goes by these.
+"""
 
 import numpy as np
 
+from .._blocks.groups import count_groups, group_sizes, rows_by_group
 from .._blocks.rows import Table
-from ..backends import Indices
+from ..backends import HOST, HostArray, Indices, move
+from .clusters import first_in_cluster
 from .copies import Copies
 
+# Real data has a few copies. Up to this share of the rows, they hardly change a count.
+TOLERATED_COPIES = 0.05
+COUNTED_ONCE = (
+    " The rows of a group count once, as do copies and tight clusters. If a class's clusters hold "
+    "independent rows, pass groups=np.arange(len(y))."
+)
+_SCREENED_ROWS, _SCREENED_CLASSES = 192, 16
+# The screen looks for this share of pairs within this share of the usual distance.
+_CLOSE_PAIRS, _CLOSE = 0.015, 0.4
 
-def find_groups(table: Table, codes: Indices, given: Indices | None = None) -> Indices:
-    """Number the sets of dependent rows from 0. Rows of different groups are independent."""
-    firsts = Copies.of(table, codes).groups
-    return np.unique(firsts if given is None else given[firsts], return_inverse=True)[1]
+
+def find_groups(
+    table: Table, codes: Indices, given: Indices | None = None, copies: Copies | None = None
+) -> Indices:
+    """Number the sets of dependent rows from 0. Copies and clusters are sought within each class.
+
+    A copy or a cluster goes into the ``given`` group of its first row. To join their groups would
+    chain all customers who have sent one common message. An id for each row says that there are no
+    clusters. Pass the table's ``copies`` if they are known.
+    """
+    copies, each = copies or Copies.of(table, codes), np.arange(len(codes))
+    if copies.by_chance or (given is not None and are_distinct(given)):
+        firsts = copies.groups
+    else:
+        firsts = first_in_cluster(table, codes, copies, each if given is None else given)
+    # By value, so that the numbers do not depend on the order of the rows.
+    ids = np.argsort(np.argsort(copies.points[:, 0], kind="stable")) if given is None else given
+    return np.unique(ids[firsts], return_inverse=True)[1]
+
+
+def screened_groups(table: Table, codes: Indices, given: Indices | None = None) -> Indices | None:
+    """Return `find_groups` if those matter to a class's mean, and else the given groups.
+
+    The search would take longer than the means do, so a look at a few rows comes first.
+    """
+    rows = _rows_to_screen(codes, max(16, min(_SCREENED_ROWS, 2**22 // table.shape[1])))
+    if len(rows) == 0 or not _has_close_pairs(move(table.take(rows), HOST, float), codes[rows]):
+        return given
+    groups = find_groups(table, codes, given)
+    kept_share = 1 - 2 * TOLERATED_COPIES
+    is_alike = np.all(count_groups(codes, groups) >= kept_share * count_groups(codes, given))
+    return given if is_alike else groups
+
+
+def squared_weights(
+    codes: Indices, n_classes: int, weights: HostArray | None, groups: Indices | None
+) -> HostArray:
+    """Sum the squared weights of each class's groups, for `effective_sizes`."""
+    if groups is None:
+        return group_sizes(codes, n_classes, None if weights is None else weights**2)
+    parts = np.unique(groups * (n_classes + 1) + codes, return_inverse=True)[1]
+    totals = np.bincount(parts, weights)[parts]
+    return group_sizes(codes, n_classes, totals if weights is None else weights * totals)
+
+
+def effective_sizes(counts: HostArray, squares: HostArray) -> HostArray:
+    """Return Kish's effective sample sizes: the numbers of groups, if those weigh the same."""
+    return np.asarray(np.round(counts * (counts / np.where(squares > 0, squares, 1)), 9))
+
+
+def independent_rows(
+    groups: Indices, given: Indices | None, rows: Indices | None = None
+) -> list[Indices]:
+    """Return the one or two ways to count rows as i.i.d. A promise must hold for both.
+
+    One row is drawn from each given group. Copies and clusters may be independent, as a common
+    message is in real traffic, or may have been made. Nothing tells which, so the second way keeps
+    one row of each.
+    """
+    rows = np.arange(len(groups)) if rows is None else rows
+    if given is not None:
+        rows = first_of_each(np.random.default_rng(0).permutation(rows), given)
+    distinct = first_of_each(rows, groups)
+    return [rows] if len(distinct) >= (1 - TOLERATED_COPIES) * len(rows) else [rows, distinct]
+
+
+def first_of_each(rows: Indices, groups: Indices) -> Indices:
+    return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
+
+
+def are_distinct(ids: Indices) -> bool:
+    return bool(np.bincount(ids).max() == 1)
+
+
+def _rows_to_screen(codes: Indices, size: int) -> Indices:
+    """Return at most so many random rows, of a few classes of every size."""
+    if len(codes) <= size:
+        return np.flatnonzero(codes >= 0)
+    order, starts, sizes = rows_by_group(codes)
+    classes = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes < 2) :]
+    classes = classes[:: 1 + len(classes) // min(_SCREENED_CLASSES, size // 4)]
+    rng, rows = np.random.default_rng(0), np.zeros(0, np.intp)
+    for code in classes:
+        picks = rng.choice(sizes[code], min(sizes[code], size // len(classes)), replace=False)
+        rows = np.append(rows, order[starts[code] + picks])
+    return rows
+
+
+@np.errstate(all="ignore")  # a later pass reports what is not finite
+def _has_close_pairs(values: HostArray, codes: Indices) -> bool:
+    is_pair = (codes[:, None] == codes) & ~np.eye(len(codes), dtype=bool)
+    if not is_pair.any():
+        return False
+    centred = values - values[0]
+    inner = centred @ centred.T
+    squares = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
+    # A class that is all copies of one row shows no usual distance. In few columns, many are close.
+    usual = max(squares[is_pair].mean(), 0.01 * squares.mean())
+    limit = usual * (_CLOSE if values.shape[1] >= 8 else 0.01) ** 2
+    has_copy = squares[is_pair].min() <= limit / 64
+    return bool(has_copy or np.mean(squares[is_pair] <= limit) > _CLOSE_PAIRS)

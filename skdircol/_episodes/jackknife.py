@@ -14,7 +14,7 @@ from scipy import special
 
 from ..backends import HostArray
 from .learner import Learner, Misses
-from .pool import Episodes, Pool
+from .pool import Episodes, LabelledPool
 
 # The episodes are cut into so many batches. Each gives its own estimate of every row's influence.
 _N_BATCHES = 5
@@ -24,7 +24,7 @@ _N_BATCHES = 5
 class Jackknife:
     """The error of each episode, and for each batch how far the mean falls if a row is deleted."""
 
-    pool: Pool
+    pool: LabelledPool
     errors: HostArray
     influences: HostArray
 
@@ -54,7 +54,9 @@ class Jackknife:
         return math.sqrt(of_rows + of_episodes + _row_weight(self.pool) ** 2)
 
 
-def row_influences(pool: Pool, episodes: Episodes, misses: Misses, error: float) -> HostArray:
+def row_influences(
+    pool: LabelledPool, episodes: Episodes, misses: Misses, error: float
+) -> HostArray:
     """Estimate how far the error falls if a row is deleted, both as a query and as a shot."""
     codes, (n_episodes, n_ways, n_shots) = pool.codes, episodes.support.shape
     classes = codes[episodes.support[:, :, 0]]
@@ -92,12 +94,12 @@ def lead_interval(
     return lead, lead - inward, lead + outward
 
 
-def _row_weight(pool: Pool) -> float:
+def _row_weight(pool: LabelledPool) -> float:
     """Return what a row of the smallest class weighs in the class-balanced error."""
     return float(1 / (len(pool.sizes) * pool.sizes.min()))
 
 
-def _margin(pool: Pool, values: HostArray, influences: HostArray, level: float) -> float:
+def _margin(pool: LabelledPool, values: HostArray, influences: HostArray, level: float) -> float:
     """Return half the width of Student's interval, for the mean of the episodes' values."""
     by_class = _variance_by_class(pool, influences)
     of_episodes = values.var(ddof=1) / len(values)
@@ -109,7 +111,7 @@ def _margin(pool: Pool, values: HostArray, influences: HostArray, level: float) 
     return float(special.stdtrit(max(variance**2 / doubt, 1), (1 + level) / 2) * variance**0.5)
 
 
-def _variance_by_class(pool: Pool, influences: HostArray) -> HostArray:
+def _variance_by_class(pool: LabelledPool, influences: HostArray) -> HostArray:
     """Return each class's part of the jackknife variance. Noise can make one negative."""
     n_batches = len(influences)
     # The square of one estimate holds its noise too. The product of two independent ones does not.

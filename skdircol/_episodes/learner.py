@@ -16,7 +16,7 @@ from .._blocks.rows import Rows
 from .._input.labels import positions_in, read_labels
 from ..backends import HostArray, Indices, backend_of
 from .nearest import NearestCentroidRunner
-from .pool import Episodes, Pool
+from .pool import Episodes, LabelledPool
 
 # Past this many distances, a task with far more classes than rows a class is refused.
 _MAX_DISTANCES = 2e10
@@ -56,7 +56,7 @@ class Learner:
     """Nearest centroid, or clones of an estimator, to be run on episodes of one pool."""
 
     def __init__(
-        self, rows: Rows, pool: Pool, estimator: Any = None, n_jobs: int | None = None
+        self, rows: Rows, pool: LabelledPool, estimator: Any = None, n_jobs: int | None = None
     ) -> None:
         if estimator is not None and not all(hasattr(estimator, m) for m in ("fit", "predict")):
             raise ValueError(f"estimator must be a classifier or None; got {estimator!r}.")

@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .._base.entry_point import entry_point
 from .._blocks.rows import Rows
 from .._classify.nearest_centroid import NearestCentroidCertified
-from .._input.arguments import check_count, check_n_ways
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import Seed, check_count, check_n_ways, read_seed
 from ..backends import HostArray
 from .jackknife import Jackknife
 from .learner import Learner
-from .pool import Episodes, Pool, read_pool
+from .pool import Episodes, LabelledPool, read_pool
 
 # Tables and plots sample the queries of an episode that would take more distances than this.
 _EPISODE_DISTANCES = 100_000
@@ -29,8 +30,8 @@ class FewShotError:
         The class-balanced error, averaged over episodes.
     std_error : float
         Its standard error, over the draw of both the labelled rows (by the jackknife) and the
-        episodes. The true error is within 1.96 of them in about 95% of samples of independent
-        rows. It is infinite if there was one episode.
+        episodes. The true error is within 1.96 of them in about 95% of samples. It
+        is infinite if there was one episode.
     errors : ndarray of shape (n_episodes,)
 
     See Also
@@ -56,13 +57,14 @@ def few_shot_error(
     n_episodes: int = 100,
     n_queries: int | None = None,
     estimator: Any = None,
+    groups: Any = None,
     n_jobs: int | None = None,
     random_state: Seed = 0,
     progress: bool = False,
 ) -> FewShotError:
     """Measure the class-balanced error of a classifier trained on ``n_shots`` rows a class.
 
-    The episodes are those of `FewShotSplit` with the same arguments.
+    On independent rows, the episodes are those of `FewShotSplit` with the same arguments.
 
     Parameters
     ----------
@@ -79,6 +81,9 @@ def few_shot_error(
         they are.
     estimator : classifier, optional
         Cloned and fitted for each episode. By default nearest centroid, on all episodes at once.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together. One row is drawn from each group, as from copies and tight
+        clusters, so a shot is one group, and the queries are of other groups.
     n_jobs : int, optional
         Processes for ``estimator``.
     random_state : int, Generator, RandomState or None, default=0
@@ -101,7 +106,7 @@ def few_shot_error(
     >>> round(few_shot_error(*load_digits(return_X_y=True), n_shots=5).mean, 2)
     0.16
     """
-    rows, pool = read_pool(X, y, "few_shot_error")
+    rows, pool = read_pool(X, y, "few_shot_error", groups)
     learner = Learner(rows, pool, estimator, n_jobs)
     return measure_error(learner, n_shots, n_ways, n_episodes, n_queries, random_state, progress)
 
@@ -141,7 +146,7 @@ def mean_error(measured: Jackknife) -> FewShotError:
     return FewShotError(float(measured.errors.mean()), measured.standard_error(), measured.errors)
 
 
-def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:
+def affordable_queries(pool: LabelledPool, n_ways: int | None) -> int | None:
     """Return the ``n_queries`` for a caller that runs hundreds of episodes many times over."""
     n_ways = check_n_ways(n_ways, len(pool.classes))
     if n_ways**2 * pool.sizes.mean() <= _EPISODE_DISTANCES:
@@ -150,9 +155,10 @@ def affordable_queries(pool: Pool, n_ways: int | None) -> int | None:
 
 
 def fit_for_bounds(
-    rows: Rows, pool: Pool, methods: list[str], debias: bool
+    rows: Rows, pool: LabelledPool, methods: list[str], debias: bool
 ) -> NearestCentroidCertified:
     """Fit once for all of these bounds. Only the conditional one needs more than the moments."""
     bound = "conditional" if "conditional" in methods else "cantelli"
     model = NearestCentroidCertified(bound=bound, debias=debias, resumable=False)
-    return model.fit(rows.data, pool.classes[pool.codes])
+    # The pool has one row of each group already.
+    return model.fit(rows.data, pool.classes[pool.codes], groups=np.arange(len(pool.codes)))

@@ -13,7 +13,7 @@ from .._blocks.groups import group_means
 from .._blocks.rows import Rows, in_batches
 from .._classify.centroids import CentroidRule, centroid_scores, first_best, stacked_scores
 from ..backends import HOST, Array, Indices, Mask, move
-from .pool import Episodes, Pool
+from .pool import Episodes, LabelledPool
 
 # The centroids that are held at once fill this many blocks.
 _CENTROID_BLOCKS = 8
@@ -36,7 +36,7 @@ class Tile:
 class NearestCentroidRunner:
     """Classifies the queries of episodes where the rows live."""
 
-    def __init__(self, rows: Rows, pool: Pool) -> None:
+    def __init__(self, rows: Rows, pool: LabelledPool) -> None:
         rule = CentroidRule.of(group_means(rows, pool.codes, len(pool.classes)))
         self.rows = replace(rows, in_float64=rows.in_float64 or rule.needs_float64)
         self.pool, self.origin = pool, rule.origin

@@ -1,7 +1,6 @@
 """Measuring a pilot's errors at several shot counts, and how far they may be from the truth."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,11 @@ from sklearn.neighbors import NearestCentroid
 from .._base.estimators import steps_of
 from .._base.progress import with_progress
 from .._classify.nearest_centroid import NearestCentroidCertified
-from .._input.arguments import check_fraction, check_n_ways
-from .._input.labels import format_labels
-from .._input.seeds import Seed, fixed_seed, read_seed
-from .._input.warn import warn
+from .._input.arguments import Seed, check_fraction, check_n_ways, fixed_seed, read_seed
 from ..backends import HostArray, Indices, Mask
 from .curve import CENTROIDS, LEARNED_METRIC, ForecastCurve, error_of, gap_of
 from .learner import Learner, Misses
-from .pool import Episodes, Pool
+from .pool import Episodes, LabelledPool
 
 # A class needs 4 rows to show a trend. With 20 it is measured, however large the others are.
 _FEWEST_ROWS, _AMPLE_ROWS = 4, 20
@@ -27,19 +23,6 @@ _MAX_SHUFFLES = 10
 _MIN_QUERIES = 20
 # The budget for one shot count, in training rows over all shuffles. There is at least one shuffle.
 _CENTROID_ROWS, _ESTIMATOR_ROWS = 80_000, 5_000
-
-
-@dataclass(frozen=True)
-class _Measurement:
-    """An error, with its sources of noise.
-
-    ``influences`` has an entry for each row and class. The inner product of two measurements'
-    entries is their covariance over pools. ``episode_variance`` is what more shuffles would remove.
-    """
-
-    error: float
-    influences: HostArray
-    episode_variance: float
 
 
 class Pilot:
@@ -69,22 +52,15 @@ class Pilot:
         """Measure the error at these counts, and return the curve through them."""
         check_fraction("level", level)
         sizes = self.pool.sizes
-        if not self._classes_at(shots[-1]).all():
-            warn(
-                f"Classes {format_labels(self.pool.classes[self.is_small])} have too few rows to "
-                f"be measured at {shots[-1]} shots. The forecast takes them to be as hard as the "
-                "other classes, and its interval is wider for that."
-            )
-        measured = self._measure_from_the_top(shots, progress)
-        influences = np.stack([each.influences for each in measured])
+        errors, noise, floors = zip(*self._measure_from_the_top(shots, progress), strict=True)
+        influences = np.stack(noise)
         covariance = influences @ influences.T
         # An error has a variance from the pool's rows, and one from the draw of episodes. The first
         # already holds most of the second, except in a large pool. So the second is only a floor.
-        floors = [each.episode_variance for each in measured]
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), floors))
         return ForecastCurve(
-            shots=np.array(shots[-len(measured) :]),
-            errors=np.array([each.error for each in measured]),
+            shots=np.array(shots[-len(errors) :]),
+            errors=np.array(errors),
             covariance=covariance,
             trend_from=self.trend[0],
             family=_family(self.learner.estimator),
@@ -93,19 +69,17 @@ class Pilot:
             level=float(level),
         )
 
-    def _measure_from_the_top(self, shots: list[int], progress: bool) -> list[_Measurement]:
+    def _measure_from_the_top(
+        self, shots: list[int], progress: bool
+    ) -> list[tuple[float, HostArray, float]]:
         """Measure down to the fewest shots that the estimator takes: many refuse one a class."""
-        measured: list[_Measurement] = []
+        measured: list[tuple[float, HostArray, float]] = []
         for n_shots in with_progress(shots[::-1], len(shots), "shot counts", progress):
             try:
                 measured.insert(0, self._measure(n_shots))
-            except ValueError as error:
+            except ValueError:
                 if not measured or n_shots >= self.trend[0]:
                     raise
-                warn(
-                    f"The curve starts at {shots[-len(measured)]} shots, since {self.learner.name} "
-                    f"fails with {n_shots}: {error}"
-                )
                 break
         return measured
 
@@ -113,7 +87,8 @@ class Pilot:
         """Mark the classes that are measured. A trend must rest on the same ones throughout."""
         return ~self.is_small | (n_shots < min(int(self.pool.sizes.min()), self.trend[0]))
 
-    def _measure(self, n_shots: int) -> _Measurement:
+    def _measure(self, n_shots: int) -> tuple[float, HostArray, float]:
+        """Return the error, its influences, and the variance that more shuffles would remove."""
         pool, is_used = self.pool, self._classes_at(n_shots)
         codes = pool.by_appearance[is_used[pool.by_appearance]]
         n_ways = min(self.n_ways, len(codes))
@@ -130,11 +105,11 @@ class Pilot:
         episode_variance = float(np.var(means, ddof=1)) / n_shuffles if n_shuffles > 1 else 0.0
         if n_ways < self.n_ways and error > 0:  # the classes left out are rivals too
             error = float(error_of(gap_of(error, n_ways), self.n_ways))
-        return _Measurement(error, influences, episode_variance)
+        return error, influences, episode_variance
 
 
 def _folds(
-    pool: Pool, codes: Indices, n_shots: int, n_ways: int, rng: np.random.Generator
+    pool: LabelledPool, codes: Indices, n_shots: int, n_ways: int, rng: np.random.Generator
 ) -> tuple[Indices, Indices]:
     """Return the shots and queries of episodes that use all classes and rows about equally."""
     rows, n_tasks = pool.shuffled(rng), -(-len(codes) // n_ways)
@@ -151,9 +126,13 @@ def _folds(
 
 
 def _error_and_influences(
-    pool: Pool, misses: Misses, n_shots: int, n_ways: int
+    pool: LabelledPool, misses: Misses, n_shots: int, n_ways: int
 ) -> tuple[float, HostArray]:
-    """Return the class-balanced error of the rows that were asked, and its `_Measurement` noise."""
+    """Return the class-balanced error of the rows that were asked, and its influences.
+
+    Those have an entry for each row and class. The inner product of two errors' influences is
+    their covariance over pools.
+    """
     is_asked, rates = misses.row_asked > 0, misses.row_missed / np.maximum(misses.row_asked, 1)
     sizes = np.bincount(pool.codes, is_asked)
     by_class, n_used = np.bincount(pool.codes, rates) / np.maximum(sizes, 1), np.sum(sizes > 0)
@@ -170,7 +149,7 @@ def _error_and_influences(
     return error, np.concatenate([of_rows, (sizes > 0) * (by_class - error) * scale])
 
 
-def _small_classes(pool: Pool) -> Mask:
+def _small_classes(pool: LabelledPool) -> Mask:
     """Mark the few classes whose rows would cut the measured range of all others by half."""
     sizes = np.sort(pool.sizes)
     typical = sizes[max(1, len(sizes) // 4)] if len(sizes) > 2 else 0

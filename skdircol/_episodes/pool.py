@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._base.any_classifier import rows_of
-from .._base.ties import COUNTED_ONCE, Ties
 from .._blocks.groups import ranks_in_groups
-from .._blocks.memory import require_memory
 from .._blocks.rows import Rows
+from .._dependence.groups import COUNTED_ONCE, find_groups, independent_rows
 from .._input.arguments import check_count, check_n_ways
 from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_local_matrix
-from ..backends import HOST, HostArray, Indices
+from ..backends import HostArray, Indices
 
 # Up to this many items, shuffling them all is the fastest way to pick a few.
 _SHUFFLED_WHOLE = 512
@@ -42,7 +41,7 @@ class Episodes:
 
 
 @dataclass(frozen=True)
-class Pool:
+class LabelledPool:
     """The sorted classes, and the code of each row's class. ``counting`` is for messages."""
 
     classes: HostArray
@@ -111,11 +110,6 @@ class Pool:
         self.require(n_shots + 1, f"n_shots={n_shots}, with one row left to query,")
         if n_queries is not None and n_queries >= self.sizes.max() - n_shots:
             n_queries = None
-        # Each class of an episode also takes a few integers while it is drawn and counted.
-        n_bytes = 8.0 * n_episodes * n_ways * (n_shots + (n_queries or 0) + 6)
-        job = f"Drawing {n_episodes:,} episodes of {n_ways:,} classes"
-        require_memory(HOST, n_bytes, job, "Lower n_episodes or n_ways.")
-
         chosen = self.draw_classes(n_episodes, n_ways, rng).ravel()
         counts = np.bincount(chosen, minlength=len(self.classes))
         places = np.split(np.argsort(chosen, kind="stable"), np.cumsum(counts)[:-1])
@@ -148,22 +142,27 @@ class Pool:
         return self.members(code)[picks]
 
 
-def read_pools(X: Any, y: Any, caller: str, groups: Any = None) -> list[tuple[Rows, Pool]]:
-    """Return a pool for each of the `Ties.samples`. In the last, no query repeats a shot."""
+def read_pools(X: Any, y: Any, caller: str, groups: Any = None) -> list[tuple[Rows, LabelledPool]]:
+    """Return a pool for each of the `independent_rows`. In the last, no query depends on a shot."""
     rows = read_local_matrix(X, caller)
     classes, codes = read_classes(y, rows.shape[0])
-    pools = []
-    for kept in Ties.of(rows.data, codes, read_groups(groups, len(codes))).samples():
-        if len(kept) == len(codes):
-            pools.append((rows, Pool(classes, codes)))
-        else:
-            some = read_local_matrix(rows_of(rows.data, kept), caller)
-            pools.append((some, Pool(classes, codes[kept], COUNTED_ONCE)))
-    return pools
+    given = read_groups(groups, len(codes))
+    samples = independent_rows(find_groups(rows, codes, given), given)
+    return [pool_of(rows, classes, codes, kept) for kept in samples]
 
 
-def read_pool(X: Any, y: Any, caller: str) -> tuple[Rows, Pool]:
-    return read_pools(X, y, caller)[-1]
+def read_pool(X: Any, y: Any, caller: str, groups: Any = None) -> tuple[Rows, LabelledPool]:
+    return read_pools(X, y, caller, groups)[-1]
+
+
+def pool_of(
+    rows: Rows, classes: HostArray, codes: Indices, kept: Indices
+) -> tuple[Rows, LabelledPool]:
+    """Return the kept rows, and their pool."""
+    if len(kept) == len(codes):
+        return rows, LabelledPool(classes, codes)
+    some = read_local_matrix(rows_of(rows.data, kept), rows.name)
+    return some, LabelledPool(classes, codes[kept], COUNTED_ONCE)
 
 
 def distinct_picks(rng: np.random.Generator, n_draws: int, size: int, n_picks: int) -> Indices:

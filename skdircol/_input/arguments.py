@@ -1,4 +1,4 @@
-"""Checks of scalar arguments, shared by the formulas and the estimators."""
+"""Reading scalar arguments and seeds, for the formulas and the estimators alike."""
 
 import math
 import reprlib
@@ -12,6 +12,7 @@ from ..backends import HOST, Array, HostArray, backend_of, move
 from .per_class import in_label_order
 
 Shots: TypeAlias = float | Sequence[float] | Mapping[Any, float] | HostArray
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_count(name: str, value: Any, minimum: int = 1, also: Collection[Any] = ()) -> None:
@@ -82,3 +83,21 @@ def _is_among(value: Any, options: Collection[Any]) -> bool:
 def _refuse(name: str, value: Any, wanted: str, also: Collection[Any]) -> None:
     others = "".join(f" or {option!r}" for option in also)
     raise ValueError(f"{name} must be {wanted}{others}; got {brief(value)}.")
+
+
+def read_seed(random_state: Seed, *stream: int) -> np.random.Generator:
+    """Return a generator; with an integer seed, each ``stream`` gets an independent one."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31, size=4))
+    check_count("random_state", random_state, 0, also=[None])
+    return np.random.default_rng(None if random_state is None else [random_state, *stream])
+
+
+def fixed_seed(random_state: Seed) -> int:
+    """Return a seed that gives every call the same draws, which a generator would not."""
+    if isinstance(random_state, int | np.integer):
+        check_count("random_state", random_state, 0, also=[None])
+        return int(random_state)
+    return int(read_seed(random_state).integers(2**63))

@@ -68,16 +68,12 @@ def warn_of_unknown(classes: HostArray, labels: HostArray, tolerated: float = 0.
     distinct, counts = np.unique(labels, return_counts=True)
     is_unknown = positions_in(classes, distinct) < 0
     n_marked = int(counts[is_unknown & marks_no_label(distinct)].sum())
-    if n_marked > tolerated * len(labels):
+    if n_marked > tolerated * len(labels) or is_unknown.all():
         warn(
-            f"y is -1 in {n_marked:,} of {len(labels):,} rows. That is not a class, so they count "
-            "as errors. Drop them if they are unlabelled, or use another label if they are out of "
-            "scope."
-        )
-    elif is_unknown.all():
-        warn(
-            f"None of the labels in y ({format_labels(distinct)}) is among the classes "
-            f"({format_labels(classes)}), so every row counts as an error."
+            f"y has labels that are not among the classes ({format_labels(classes)}), so their "
+            f"{counts[is_unknown].sum():,} of {len(labels):,} rows count as errors: "
+            f"{format_labels(distinct[is_unknown])}. Drop the unlabelled rows. For rows that are "
+            "out of scope, use a label other than -1."
         )
 
 
@@ -98,9 +94,7 @@ def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
 
 
 def read_groups(groups: Any, n_rows: int) -> Indices | None:
-    """Number the groups from 0. Return None if there are none, or if no two rows share one."""
-    ids = None if groups is None else read_ids(groups, n_rows, "groups")
-    return None if ids is None or ids.max(initial=-1) + 1 == n_rows else ids
+    return None if groups is None else read_ids(groups, n_rows, "groups")
 
 
 def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:

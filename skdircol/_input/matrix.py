@@ -1,15 +1,13 @@
 """From any matrix that users pass to a table, without copying it whole."""
 
-from dataclasses import replace
 from typing import Any
 
 import array_api_compat
 import scipy.sparse
 
 from .._blocks.dask_rows import DaskRows
-from .._blocks.memory import require_memory
 from .._blocks.rows import Rows, Table
-from ..backends import HOST, Backend, backend_of, get_backend
+from ..backends import HOST, Backend, backend_of
 from ..backends._foreign import is_foreign, with_standard_dtype
 from .containers import as_host_matrix, column_names, frame_as_array, is_dask_frame
 
@@ -18,8 +16,6 @@ def read_matrix(
     X: Any, backend: str | Backend = "auto", *, name: str = "X", for_fit: bool = True
 ) -> Table:
     """Check the shape and dtype of ``X``. NaN and infinity are refused when the rows are read."""
-    if isinstance(X, Rows):
-        return replace(X, backend=get_backend(backend, X.data))
     if is_dask_frame(X):
         X = frame_as_array(X, name)
     if array_api_compat.is_dask_array(X):
@@ -33,7 +29,9 @@ def read_matrix(
         _check_real_matrix(X, name, not input_backend.xp.isdtype(X.dtype, "complex floating"))
     else:
         X = as_host_matrix(X, name)
-        X = _as_csr(X, name) if scipy.sparse.issparse(X) else X
+        if scipy.sparse.issparse(X):
+            _check_real_matrix(X, name, X.dtype.kind in "biuf")
+            X = X.tocsr()
     _check_not_empty(tuple(X.shape), name)
     rows = Rows.of(X, backend, name)
     return rows.with_safe_precision() if for_fit else rows
@@ -65,18 +63,6 @@ def feature_source(X: Any, table: Table) -> Any:
     # A column of vectors is one column and many features.
     is_plain = len(column_names(X) or ()) == table.shape[1]
     return X if is_plain else table.data
-
-
-def _as_csr(X: Any, name: str) -> Any:
-    _check_real_matrix(X, name, X.dtype.kind in "biuf")
-    # Even for sparse rows the means are dense, and the smallest job holds four of them.
-    require_memory(
-        HOST,
-        32.0 * X.shape[1],
-        f"Dense means of the {X.shape[1]:,} features of {name}",
-        "Drop the empty columns, or hash to fewer features.",
-    )
-    return X.tocsr()
 
 
 def _check_real_matrix(X: Any, name: str, is_real: bool) -> None:

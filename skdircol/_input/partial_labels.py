@@ -8,7 +8,7 @@ import numpy as np
 from ..backends import HostArray, Indices, Mask
 from .columns import read_cells
 from .containers import is_missing
-from .labels import read_labels
+from .labels import marks_no_label, read_labels
 from .warn import warn
 
 # What NumPy or a spreadsheet makes of a gap among strings. "None" is not here: it is often a class.
@@ -66,3 +66,29 @@ def _is_gap(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell in _GAPS_AS_TEXT
     return is_missing(cell) or (isinstance(cell, Real) and cell == -1)
+
+
+def read_known_labels(
+    y: Any, n_rows: int, classes: HostArray, name: str = "y"
+) -> tuple[Indices, HostArray]:
+    """`read_partial_labels` for a fitted model, of which -1 may be a class."""
+    if marks_no_label(classes).any():
+        return np.arange(n_rows), read_labels(y, n_rows, name=name)
+    return read_partial_labels(y, n_rows, name)
+
+
+def read_pool_classes(y: Any, n_rows: int) -> tuple[HostArray, Indices]:
+    """Return the sorted classes, and the code of each row's class; -1 if it has no label."""
+    positions, labels = read_partial_labels(y, n_rows)
+    # If y holds only -1 and +1, nothing could be fitted unless both are classes.
+    if 0 < len(labels) < n_rows and labels.dtype.kind in "if" and np.all(labels == 1):
+        cells = read_cells(y, n_rows, "y")
+        if cells.dtype.kind in "if" and np.all(np.abs(cells) == 1):
+            warn(
+                "y holds only -1 and 1, so both are taken as classes, and no row as unlabelled. "
+                "If -1 means no label, label some rows of another class."
+            )
+            positions, labels = np.arange(n_rows), read_labels(cells, n_rows)
+    codes = np.full(n_rows, -1)
+    classes, codes[positions] = np.unique(labels, return_inverse=True)
+    return classes, codes

@@ -70,19 +70,12 @@ def shown_names(classes: Any, class_names: Any) -> list[Any]:
         return list(classes.tolist())
     labelled = by_label(class_names)
     if labelled is not None and not is_unlabelled_series(class_names, classes):
-        is_dict = isinstance(class_names, Mapping)
-        names = class_names if is_dict else snapshot(class_names)
+        names = dict(
+            class_names.items()
+            if isinstance(class_names, Mapping)
+            else zip(labelled[0], labelled[1].tolist(), strict=True)
+        )
         return [names.get(label, label) for label in classes.tolist()]
     if len(class_names) != len(classes):
         raise ValueError(f"class_names has {len(class_names)} names for {len(classes)} classes.")
     return list(np.asarray(class_names).tolist())
-
-
-def snapshot(values: Any) -> Any:
-    """Return a value that is quick to compare, and that changes if the argument does."""
-    if isinstance(values, str):
-        return values
-    labelled = None if isinstance(values, np.ndarray) else by_label(values)
-    if labelled is None:
-        return move(values, HOST).tolist()
-    return dict(zip(labelled[0], labelled[1].tolist(), strict=True))

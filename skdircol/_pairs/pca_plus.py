@@ -1,6 +1,6 @@
 """PCA+: the alignment-only baseline."""
 
-from .._input.seeds import Seed
+from .._input.arguments import Seed
 from ..backends import Backend
 from .projector import PairProjector
 from .solving.components import ALIGNMENT_ONLY

@@ -7,9 +7,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._blocks.products import project
-from .._input.arguments import check_count, check_flag, check_number, check_option
+from .._input.arguments import Seed, check_count, check_flag, check_number, check_option
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed
 from ..backends import Array, Backend
 from .projector import PairProjector
 from .solving.scaling import SCALINGS

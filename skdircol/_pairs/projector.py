@@ -24,11 +24,10 @@ from .._base.storage import StoredEstimator
 from .._blocks.products import centred_products, project
 from .._blocks.records import move_record
 from .._blocks.rows import Rows, Table
-from .._input.arguments import check_count, check_flag, check_option
+from .._input.arguments import Seed, check_count, check_flag, check_option, read_seed
 from .._input.containers import column_names
 from .._input.labels import by_first_appearance, read_ids, read_labels, read_weights
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from ..backends import HOST, Array, Backend, Mask, move
 from .alignment import mean_alignment

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._blocks.memory import require_memory
+from .._blocks.memory import block_bytes, require_memory
 from .._blocks.rows import Rows, Table, count_bytes
 from .._classify.kernel import Kernel
 from .._dependence.copies import Copies
@@ -41,6 +41,7 @@ def read_dense(table: Table, chosen: Indices, n_compared: int, way_out: str) -> 
     """Read some rows, if there is room to compare each of them with so many others."""
     n_rows, n_features = len(chosen), table.shape[1]
     n_bytes = count_bytes(table, n_rows * (8 * n_features + n_compared))
+    n_bytes += 3 * block_bytes(table.backend, n_rows * n_compared)
     job = f"Comparing {n_rows:,} rows of {n_features:,} features"
     require_memory(table.backend, n_bytes, job, f"Reduce the features, or {way_out}.")
     return Rows.of(_draw_in_wild_rows(table.take(chosen), table.backend), table.backend)

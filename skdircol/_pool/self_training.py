@@ -4,104 +4,122 @@ doc/theory.rst has the steps, and what each is for.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from scipy import special
 
+from .._base.labelled import LabelledRows
+from .._blocks.neighbors import link_both_ways
+from .._blocks.ridge import Ridge, exact_ridges, features_of, nystrom_ridges
 from .._blocks.rows import Rows
 from .._classify.kernel import Kernel
-from .._classify.ridge import KernelRule
-from .._classify.training import TrainingRows
-from .._classify.tuning import auto_landmarks
-from ..backends import HostArray, Mask
-from .graph import Graph
-from .known_rows import KnownRows
+from .._classify.kernel_fit import auto_landmarks
+from .._classify.training import loss_weights, one_hot
+from ..backends import HOST, HostArray, Mask, move
 from .sample import kernel_matrix
-from .smoother import Smoother
 
+# The ridges of the fit to the labels, and of that to all rows' soft labels.
+RIDGE, _SMOOTHER_RIDGE = 0.5, 0.3
 # Every labelled row is a landmark, and at least so many unlabelled ones.
 _LEAST_UNLABELLED_LANDMARKS = 1000
-_GRAPH_WEIGHT = 3.0
+# The first scores spread along the graph with this weight, and this decay at each of its steps.
+_GRAPH_WEIGHT, _DECAY, _N_STEPS = 3.0, 0.9, 20
 _N_ROUNDS = 3
+# Soft labels are a softmax in which a typical best score is this large.
 _SHARPNESS = 16.0
+# A class's soft labels are scaled by its size to minus this power.
 _DAMPING = 0.5
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Distinct rows, with the labelled ones first. The first rows are the kernel's landmarks.
+    """What self-training needs of some distinct rows, of which the labelled ones are first.
 
-    ``to_labelled`` is the kernel between all rows and the labelled ones.
+    The first rows are the ``kernel``'s landmarks, and ``to_labelled`` is the kernel between all
+    rows and the labelled ones. ``graph`` links near rows. ``smoother`` fits targets of all rows.
     """
 
     kernel: Kernel
-    graph: Graph
-    smoother: Smoother
-    labelled: TrainingRows
     to_labelled: HostArray
+    graph: Any
+    smoother: Ridge
 
     @classmethod
-    def of(cls, rows: Rows, labelled: TrainingRows, whole: Kernel, n_neighbors: int) -> Self:
+    def of(cls, rows: Rows, n_labelled: int, whole: Kernel, n_neighbors: int) -> Self:
         """``whole`` is a kernel that has every row as a landmark."""
-        n_labelled = len(labelled.codes)
-        kernel = whole.on_first(count_landmarks(n_labelled, rows.shape[0]))
-        K = kernel_matrix(kernel, rows)
-        graph = Graph.of(whole, rows, n_neighbors, K.dtype)
-        return cls(kernel, graph, Smoother.of(K), labelled, K[:, :n_labelled].copy())
+        n_landmarks = count_landmarks(n_labelled, rows.shape[0])
+        kernel = whole.on_first(n_landmarks)
+        K, weights = kernel_matrix(kernel, rows), np.ones(rows.shape[0])
+        if n_landmarks == len(K):
+            (smoother,) = exact_ridges(K, weights, [_SMOOTHER_RIDGE])
+        else:
+            to_features = features_of(K[:n_landmarks])
+            gram = HOST.gram(K @ to_features)
+            (smoother,) = nystrom_ridges(to_features, gram, K, weights, [_SMOOTHER_RIDGE])
+        graph = _neighbour_graph(whole, rows, n_neighbors).astype(K.dtype)
+        return cls(kernel, K[:, :n_labelled].copy(), graph, smoother)
 
-    @property
-    def gram(self) -> HostArray:
-        """The kernel among the labelled rows."""
-        return self.to_labelled[: len(self.labelled.codes)]
 
+def self_train(pool: Pool, labelled: LabelledRows, is_known: Mask) -> tuple[HostArray, HostArray]:
+    """Return the coefficients on the landmarks, and each row's scores from the other rows.
 
-@dataclass(frozen=True)
-class SelfTraining:
-    """Two fits to the labels of some rows: from these alone, and with the pool.
-
-    ``alone`` and ``correction`` are coefficients on the labelled rows. The fit with the pool is the
-    smoother's fit to ``soft_labels``, plus the correction. ``scores`` are its scores of all
-    rows, each from the others.
+    Only the labels of the known rows are used. The other labelled rows count as unlabelled.
     """
+    known = np.flatnonzero(is_known)
+    K = pool.to_labelled[:, known]
+    on_labels, targets = label_ridge(K[known], labelled, is_known)
+    alone = on_labels.coefficients(on_labels.project(targets))
+    sources = np.zeros((len(K), alone.shape[1]), K.dtype)
+    sources[known] = alone
+    scores = K @ alone + _GRAPH_WEIGHT * _diffuse(pool.graph, sources)
+    for _ in range(_N_ROUNDS):
+        soft_labels = _soften(scores)
+        soft_labels[known] = targets > 0
+        soft_labels = _damp_large_classes(soft_labels)
+        projected = pool.smoother.project(soft_labels)
+        # Each row is scored from the others' soft labels, so that none confirms itself.
+        from_others = pool.smoother.left_out(soft_labels, projected)
+        # What that still misses of the known labels is fitted on their rows.
+        correction = on_labels.coefficients(on_labels.project(targets - from_others[known]))
+        scores = from_others + K @ correction
+    coefficients = pool.smoother.coefficients(projected)
+    coefficients[known] += correction
+    return coefficients, scores
 
-    pool: Pool
-    alone: HostArray
-    soft_labels: HostArray
-    correction: HostArray
-    scores: HostArray
 
-    @classmethod
-    def of(cls, pool: Pool, is_known: Mask) -> Self:
-        """Use the labels of the known rows only. The other labelled rows count as unlabelled."""
-        K, known = pool.to_labelled, KnownRows.of(pool.gram, pool.labelled, is_known)
-        alone = known.fit()
-        sources = np.zeros((len(K), alone.shape[1]), K.dtype)
-        sources[: len(alone)] = alone
-        scores = K @ alone + _GRAPH_WEIGHT * pool.graph.diffuse(sources)
-        for _ in range(_N_ROUNDS):
-            soft_labels = _soften(scores)
-            soft_labels[known.positions] = known.one_hot
-            soft_labels = _damp_large_classes(soft_labels)
-            # Each row is scored from the others' soft labels, so that none confirms itself.
-            from_others = pool.smoother.left_out(soft_labels)
-            correction = known.fit(from_others[known.positions])
-            scores = from_others + K @ correction
-        return cls(pool, alone, soft_labels, correction, scores)
-
-    def unlabelled_scores(self, pool_weight: float) -> HostArray:
-        blend = (1 - pool_weight) * (self.pool.to_labelled @ self.alone) + pool_weight * self.scores
-        return np.asarray(blend[len(self.alone) :])
-
-    def rule(self, pool_weight: float) -> KernelRule:
-        coefficients = pool_weight * self.pool.smoother.coefficients(self.soft_labels)
-        on_labelled = pool_weight * self.correction + (1 - pool_weight) * self.alone
-        coefficients[: len(on_labelled)] += on_labelled
-        return KernelRule(self.pool.kernel, coefficients)
+def label_ridge(
+    gram: HostArray, labelled: LabelledRows, is_known: Mask, ridge: float = RIDGE
+) -> tuple[Ridge, HostArray]:
+    """Return the solver for the known rows, whose kernel is ``gram``, and their centred labels."""
+    weights, codes, n_classes = loss_weights(labelled), labelled.codes, len(labelled.classes)
+    # The known rows of a class take over the weight of its others, so that classes stay equal.
+    weights *= (np.bincount(codes, weights) / np.bincount(codes, weights * is_known))[codes]
+    (solver,) = exact_ridges(gram, weights[is_known], [ridge])
+    return solver, one_hot(codes[is_known], n_classes, gram.dtype) - 1 / n_classes
 
 
 def count_landmarks(n_labelled: int, n_rows: int) -> int:
     return min(max(auto_landmarks(n_rows), n_labelled + _LEAST_UNLABELLED_LANDMARKS), n_rows)
+
+
+def _neighbour_graph(whole: Kernel, rows: Rows, n_neighbors: int) -> Any:
+    """Return ``S = D^-½ W D^-½``, where W joins two rows if either is among the other's nearest."""
+    backend, k = rows.backend, min(n_neighbors + 1, rows.shape[0])
+    nearest = backend.xp.concat([backend.largest(block, k) for block in whole.blocks(rows)])
+    links = link_both_ways(np.asarray(move(nearest, HOST), np.intp))
+    links = links - scipy.sparse.diags_array(links.diagonal())  # each row found itself too
+    scaling = scipy.sparse.diags_array(links.sum(axis=1) ** -0.5)
+    return scaling @ links @ scaling
+
+
+def _diffuse(graph: Any, values: HostArray) -> HostArray:
+    """Return ``S (I - 0.9 S)⁻¹ S values``, to the first terms of its series."""
+    start = total = graph @ (graph @ values)
+    for _ in range(_N_STEPS - 1):
+        total = start + _DECAY * (graph @ total)
+    return np.asarray(total)
 
 
 def _soften(scores: HostArray) -> HostArray:

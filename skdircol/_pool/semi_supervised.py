@@ -1,7 +1,7 @@
 """The classifier that learns from labelled and unlabelled rows together."""
 
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -9,29 +9,45 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
+from .._base.labelled import LabelledRows, group_rows
 from .._base.storage import StoredEstimator
+from .._blocks.records import stored
 from .._blocks.rows import Rows, Table
 from .._calibration.calibration import calibrate
-from .._calibration.class_size import scores_at_full_size
 from .._classify.classifier import Decision
-from .._classify.few_shot import KernelFit, fit_kernel_ridge
+from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
-from .._classify.tuning import MOST_EXACT
 from .._dependence.copies import Copies
-from .._dependence.fingerprints import Fingerprints
-from .._input.arguments import check_count
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
+from .._input.arguments import Seed, check_count, read_seed
 from .._input.labels import read_weights, take_labels
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed, read_seed
+from .._input.partial_labels import read_known_labels, read_pool_classes
+from .._input.priors import read_priors
 from ..backends import HOST, Backend, Indices, move
-from .folds import Folds
-from .partly_labelled import LabelledPlaces, PartlyLabelled, read_known_labels
+from .pool_fit import learn_from_pool
 from .sample import auto_size, draw_rows, read_dense, without_copies
-from .self_training import Pool, SelfTraining, count_landmarks
-from .trust import choose_kernel, choose_pool_weight
+from .self_training import count_landmarks
 
 # The pool is used with up to `MOST_EXACT` labelled rows, or so many a class if that is more.
 _MOST_LABELS_A_CLASS = 5
+
+
+@stored
+@dataclass(frozen=True)
+class LabelledPlaces:
+    """Where the labelled rows were among the fitted ones, and the fingerprints of some of them."""
+
+    n_rows: int
+    positions: Indices
+    fingerprints: Fingerprints | ExactFingerprints | None
+
+    def are_those_of(self, table: Table) -> bool:
+        """Tell whether a table seems to be the fitted one, and has unlabelled rows."""
+        if not len(self.positions) < table.shape[0] == self.n_rows or self.fingerprints is None:
+            return False
+        n_found = self.fingerprints.count_in(table.select(self.positions))
+        return n_found >= 0.9 * len(self.fingerprints)
 
 
 class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
@@ -122,7 +138,8 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         sample_weight : array-like of shape (n_samples,), optional
             Scales a labelled row's loss. A weight of 0 removes any row.
         groups : array-like of shape (n_samples,), optional
-            Ids of rows that belong together. Labelled ones are held out together.
+            Ids of rows that belong together. Labelled ones are held out together, as are copies
+            and tight clusters, which need no id.
 
         Returns
         -------
@@ -131,24 +148,40 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_unlabeled", self.max_unlabeled, 0, also=["auto"])
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
-        rows = PartlyLabelled.of(table, y, sample_weight, groups)
-        supervised = fit_kernel_ridge(rows.labelled, self.priors, rng)
+        classes, codes = read_pool_classes(y, table.shape[0])
+        rows = LabelledRows.read(table, classes, codes, sample_weight, groups)
+        labelled = rows.without_unused()
+        classes, counts = labelled.classes, np.bincount(labelled.codes, labelled.weights)
+        priors = read_priors(self.priors, classes, counts)
 
-        drawn = self._draw_unlabelled(rows, supervised, rng)
-        pool_weight, state = self._learn_from_pool(rows, supervised, drawn)
+        # Learn from the labelled rows alone, and then with the pool.
+        samples, fingerprints = group_rows(labelled)
+        fit, pool_weight, pool_scores = learn_kernel_rule(samples, rng), 0.0, None
+        drawn = draw_rows(len(codes), _taken(rows), self._pool_size(samples), rng)
+        unlabelled = without_copies(table, drawn, labelled.positions)
+        if len(unlabelled):
+            dense = _read_pool(table, samples, unlabelled)
+            fit, pool_weight, pool_scores = learn_from_pool(dense, samples, fit, self.n_neighbors)
+
+        # Turn the left-out scores into probabilities and sets.
+        calibration = calibrate(fit.left_out, classes, priors, fingerprints, pool_scores)
+        seen = np.union1d(labelled.positions, drawn)
+        state = KernelState(
+            classes, counts, fit.rule, calibration, priors, len(seen), fit.positions
+        )
+
+        # Label every row, and keep what lets a certificate recognise those that were seen.
         codes = np.concatenate(table.reduce(partial(_winners, Decision.of(state)), operator.add))
-        codes[rows.positions] = rows.labelled.codes
+        codes[labelled.positions] = labelled.codes
         if len(drawn):
-            state = _with_fingerprints(state, table, np.union1d(rows.positions, drawn), codes)
-
+            of_all = Fingerprints.of(Copies.of(table.select(seen), codes[seen]), len(seen))
+            state = replace(state, calibrated=replace(calibration, fingerprints=of_all))
         attributes = {
-            **state.attributes(table, y, self.priors),
-            "transduction_": take_labels(state.classes, codes, table.input_backend),
+            **state.attributes(table, y),
+            "transduction_": take_labels(classes, codes, table.input_backend),
             "pool_weight_": pool_weight,
-            "_lengths": supervised.tuned.lengths,
-            "_labelled": LabelledPlaces(
-                len(codes), rows.positions, supervised.state.calibrated.fingerprints
-            ),
+            "_lengths": fit.lengths,
+            "_labelled": LabelledPlaces(len(codes), labelled.positions, fingerprints),
         }
         return swap_in(self, attributes, columns_of(X, table))
 
@@ -178,56 +211,24 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             table, labels[places], (places >= 0) * (1 if weights is None else weights)
         )
 
-    def _draw_unlabelled(
-        self, rows: PartlyLabelled, supervised: KernelFit, rng: np.random.Generator
-    ) -> Indices:
-        sizes, table = supervised.training.sizes, rows.table
-        size = auto_size(table) if isinstance(self.max_unlabeled, str) else self.max_unlabeled
-        if sizes.sum() > max(MOST_EXACT, _MOST_LABELS_A_CLASS * len(sizes)):
-            size = 0
-        return draw_rows(table.shape[0], np.union1d(rows.positions, rows.removed), size, rng)
+    def _pool_size(self, labelled: LabelledRows) -> int:
+        """Return how many unlabelled rows to draw at most."""
+        if len(labelled.codes) > max(MOST_EXACT, _MOST_LABELS_A_CLASS * len(labelled.classes)):
+            return 0
+        size = self.max_unlabeled
+        return auto_size(labelled.table) if isinstance(size, str) else size
 
-    def _learn_from_pool(
-        self, rows: PartlyLabelled, supervised: KernelFit, drawn: Indices
-    ) -> tuple[float, KernelState]:
-        """Return the pool's weight, and the state to answer from."""
-        state, unlabelled = supervised.state, without_copies(rows.table, drawn, rows.positions)
-        if len(unlabelled) == 0:
-            return 0.0, state
-        distinct = np.flatnonzero(supervised.training.codes >= 0)
-        labelled = supervised.training.select(distinct)
-        chosen = np.append(rows.positions[distinct], unlabelled)
-        n_compared = 4 * count_landmarks(len(distinct), len(chosen)) + 8 * len(state.classes)
-        dense = read_dense(rows.table, chosen, n_compared, "lower max_unlabeled")
 
-        folds = Folds.of(labelled)
-        pool = Pool.of(dense, labelled, choose_kernel(dense, folds), self.n_neighbors)
-        weight, held_out = choose_pool_weight(pool, dense, folds, supervised.tuned)
-        if weight == 0:
-            return 0.0, state
-        fit, was = SelfTraining.of(pool, np.ones(len(distinct), bool)), state.calibrated
-        calibration = calibrate(
-            held_out,
-            state.classes,
-            labelled.is_single,
-            state.priors,
-            was.fingerprints,
-            was.is_clumped,
-            scores_at_full_size(held_out, labelled.codes, labelled.groups),
-        )
-        calibration = calibration.capped_by(fit.unlabelled_scores(weight), state.priors)
-        rule, positions = fit.rule(weight), rows.positions[distinct]
-        return weight, replace(state, rule=rule, calibrated=calibration, positions=positions)
+def _taken(rows: LabelledRows) -> Indices:
+    """Return the rows that are not in the pool: they have a label, or a weight of 0."""
+    return np.flatnonzero((rows.codes >= 0) | (rows.weights is not None and rows.weights == 0))
+
+
+def _read_pool(table: Table, labelled: LabelledRows, unlabelled: Indices) -> Rows:
+    chosen = np.append(labelled.positions, unlabelled)
+    n_compared = 4 * count_landmarks(len(labelled.codes), len(chosen)) + 12 * len(labelled.classes)
+    return read_dense(table, chosen, n_compared, "lower max_unlabeled")
 
 
 def _winners(decision: Decision, rows: Rows) -> list[Indices]:
     return [move(decision.winners(rows), HOST, np.intp)]
-
-
-def _with_fingerprints(
-    state: KernelState, table: Table, seen: Indices, codes: Indices
-) -> KernelState:
-    """Keep a fingerprint of every row that was seen, so that even a small sample is recognised."""
-    fingerprints = Fingerprints.of(Copies.of(table.select(seen), codes[seen]), len(seen))
-    calibration = replace(state.calibrated, fingerprints=fingerprints)
-    return replace(state, calibrated=calibration, n_rows=len(seen))

@@ -147,6 +147,10 @@ class Backend:
         """Return the lower Cholesky factor, and raise if there is none."""
         return self.xp.linalg.cholesky(S)
 
+    def inverse_cholesky(self, S: Array) -> Array:
+        """Return the upper triangular R with ``R.T @ S @ R = I``. ``S`` may be written to."""
+        return self.xp.linalg.inv(self.cholesky(S)).T
+
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         """Return the k largest eigenvalues of symmetric ``S``, falling, and their columns."""
         values, vectors = self.xp.linalg.eigh(S)

@@ -54,6 +54,11 @@ class NumpyBackend(Backend):
     def triangular_factor(self, A: Array) -> Array:
         return np.linalg.qr(A, mode="r")
 
+    def inverse_cholesky(self, S: Array) -> Array:
+        # LAPACK works in place on the transpose, which is the same matrix in its own order.
+        root = scipy.linalg.cholesky(S.T, overwrite_a=True, check_finite=False)
+        return scipy.linalg.get_lapack_funcs("trtri", (root,))(root, overwrite_c=True)[0]
+
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         n = len(S)
         # Only SciPy can solve for a few pairs, which pays on all but small problems.

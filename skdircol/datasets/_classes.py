@@ -7,8 +7,14 @@ from sklearn.utils import Bunch
 
 from .._blocks.memory import require_memory
 from .._bounds.moments import ClassMoments
-from .._input.arguments import check_count, check_fraction, check_number, check_option
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import (
+    Seed,
+    check_count,
+    check_fraction,
+    check_number,
+    check_option,
+    read_seed,
+)
 from ..backends import HOST, HostArray
 from ._noise import NOISES, draw_noise, orthonormal_rows, skewness_and_excess
 

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_number, check_option
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
 from ._noise import NOISES, draw_noise, orthonormal_rows, read_sizes
 
 

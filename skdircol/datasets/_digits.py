@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits, load_sample_images
 from sklearn.utils import Bunch
 
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import Seed, read_seed
 
 
 def load_digits_on_photos(*, random_state: Seed = 0) -> Bunch:

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._input.arguments import check_count, check_number
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import Seed, check_count, check_number, read_seed
 from ._noise import orthonormal_rows, read_sizes
 
 

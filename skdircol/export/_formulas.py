@@ -11,7 +11,7 @@ import numpy as np
 from .._blocks.rows import needs_float64_range
 from .._classify.centroids import TIE_ROUNDINGS, CentroidRule
 from .._classify.classifier import Decision
-from .._classify.ridge import KernelRule
+from .._classify.kernel import KernelRule
 from ..backends import HOST, Array, move
 from ._graph import OnnxGraph, Value
 

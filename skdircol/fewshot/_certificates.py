@@ -14,9 +14,8 @@ from .._confidence.betting import betting_upper, trials_needed
 from .._confidence.certificate import USEFUL_WIDTH, Certificate, by_group
 from .._confidence.quantiles import fewest_classifiers, quantile_upper, useful_classifiers
 from .._episodes.learner import Learner
-from .._episodes.pool import Episodes, Pool, read_pools
-from .._input.arguments import check_count, check_fraction, check_n_ways
-from .._input.seeds import Seed, read_seed
+from .._episodes.pool import Episodes, LabelledPool, read_pools
+from .._input.arguments import Seed, check_count, check_fraction, check_n_ways, read_seed
 
 # More queries of a class in a block, or more classifiers or queries for a quantile, cost time and
 # hardly narrow the limit.
@@ -63,8 +62,8 @@ def certify_few_shot(
         Cloned and fitted on each support set; by default nearest centroid. It must not have been
         tuned on these rows, and its prediction for a row must not depend on the other queries.
     groups : array-like of shape (n_samples,), optional
-        Ids of rows that belong together. A random row stands for each group. Copies are treated
-        as in `certify`.
+        Ids of rows that belong together. One row is drawn from each. Copies and tight clusters
+        are treated as in `certify`.
     n_splits : int, default=10
         Random splits of the pool to average; more make the result steadier. A quantile takes one.
     n_jobs : int, optional
@@ -142,7 +141,7 @@ def _certify_mean(
 
 
 def disjoint_blocks(
-    pool: Pool, n_shots: int, n_ways: int, most: int, rng: np.random.Generator
+    pool: LabelledPool, n_shots: int, n_ways: int, most: int, rng: np.random.Generator
 ) -> Episodes:
     """Split the pool into episodes that share no row, not even a query.
 
@@ -192,7 +191,7 @@ def _certify_quantile(
 
 
 def _plan_quantile(
-    pool: Pool, n_shots: int, n_ways: int, quantile: float, confidence: float
+    pool: LabelledPool, n_shots: int, n_ways: int, quantile: float, confidence: float
 ) -> tuple[int, int]:
     """Return the number of support sets, and in how many a class may be, from the sizes alone."""
     n_classes, fewest = len(pool.classes), fewest_classifiers(quantile, confidence)

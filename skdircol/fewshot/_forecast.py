@@ -8,8 +8,7 @@ from .._episodes.curve import Forecast, ForecastCurve
 from .._episodes.learner import Learner
 from .._episodes.pilot import Pilot
 from .._episodes.pool import read_pool
-from .._input.arguments import check_count
-from .._input.seeds import Seed
+from .._input.arguments import Seed, check_count
 
 
 @entry_point
@@ -19,6 +18,7 @@ def forecast_curve(
     *,
     n_ways: int | None = None,
     estimator: Any = None,
+    groups: Any = None,
     level: float = 0.9,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -39,12 +39,14 @@ def forecast_curve(
     X : array-like or sparse matrix of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
         At least 4 rows of most classes. A few classes that are far smaller than the others are
-        taken to be as hard as those, with a warning and a wider interval.
+        taken to be as hard as those, with a wider interval.
     n_ways : int, optional
         Tasks have this many random classes; all of them by default.
     estimator : classifier, optional
-        Cloned and fitted on each episode, from one shot a class up, or with a warning from the
-        fewest that it takes. By default nearest centroid, on all episodes at once.
+        Cloned and fitted on each episode, from one shot a class up, or from the fewest that it
+        takes. By default nearest centroid, on all episodes at once.
+    groups : array-like of shape (n_samples,), optional
+        As in `few_shot_error`.
     level : float, default=0.9
         The nominal coverage of the intervals.
     n_jobs : int, optional
@@ -73,7 +75,7 @@ def forecast_curve(
     >>> curve.error(needed.mean).mean <= 0.1 < curve.error(needed.mean - 1).mean
     True
     """
-    learner = Learner(*read_pool(X, y, "forecast_curve"), estimator, n_jobs)
+    learner = Learner(*read_pool(X, y, "forecast_curve", groups), estimator, n_jobs)
     pilot = Pilot(learner, n_ways, random_state)
     return pilot.curve(pilot.shots, level, progress)
 
@@ -86,6 +88,7 @@ def forecast_error(
     *,
     n_ways: int | None = None,
     estimator: Any = None,
+    groups: Any = None,
     level: float = 0.9,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -101,7 +104,7 @@ def forecast_error(
     X : array-like or sparse matrix of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
     n_shots : int or math.inf
-    n_ways, estimator, level, n_jobs, random_state, progress
+    n_ways, estimator, groups, level, n_jobs, random_state, progress
         As in `forecast_curve`.
 
     Returns
@@ -124,6 +127,6 @@ def forecast_error(
     """
     if n_shots != math.inf:
         check_count("n_shots", n_shots)
-    learner = Learner(*read_pool(X, y, "forecast_error"), estimator, n_jobs)
+    learner = Learner(*read_pool(X, y, "forecast_error", groups), estimator, n_jobs)
     pilot = Pilot(learner, n_ways, random_state)
     return pilot.curve(pilot.counts_for(n_shots), level, progress).error(n_shots)

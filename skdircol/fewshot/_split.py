@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
 from .._base.entry_point import entry_point
-from .._base.ties import Ties
 from .._blocks.groups import ranks_in_groups
-from .._episodes.pool import Pool
+from .._dependence.any_input import find_groups_in
+from .._dependence.groups import independent_rows
+from .._episodes.pool import LabelledPool
+from .._input.arguments import Seed, read_seed
 from .._input.labels import format_labels, read_classes, read_groups
-from .._input.seeds import Seed, read_seed
 from ..backends import Indices
 
 _GROUP_ATTEMPTS = 20
@@ -21,8 +22,8 @@ class FewShotSplit(BaseCrossValidator):
     """A ``cv=`` splitter whose training sets are a few shots of each class.
 
     The test set of an episode is every other row of its classes. With ``groups``, it leaves out
-    the rows that share a group with a shot. If over 5% of the rows are near copies, they count as
-    a group with their original.
+    the rows that share a group with a shot. If over 5% of the rows are near copies or lie in
+    tight clusters, those count as groups too.
 
     Parameters
     ----------
@@ -77,12 +78,12 @@ class FewShotSplit(BaseCrossValidator):
             out first, and the shots are drawn from the others.
         """
         n_rows = None if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
-        pool, rng = Pool(*read_classes(y, n_rows)), read_seed(self.random_state)
+        pool, rng = LabelledPool(*read_classes(y, n_rows)), read_seed(self.random_state)
         episodes = pool.episodes(self.n_shots, self.n_ways, self.n_episodes, rng).support
         ids = read_groups(groups, len(pool.codes))
-        if ids is None and X is not None:
-            ties = Ties.of(X, pool.codes)
-            ids = ties.units if len(ties.samples()) > 1 else None
+        if X is not None:
+            found = find_groups_in(X, pool.codes, ids)
+            ids = found if ids is not None or len(independent_rows(found, None)) > 1 else None
         if ids is None:
             return ((np.sort(shots, axis=None), pool.other_rows(shots)) for shots in episodes)
         return (_split_by_group(pool, support, ids, rng) for support in episodes)
@@ -93,7 +94,7 @@ class FewShotSplit(BaseCrossValidator):
 
 
 def _split_by_group(
-    pool: Pool, support: Indices, groups: Indices, rng: np.random.Generator
+    pool: LabelledPool, support: Indices, groups: Indices, rng: np.random.Generator
 ) -> tuple[Indices, Indices]:
     """Return the support and queries of an episode, with no group in both."""
     (n_ways, n_shots), shots = support.shape, support.ravel()
@@ -109,7 +110,7 @@ def _split_by_group(
     raise ValueError(
         f"Found no split of groups that gives {format_labels(pool.classes[codes[lacks_queries]])} "
         f"both {n_shots} shots and a query. Each class needs rows in two groups or more, and "
-        "n_shots rows outside one of them. Without groups, the copies of a row are a group."
+        "n_shots rows outside one of them. Copies and tight clusters count as groups."
     )
 
 

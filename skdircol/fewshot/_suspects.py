@@ -8,19 +8,17 @@ from scipy import special
 
 from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks
 from .._base.entry_point import entry_point
+from .._base.labelled import LabelledRows, group_rows
 from .._base.result_table import ResultTable
-from .._base.ties import Ties, warn_of_clumps
-from .._blocks.groups import count_units, deal_units_to_folds
-from .._blocks.rows import Table
+from .._blocks.groups import deal_groups_to_folds
 from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
-from .._classify.training import TrainingRows
-from .._classify.tuning import draw_landmarks, tune_kernel_ridge
+from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
+from .._dependence.any_input import find_groups_in
 from .._dependence.copies import Copies
-from .._input.labels import format_labels, read_classes, read_groups
+from .._input.arguments import read_seed
+from .._input.labels import read_classes, read_groups
 from .._input.matrix import read_matrix
-from .._input.seeds import read_seed
-from .._input.warn import warn
 from ..backends import HostArray, Indices
 
 _N_FOLDS = 5
@@ -38,7 +36,8 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
         Cloned, and judged in 5 folds. By default `~skdircol.FewShotClassifier`, which up to 3,000
         distinct rows leaves out one row at a time.
     groups : array-like of shape (n_samples,), optional
-        Ids of rows that belong together. They are left out together, as near copies always are.
+        Ids of rows that belong together. They are left out together, as copies and tight clusters
+        always are.
 
     Returns
     -------
@@ -46,7 +45,8 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
         One line for each row, worst first. ``row`` is its position in X, ``label`` its label, and
         ``suggested`` the class that the other rows give it. ``score`` is one less the probability
         that they give its label. For an estimator with no probabilities, it is the best other
-        class's decision function less the label's.
+        class's decision function less the label's. No other row can support the label of a class
+        of one row or group, so its score says little.
 
     See Also
     --------
@@ -64,11 +64,11 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     """
     table = read_matrix(X) if estimator is None else None
     classes, codes = read_classes(y, count_rows(X) if table is None else table.shape[0])
-    ids = read_groups(groups, len(codes))
+    given = read_groups(groups, len(codes))
     if table is None:
-        judged = _held_out(estimator, X, classes, codes, Ties.of(X, codes, ids))
+        judged = _held_out(estimator, X, classes, codes, given)
     else:
-        judged = _by_few_shot_classifier(table, X, classes, codes, ids)
+        judged = _by_few_shot_classifier(X, LabelledRows.read(table, classes, codes, groups=given))
     own, rival, rivals = judged[:, 0], judged[:, 1], judged[:, 2].astype(np.intp)
     margins = rival - own
     suggested = np.where(margins > 0, rivals, codes)
@@ -86,41 +86,35 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     )
 
 
-def _by_few_shot_classifier(
-    table: Table, X: Any, classes: HostArray, codes: Indices, groups: Indices | None
-) -> HostArray:
-    """Return `_against_rival` of each row, from a fit without it, its copies and its group."""
-    copies, rng = Copies.of(table, codes), read_seed(0)
-    if groups is None and copies.is_clumped:
-        warn_of_clumps("Most rows of X", "they support each other's labels")
-    # This comes first, as it refuses more classes than memory can hold.
-    landmarks = draw_landmarks(table, codes, copies, "auto", rng)
-    if not np.array_equal(landmarks, np.unique(copies.groups)):
-        ties = Ties(copies.groups, groups, copies.points[:, 0])
-        return _held_out(FewShotClassifier(), X, classes, codes, ties)
-    training = TrainingRows.of(codes, copies, groups=groups)
-    _warn_of_single(classes[training.is_single])
-    left_out = tune_kernel_ridge(table, training, landmarks, rng).left_out
+def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
+    """Return `_against_rival` of each row, from a fit without its group."""
+    distinct, _ = group_rows(rows)
+    if len(distinct.codes) > MOST_EXACT:
+        return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
+    left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out
     temperature, _ = fit_temperature(left_out)
     probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
-    return _against_rival(probabilities, left_out.codes)[np.searchsorted(landmarks, copies.groups)]
+    originals = Copies.of(rows.table, rows.codes).groups
+    return _against_rival(probabilities, left_out.codes)[
+        np.searchsorted(distinct.positions, originals)
+    ]
 
 
-def _held_out(estimator: Any, X: Any, classes: HostArray, codes: Indices, ties: Ties) -> HostArray:
-    """Return `_against_rival` of each row, from a fit on the folds that its unit is not in."""
-    units = ties.units
-    _warn_of_single(classes[count_units(codes, units) == 1])
-    folds = deal_units_to_folds(codes, units, _N_FOLDS)
+def _held_out(
+    estimator: Any, X: Any, classes: HostArray, codes: Indices, given: Indices | None
+) -> HostArray:
+    """Return `_against_rival` of each row, from a fit on the folds that its group is not in."""
+    folds = deal_groups_to_folds(codes, find_groups_in(X, codes, given), _N_FOLDS)
     judged = np.empty((len(codes), 3))
     for fold in np.unique(folds):
         # A class that lies wholly in this fold stays in, so that all fits know all classes.
         is_training = (folds != fold) | ~np.isin(codes, codes[folds != fold])
         training = np.flatnonzero(is_training)
-        fitted = fit_on_rows(estimator, X, classes[codes], training, groups=ties.groups)
+        fitted = fit_on_rows(estimator, X, classes[codes], training, groups=given)
         waiting = np.flatnonzero(folds == fold)
         for block in in_blocks(fitted, X, waiting):
-            with warnings.catch_warnings():  # these were given once already
-                warnings.filterwarnings("ignore", "Classes .* cannot be calibrated|.* tight clumps")
+            with warnings.catch_warnings():  # a fold may leave a class one row
+                warnings.filterwarnings("ignore", "Classes .* cannot be calibrated")
                 scores = class_scores(fitted, block)
             rows, waiting = np.split(waiting, [len(scores)])
             judged[rows] = _against_rival(scores, codes[rows])
@@ -132,8 +126,3 @@ def _against_rival(scores: HostArray, codes: Indices) -> HostArray:
     is_own = codes[:, None] == np.arange(scores.shape[1])
     others = np.where(is_own, -np.inf, scores)
     return np.column_stack([scores[is_own], others.max(axis=1), others.argmax(axis=1)])
-
-
-def _warn_of_single(classes: HostArray) -> None:
-    if len(classes):
-        warn(f"Classes {format_labels(classes)} have one row or group, which no other can support.")

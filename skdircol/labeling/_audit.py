@@ -22,12 +22,18 @@ from .._certify.abstain import AbstainingClassifier
 from .._certify.snapshot import FitSnapshot
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate
-from .._input.arguments import check_count, check_fraction, check_number
+from .._input.arguments import (
+    Seed,
+    check_count,
+    check_fraction,
+    check_number,
+    fixed_seed,
+    read_seed,
+)
 from .._input.columns import read_cells
 from .._input.labels import are_wrong, by_first_appearance, format_labels, warn_of_unknown
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed, fixed_seed, read_seed
-from .._pool.partly_labelled import read_known_labels
+from .._input.partial_labels import read_known_labels
 from .._pool.semi_supervised import SemiSupervisedClassifier
 from ..backends import HOST, HostArray, Indices, move
 

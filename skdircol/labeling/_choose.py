@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._base.entry_point import entry_point
+from .._base.labelled import LabelledRows, group_rows
 from .._blocks.rows import Rows, Table
-from .._classify.few_shot import fit_kernel_ridge
 from .._classify.kernel import Kernel
-from .._classify.training import LabelledRows
-from .._input.arguments import check_count
+from .._classify.kernel_fit import learn_kernel_rule
+from .._input.arguments import Seed, check_count, read_seed
 from .._input.matrix import read_matrix
 from .._input.partial_labels import read_partial_labels
-from .._input.seeds import Seed, read_seed
 from .._input.warn import warn
 from .._pool.sample import auto_size, draw_rows, kernel_matrix, read_dense, without_copies
 from ..backends import HOST, HostArray, Indices, move
@@ -135,8 +134,8 @@ def _doubts(pool: Rows, table: Table, labels: HostArray, rng: np.random.Generato
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         return np.ones(pool.shape[0])
-    labelled, n_landmarks = LabelledRows(table, classes, codes), max(_LANDMARKS, 2 * len(classes))
-    rule = fit_kernel_ridge(labelled, "uniform", rng, n_landmarks, [_RIDGE]).state.rule
+    labelled, _ = group_rows(LabelledRows.read(table, classes, codes))
+    rule = learn_kernel_rule(labelled, rng, max(_LANDMARKS, 2 * len(classes)), [_RIDGE]).rule
     best_two = [np.sort(move(scores, HOST))[:, -2:] for scores in rule.scores(pool)]
     margins = np.diff(np.concatenate(best_two))[:, 0]
     strength = min(_DOUBT_PER_LABEL * len(labels) / max(len(classes), _LEAST_CLASSES), _MOST_DOUBT)

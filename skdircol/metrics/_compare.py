@@ -7,18 +7,19 @@ from typing import Any
 from .._base.entry_point import check_index
 from .._base.progress import with_progress
 from .._base.result_table import ResultTable
-from .._base.ties import Ties
+from .._blocks.rows import Rows
 from .._classes.collapse import mean_cdnv
+from .._dependence.groups import find_groups, independent_rows
 from .._episodes.jackknife import Jackknife, lead_interval
 from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
-from .._episodes.pool import Pool
-from .._input.arguments import brief, check_count, check_flag, check_fraction
-from .._input.labels import read_classes
+from .._episodes.pool import pool_of
+from .._input.arguments import Seed, brief, check_count, check_flag, check_fraction, fixed_seed
+from .._input.labels import read_classes, read_groups
 from .._input.matrix import read_local_matrix
 from .._input.representations import Representations, read_labelings, read_representations
-from .._input.seeds import Seed, fixed_seed
 from .._input.warn import warn
+from ..backends import HostArray, Indices
 
 
 def compare_representations(
@@ -30,6 +31,7 @@ def compare_representations(
     method: str = "cantelli",
     debias: bool = True,
     estimator: Any = None,
+    groups: Any = None,
     baseline: Any = None,
     level: float = 0.95,
     n_episodes: int = 500,
@@ -52,13 +54,17 @@ def compare_representations(
     n_ways : int or None, default=2
         The classes in a task, for the bound and the error; None is all of them.
     method : str, default="cantelli"
-        See `skdircol.theory.pairwise_error_bound`. With many ways, use ``"conditional"``.
+        See `skdircol.theory.pairwise_error_bound`. With many ways, use ``"conditional"``: the
+        others reach 1, and then rank nothing.
     debias : bool, default=True
         Correct the moments for the optimism of a small sample, which favours wide
         representations. False gives the published CDNVs.
     estimator : classifier, optional
         The one whose ``error`` is measured, cloned and fitted for each episode; by default nearest
         centroid. The leads are in that error too. The other columns speak of nearest centroid.
+    groups : array-like of shape (n_samples,), optional
+        Ids of rows that belong together. One row is drawn from each group, as from the copies and
+        tight clusters that any representation shows. Of a generator, the first must show them.
     baseline : str or any other name, optional
         The representation that the others are measured against. Name it before you see the table.
     level : float, default=0.95
@@ -82,8 +88,8 @@ def compare_representations(
 
         A ``baseline`` adds that difference: ``lead``, its error less this row's, between
         ``lead_low`` and ``lead_high``. A positive lead is better, and the baseline's own three are
-        0. The interval is approximate, takes the rows to be independent, and speaks of these
-        classes and encoders, not of others like them.
+        0. The interval is approximate, and speaks of these classes and encoders, not of others
+        like them.
 
     See Also
     --------
@@ -115,15 +121,23 @@ def compare_representations(
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
     table, jackknives, fewer_shots = [], [], {}
-    for name, X in with_progress(items, total, "representations", progress):
-        rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
+    # All are measured on the same rows, so look at every representation that is at hand first.
+    kept: dict[Any, Indices] = {}
+    for name, X in representations.items() if isinstance(representations, Mapping) else ():
         for labeling, labels in labelings.items():
-            check_index(**{rows.name: X, str(labeling): labels})
-            pool = Pool(*read_classes(labels, rows.shape[0], name=str(labeling)))
-            # Dropping them here would give each representation other episodes.
-            if len(Ties.of(rows.data, pool.codes).samples()) > 1:
-                harm = "too good, and its interval too narrow" if has_leads else "too good"
-                warn(f"{rows.name} has many copies of rows, so its figures are {harm}. Drop them.")
+            rows, _, codes = _read(name, X, labeling, labels)
+            kept[labeling] = _independent(rows, codes, groups, kept.get(labeling))
+    for name, X in with_progress(items, total, "representations", progress):
+        for labeling, labels in labelings.items():
+            rows, classes, codes = _read(name, X, labeling, labels)
+            if total is None:
+                own = _independent(rows, codes, groups, kept.get(labeling))
+                if len(own) < len(kept.setdefault(labeling, own)):
+                    raise ValueError(
+                        f"{rows.name} shows copies or tight clusters that the first representation "
+                        "does not. Pass a dict, or groups: np.arange(len(y)) for independent rows."
+                    )
+            rows, pool = pool_of(rows, classes, codes, kept[labeling])
             learner, n_queries = Learner(rows, pool, estimator), affordable_queries(pool, n_ways)
             shots = min(n_shots, max(1, int(pool.sizes.min()) - (2 if has_leads else 1)))
             if shots < n_shots:
@@ -160,10 +174,19 @@ def compare_representations(
             f"{spare}. So its bound and error are for n_shots={shots}. Pass that, or drop the "
             "small classes."
         )
-    if sum(row["bound"] == 1 for row in table) > 1:
-        tighter = "" if method == "conditional" else ", pass method='conditional'"
-        warn(f"Several bounds are 1, and rank nothing. Sort by 'error'{tighter}, or lower n_ways.")
     return ResultTable(table)
+
+
+def _read(name: Any, X: Any, labeling: Any, labels: Any) -> tuple[Rows, HostArray, Indices]:
+    rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
+    check_index(**{rows.name: X, str(labeling): labels})
+    return rows, *read_classes(labels, rows.shape[0], name=str(labeling))
+
+
+def _independent(rows: Rows, codes: Indices, groups: Any, among: Indices | None) -> Indices:
+    """Return one row of each group, among those that earlier representations have left."""
+    given = read_groups(groups, len(codes))
+    return independent_rows(find_groups(rows, codes, given), given, among)[-1]
 
 
 def _require_baseline(baseline: Any, names: list[Any]) -> None:

@@ -10,15 +10,13 @@ from sklearn.pipeline import Pipeline
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
 from .._blocks.products import project
-from .._input.arguments import check_count
+from .._input.arguments import Seed, check_count, read_seed
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
-from .._input.seeds import Seed, read_seed
 from .._pairs.checks.diagnostics import PairSample, read_on_host, warn_of_data
 from .._pairs.checks.outliers import find_faults, find_outliers
 from .._pairs.checks.repeats import find_repeated_views
-from .._pairs.halves import centred_by_batch, find_held_out
-from .._pairs.permutations import alignments_and_p_values
+from .._pairs.permutations import alignments_and_p_values, centred_by_batch, find_held_out
 from .._pairs.projector import PairProjector
 from .._pairs.solving.components import Projection
 from .._pairs.solving.selection import Settings

@@ -11,10 +11,9 @@ from .._blocks.groups import Residuals, group_means
 from .._blocks.memory import block_bytes, require_memory
 from .._blocks.rows import Rows, rounding_unit
 from .._classes.moments import squared_distances
-from .._input.arguments import check_count
+from .._input.arguments import Seed, check_count, read_seed
 from .._input.labels import by_first_appearance, format_labels, read_classes
 from .._input.matrix import read_local_matrix
-from .._input.seeds import Seed, read_seed
 from ..backends import HOST, Array, HostArray, Indices, move
 
 

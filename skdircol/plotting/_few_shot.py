@@ -13,8 +13,14 @@ from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, fit_for_bounds, measure_error
 from .._episodes.pilot import Pilot
 from .._episodes.pool import read_pool
-from .._input.arguments import check_count, check_flag, check_fraction, check_n_ways
-from .._input.seeds import Seed, fixed_seed
+from .._input.arguments import (
+    Seed,
+    check_count,
+    check_flag,
+    check_fraction,
+    check_n_ways,
+    fixed_seed,
+)
 from ..fewshot import FewShotError, Forecast
 from ._canvas.axes import (
     WIDE,

@@ -13,8 +13,7 @@ from scipy import stats
 
 from .._bounds.methods import pairwise_error_bound
 from .._bounds.moments import ClassMoments, QueryMoments
-from .._input.arguments import Shots, check_count, check_fraction, inverse_shots
-from .._input.seeds import Seed, read_seed
+from .._input.arguments import Seed, Shots, check_count, check_fraction, inverse_shots, read_seed
 from ..backends import HOST, HostArray, move
 from ..datasets._classes import ClassDistribution
 from ..datasets._noise import skewness_and_excess

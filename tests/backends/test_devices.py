@@ -115,6 +115,7 @@ def test_the_host_does_not_wait_on_the_device_for_each_block(job, labelled, monk
             ]:
                 patch.setattr(owner, name, counted(getattr(owner, name), waits))
             X, y = np.tile(labelled[0], (repeats, 1)), np.tile(labelled[1], repeats)
+            X += np.random.default_rng(0).normal(size=X.shape)  # or it would search for the copies
             fitted = make(job, backend=CountingBackend())
             if job != "classifier":
                 fitted.set_params(n_components=2, truncation=4, shrinkage=0)

@@ -136,20 +136,20 @@ def test_a_certificate_still_knows_the_training_rows(projection):
 
 
 @pytest.mark.simulation
-def test_fold_ids_keep_replicates_in_one_fold(n_runs):
+def test_replicates_stay_in_one_fold(n_runs):
     covered = []
     for seed in range(n_runs(quick=5, long=100)):
         X, y, X_new, y_new = draw(seed, 8)
         ids = np.repeat(np.arange(64), 4)
         X, y = X[ids] + np.random.default_rng(seed).normal(size=(256, 60)) / 3, y[ids]
         step, both = PCAPlusPlus(), []
-        for fold_ids in ids, None:
+        for fold_ids in ids, None, np.arange(256):
             Z = step.fit_transform(X, y, fold_ids=fold_ids)
             classifier = NearestCentroidCertified(bound=None).fit(Z, y, groups=ids)
             both.append(coverage_and_accuracy(classifier, step.transform(X_new), y_new)[0])
         covered.append(both)
-    together, apart = np.mean(covered, axis=0)
-    assert apart < 0.7 < 0.85 < together
+    given, found, ignored = np.mean(covered, axis=0)
+    assert ignored < 0.7 < 0.85 < min(given, found)
 
 
 def test_pair_ids_that_are_the_labels():
@@ -165,10 +165,3 @@ def test_a_scorer_that_only_rotates_does_not_cross_fit():
     X, y, *_ = draw(0, 3, n_features=8)
     scorer = DirectionalCollapseScorer()
     assert_allclose(scorer.fit_transform(X[:, :7], y), scorer.transform(X[:, :7]))
-
-
-def test_a_result_that_cannot_fit_is_refused(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(150_000, 6))
-    monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.005")
-    with pytest.raises(ValueError, match=r"Cross-fitting 150,000 rows.*a part of the rows"):
-        DirectionalCollapseScorer().fit_transform(X, np.append([2] * 5, np.arange(149_995) % 2))

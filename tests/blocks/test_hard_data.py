@@ -85,14 +85,14 @@ def test_one_row_a_class(backend, debias):
     with warnings.catch_warnings(action="error"):
         fitted = NearestCentroidCertified(debias=debias).fit(X, np.arange(30))
         assert host(fitted.predict(X)).tolist() == list(range(30))
-    with pytest.warns(UserWarning, match="one row or none, so their spread is unknown"):
+    with pytest.warns(UserWarning, match="spread is unknown"):
         assert fitted.error_bound(5) == 1
 
 
 def test_one_small_class_spoils_its_own_pairs_only(labelled):
     X, y = labelled
     fitted = NearestCentroidCertified().fit(np.vstack([X, X[:1] + 9]), np.append(y, 4))
-    with pytest.warns(UserWarning, match="Classes 4 have one row"):
+    with pytest.warns(UserWarning, match="Classes 4 have fewer than"):
         bounds = fitted.pairwise_error_bound(5)
     np.testing.assert_allclose(
         bounds[:4, :4], NearestCentroidCertified().fit(X, y).pairwise_error_bound(5)

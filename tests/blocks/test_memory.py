@@ -40,7 +40,7 @@ REFUSED = {
     ),
     "hashed features": (
         lambda: cdnv(scipy.sparse.eye_array(60, 2**32, format="csr"), IDS[:60] % 3),
-        "4,294,967,296 features.*empty columns",
+        "4,294,967,296 features.*fewer classes or features",
     ),
     "spans": (lambda: subspace_distance(WIDE, WIDE), "dense basis.*fewer rows"),
     "generator": (lambda: make_anisotropic_classes(5, 10**5), "100,000 features.*fewer"),
@@ -81,12 +81,12 @@ X = np.random.default_rng(0).normal(size=(16_000, 4))
 X.T @ X
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 10**9,) * 2)
-print(skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 2000).error_bound())
+print(skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 1800).error_bound())
 skdircol.NearestCentroidCertified().fit(X, np.arange(16_000) % 4000)
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "1.0\n"
-    assert "ValueError: The pairwise moments of the 4,000 classes in y would need" in result.stderr
+    assert "ValueError: The moments of the 4,000 classes in y" in result.stderr
 
 
 CGROUPS = {

@@ -42,7 +42,7 @@ def test_exactly_unbiased_over_every_sample_of_a_skewed_law(sizes):
     np.testing.assert_allclose(expectation, estimands(truth), atol=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:Classes .* fewer than 4 rows")
+@pytest.mark.filterwarnings("ignore:Classes .* fewer than 4 independent rows")
 @given(class_distributions(), st.integers(2, 8), st.integers(0, 2**31), st.integers(1, 30))
 def test_corrected_bounds_keep_their_order(distribution, n_rows, seed, n_shots):
     fitted = NearestCentroidCertified().fit(*distribution.sample(n_rows, seed))
@@ -63,7 +63,7 @@ def test_a_gap_that_noise_explains_is_unresolved():
 
 def test_too_few_rows_to_correct():
     fitted = NearestCentroidCertified().fit([[0], [1], [2], [8], [9], [10], [11]], list("aaabbbb"))
-    with pytest.warns(UserWarning, match="Classes 'a' have fewer than 4 rows"):
+    with pytest.warns(UserWarning, match="Classes 'a' have fewer than 4 independent rows"):
         fitted.error_bound(5)
 
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from skdircol import FewShotClassifier
-from skdircol._calibration.class_size import count_units, scores_at_full_size
+from skdircol._calibration.class_size import at_full_size, count_groups
 from skdircol._calibration.temperature import LeftOutScores
 
 
 def corrected(scores, codes, groups=None):
-    can_leave = np.bincount(codes)[codes] > 1
-    return scores_at_full_size(
-        LeftOutScores(scores, codes, 1.0 * can_leave, 0.0, groups), codes, groups
-    )
+    is_single = np.bincount(codes) == 1
+    left_out = LeftOutScores(scores, codes, 1.0 * ~is_single[codes], is_single, 0.0, groups)
+    for_sets = at_full_size(left_out, codes, groups).for_sets
+    return scores if for_sets is None else for_sets
 
 
 def test_the_correction_equals_a_plain_computation():
@@ -50,7 +50,7 @@ def test_a_group_that_is_most_of_its_class_counts_as_one_of_its_groups():
 def test_groups_are_counted_in_each_class_that_they_reach():
     codes, groups = np.random.default_rng(0).integers([[5], [12]], size=(2, 60))
     expected = [len(set(groups[codes == code])) for code in range(6)]
-    assert count_units(codes, groups, 6).tolist() == expected
+    assert count_groups(codes, groups, 6).tolist() == expected
 
 
 @pytest.mark.simulation

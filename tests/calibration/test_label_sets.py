@@ -9,8 +9,7 @@ import pytest
 from outcomes import host
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
-from skdircol._calibration.calibration import Calibration
-from skdircol._calibration.label_sets import set_thresholds
+from skdircol._calibration.calibration import Calibration, set_thresholds
 
 both = pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier])
 # Classes 0 and 1 overlap, and the others are easy.

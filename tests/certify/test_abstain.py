@@ -114,7 +114,7 @@ def test_an_unfrozen_estimator_is_calibrated_on_other_rows(backend):
     rng = np.random.default_rng(0)
     X, y = backend.asarray(rng.normal(size=(400, 50))), rng.integers(2, size=400)
     model = AbstainingClassifier(FewShotClassifier(ridge=0.03), target_error=0.2, test_size=0.25)
-    with pytest.warns(UserWarning, match="from 100 calibration rows"):
+    with pytest.warns(UserWarning, match="from 100 independent calibration rows"):
         assert model.fit(X, y).estimator_.n_landmarks_ == 300
 
 

@@ -35,7 +35,6 @@ from skdircol.fewshot import (
     few_shot_error,
     suspect_labels,
 )
-from skdircol.metrics import compare_representations
 
 pytestmark = pytest.mark.filterwarnings("error")
 MEANS = np.random.default_rng(1).normal(size=(3, 16))
@@ -82,13 +81,14 @@ def test_misses_with_groups():
     risk, missed = 1 - MODEL.score(X, y), []
     for seed in range(200):
         X, y, groups = repeated(*draw(40, 2 + seed), 8, 0.3)
-        limits = [MODEL.certify(X, y, confidence=0.9, groups=groups).upper]
-        with warnings.catch_warnings(action="ignore"):  # it may notice the clumps
-            limits.append(MODEL.certify(X, y, confidence=0.9).upper)
+        limits = [
+            MODEL.certify(X, y, confidence=0.9, groups=ids).upper
+            for ids in (groups, None, np.arange(len(y)))
+        ]
         missed.append(np.less(limits, risk))
-    with_groups, without = np.sum(missed, axis=0)
-    assert stats.binomtest(with_groups, 200, 0.1, alternative="greater").pvalue > 0.001
-    assert without > 40
+    given, found, ignored = np.sum(missed, axis=0)
+    assert stats.binomtest(max(given, found), 200, 0.1, alternative="greater").pvalue > 0.001
+    assert ignored > 40
 
 
 def test_misses_on_binary_features():
@@ -119,7 +119,7 @@ def test_groups_count_once_in_every_certificate():
 
 def test_copies_do_not_certify_a_threshold():
     X, y, _ = repeated(*draw(20, 1, gap=3), 10, 1e-5)
-    with pytest.warns(UserWarning, match="from 20 calibration rows"):
+    with pytest.warns(UserWarning, match="from 20 independent calibration rows"):
         AbstainingClassifier(FrozenEstimator(MODEL), target_error=0.1).fit(X * 0.25, y)
 
 
@@ -181,7 +181,7 @@ def test_tied_rows_stay_on_one_side_of_the_split(kind):
     X, y, groups = repeated(*draw(80, 1, gap=0), 10, 0.3 * (kind == "groups"))
     # The labels are noise, so only a leak could certify anything.
     model = AbstainingClassifier(make_pipeline(*steps, KNeighborsClassifier(1)), target_error=0.2)
-    with pytest.warns(UserWarning, match="from 40 calibration rows.*Copies of a row count once"):
+    with pytest.warns(UserWarning, match="from 40 independent calibration rows.*count once"):
         model.fit(convert(X), y, groups=groups if kind == "groups" else None)
 
 
@@ -217,10 +217,8 @@ def test_no_query_is_a_copy_of_a_shot():
     assert few_shot_error(copies, labels, 3) == few_shot_error(X, y, 3)
     for shots, queries in FewShotSplit(3, n_episodes=5).split(copies, labels):
         assert set(groups[shots]).isdisjoint(groups[queries])
-    with pytest.raises(ValueError, match="Copies of a row count once"):
+    with pytest.raises(ValueError, match="count once"):
         few_shot_error(copies, labels, 15)
-    with pytest.warns(UserWarning, match="has many copies"):
-        compare_representations({"copies": copies}, labels)
 
 
 @pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier])

@@ -32,7 +32,7 @@ def computed(parts, n_sampled, *, debias, backend=None, dtype=float):
     first = np.concatenate([np.flatnonzero(y == c)[:n_sampled] for c in range(len(parts))])
     sample = RowSample(X[first].astype(dtype), y[first], None, np.ones(len(first)), np.bincount(y))
     inputs = move_record((sample, fitted._state.summary, fitted.moments_), backend)
-    result = queries.query_moments(*inputs, debias=debias)
+    result = queries.query_moments(*inputs, np.bincount(y), debias=debias)
     return fitted.moments_, move_record(result, NumpyBackend())
 
 
@@ -93,7 +93,7 @@ def test_the_size_of_the_sample(n_classes, n_features, expected):
 
 
 @pytest.mark.parametrize(
-    ("n_classes", "n_features", "size"), [(500, 1, 0.39), (5000, 1, 19.2), (10, 10**6, 5.13)]
+    ("n_classes", "n_features", "size"), [(500, 1, 0.39), (5000, 1, 19.2), (10, 10**6, 7.69)]
 )
 def test_the_memory_that_a_refusal_names(monkeypatch, n_classes, n_features, size):
     monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "0.1")

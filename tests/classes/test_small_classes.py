@@ -34,10 +34,10 @@ def with_extra_class(X, y, n_rows=1):
 def test_a_mean_leaves_out_a_class_of_one_row(labelled, mean, debias):
     with warnings.catch_warnings(action="error"):
         expected = mean(*labelled, debias)
-    with pytest.warns(UserWarning, match="Classes 4 have one row.*left out") as caught:
+    with pytest.warns(UserWarning, match="Classes 4 have fewer than.*left out") as caught:
         assert mean(*with_extra_class(*labelled), debias) == pytest.approx(expected)
     assert [warning.filename for warning in caught] == [__file__]
-    with pytest.warns(UserWarning, match="one row"):
+    with pytest.warns(UserWarning, match="fewer than"):
         assert mean(labelled[0][:5], [0, 0, 0, 0, 1], debias) == math.inf
 
 
@@ -45,7 +45,7 @@ def test_a_mean_leaves_out_a_class_of_one_row(labelled, mean, debias):
 @pytest.mark.parametrize("name", [name for name in MEANS if name != "cdnv"])
 def test_the_correction_warns_below_four_rows(labelled, name):
     mean = MEANS[name]
-    with pytest.warns(UserWarning, match="Classes 4 have fewer than 4 rows"):
+    with pytest.warns(UserWarning, match="Classes 4 have fewer than 4 independent rows"):
         mean(*with_extra_class(*labelled, 3), True)
     with warnings.catch_warnings(action="error"):
         mean(*with_extra_class(*labelled, 4), True)
@@ -57,7 +57,7 @@ def test_the_pairs_of_a_class_of_one_row(backend, labelled, debias):
     X, y = with_extra_class(*labelled)
     fitted = scorer(debias).fit(backend.asarray(X), y)
     for name in "pairwise_cdnv_", "pairwise_directional_cdnv_":
-        with pytest.warns(UserWarning, match="Classes 4 have one row"):
+        with pytest.warns(UserWarning, match="Classes 4 have fewer than"):
             values = host(getattr(fitted, name))
         assert np.isinf(values).sum() == np.isinf([values[4], values[:, 4]]).sum() == 8
     for method in "cantelli", "fourth_moment", "optimized", "luthra2025", "cdnv":
@@ -71,9 +71,9 @@ def test_score_leaves_out_a_row_that_is_its_own_centroid(backend, labelled):
     with warnings.catch_warnings(action="error"):
         expected = fitted.score(backend.asarray(X[:-1, :]), y[:-1])
         assert -math.inf < fitted.score(backend.asarray(X[-1:, :] + 0.01), y[-1:]) < 0
-    with pytest.warns(UserWarning, match="Classes 4 have one row"):
+    with pytest.warns(UserWarning, match="Classes 4 have fewer than"):
         assert fitted.score(backend.asarray(X), y) == pytest.approx(expected)
-    with pytest.warns(UserWarning, match="Classes 4 have one row"):
+    with pytest.warns(UserWarning, match="Classes 4 have fewer than"):
         assert fitted.score(backend.asarray(X[-1:, :]), y[-1:]) == -math.inf
 
 

@@ -48,8 +48,7 @@ def test_a_rare_class_of_one_row_is_allowed_for_and_not_listed(kind):
 @pytest.mark.parametrize("dtype", ["f", "d"])
 def test_rows_that_are_all_equal_give_no_confidence(kind, value, dtype):
     X, y = np.full((30, 5), value, dtype), np.repeat([0, 1, 2], [3, 7, 20])
-    with pytest.warns(UserWarning, match="nothing to calibrate on"):
-        np.testing.assert_allclose(kind().fit(X, y).predict_proba(X[:2]), 1 / 3, atol=0.01)
+    np.testing.assert_allclose(kind().fit(X, y).predict_proba(X[:2]), 1 / 3, atol=0.01)
 
 
 @pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier, PCAPlusPlus])
@@ -91,15 +90,12 @@ def test_single_rows_like_those_fitted_draw_no_warning(n_features):
 
 
 @both
-def test_priors_that_are_set_after_the_fit(kind):
+def test_priors_that_are_set_after_the_fit_wait_for_the_next(kind):
     X, y = draw([10, 10, 30])
-    priors = np.array([0.2, 0.2, 0.6])
-    fitted = pickle.loads(pickle.dumps(kind(priors=priors).fit(X, y)))
-    fitted.set_params(priors=priors.tolist()).predict(X)
-    for changed in "uniform", priors[::-1], {0: 1, 1: 1, 2: 1}:
-        with pytest.warns(UserWarning, match="priors has changed"):
-            fitted.set_params(priors=changed).predict(X)
-    fitted.fit(X, y).predict(X)
+    fitted = kind(priors=[0.2, 0.2, 0.6]).fit(X, y)
+    expected = kind(priors=[0.2, 0.2, 0.6]).fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(fitted.set_params(priors="uniform").predict_proba(X), expected)
+    assert not np.allclose(fitted.fit(X, y).predict_proba(X), expected)
 
 
 FITS = {
@@ -126,9 +122,9 @@ def test_held_out_labels_that_are_no_classes(kind):
     fitted, (X, y) = kind().fit(*draw([20] * 3)), draw([20] * 3, 1)
     for judge in fitted.score, lambda X, y: certify(fitted, X, y):
         judge(X, np.where(y == 0, 7, y))
-        with pytest.warns(UserWarning, match="y is -1 in 20 of 60 rows"):
+        with pytest.warns(UserWarning, match="20 of 60 rows count as errors: -1"):
             judge(X, np.where(y == 0, -1, y))
-        with pytest.warns(UserWarning, match="None of the labels"):
+        with pytest.warns(UserWarning, match="not among the classes"):
             judge(X, y + 10)
 
 

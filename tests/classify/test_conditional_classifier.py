@@ -54,7 +54,7 @@ def test_sparse_rows(labelled, sampled):
     np.testing.assert_allclose(actual, answers(model().fit(X, y)))
 
 
-def test_a_dask_array_is_read_three_times(labelled, sampled):
+def test_a_dask_array_is_read_four_times(labelled, sampled):
     (X, y), reads = labelled, []
 
     def note(block):
@@ -63,7 +63,7 @@ def test_a_dask_array_is_read_three_times(labelled, sampled):
 
     blocks = pytest.importorskip("dask.array").from_array(X, chunks=(33, -1))
     fitted = model(resumable=False).fit(blocks.map_blocks(note, meta=X[:0]), y)
-    assert sum(reads) == 3 * len(X)
+    assert sum(reads) == 4 * len(X)
     np.testing.assert_allclose(answers(fitted), answers(model().fit(X, y)))
 
 
@@ -124,7 +124,7 @@ def test_classes_with_no_spread_one_row_or_none():
     X, y = np.repeat([[0.0, 0], [1, 0], [1, 0], [5, 5]], [5, 5, 5, 1], 0), np.arange(16) // 5
     for debias in False, True:
         fitted = model(debias=debias).partial_fit(X, y, classes=range(5))
-        with pytest.warns(UserWarning, match="Classes 3, 4 have one row or none"):
+        with pytest.warns(UserWarning, match="Classes 3, 4 have fewer than"):
             bounds, overall = fitted.pairwise_error_bound(3), fitted.error_bound(3, n_ways=2)
         expected = 1 - np.eye(5)
         expected[0, 1:3] = expected[1:3, 0] = 0

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import sklearn
 from outcomes import host
-from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 
 from skdircol import FewShotClassifier, NearestCentroidCertified
-from skdircol._classes.state import LabelledRows
+from skdircol._base.labelled import LabelledRows
 from skdircol._classify.centroids import CentroidRule
-from skdircol._classify.left_out_centroids import without_groups
+from skdircol._classify.left_out_centroids import left_out_scores
 from skdircol._input.matrix import read_matrix
 
 both = pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier])
@@ -74,7 +74,7 @@ def test_sets_cover_when_one_row_is_most_of_its_class(kind, how):
 
 
 def augmented(rng):
-    """Four views of each of 80 things."""
+    """Four views of each of 80 instances."""
     X, y = draw(10, 8, rng)
     groups = np.repeat(np.arange(80), 4)
     views = X[groups] + 0.5 * rng.normal(size=(320, 200))
@@ -101,28 +101,34 @@ def test_sets_cover_new_groups(model, source):
         (X, y, groups), fresh = source(rng), source(rng)[:2]
         shares.append(coverage(model.fit(X, y, groups=groups.astype(str)), *fresh))
     assert 0.87 < np.mean(shares) < 0.97
-    assert coverage(model.fit(X, y), *fresh) < 0.8
+    assert coverage(model.fit(X, y, groups=np.arange(len(y))), *fresh) < 0.8
 
 
 @both
-@pytest.mark.parametrize("n_shots", [5, 100])
-def test_augmented_rows_without_groups_draw_a_warning(kind, n_shots):
-    rng = np.random.default_rng(0)
-    X, y = draw(10, n_shots, rng)
-    rows = np.repeat(np.arange(len(y)), 3)
-    views = X[rows] + 0.1 * rng.normal(size=(len(rows), 200))
-    options = {"n_landmarks": 100} if kind is FewShotClassifier else {}
-    kind(**options).fit(views, y[rows], groups=rows).predict_set(X)
-    fitted = kind(**options).fit(views, y[rows])
-    fitted.predict(X)
-    with pytest.warns(UserWarning, match="tight clumps.*pass groups"):
-        fitted.predict_set(X)
-    with pytest.warns(UserWarning, match="tight clumps.*pass groups"):
-        kind().fit(*draw(10, 5, rng)).certify(views, y[rows])
+@pytest.mark.parametrize(("n_shots", "n_views"), [(2, 5), (5, 3), (5, 30), (50, 3)])
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_sets_cover_after_augmented_rows_without_groups(kind, n_shots, n_views, noise):
+    rng, shares = np.random.default_rng(0), []
+    model = FewShotClassifier(n_landmarks=200) if kind is FewShotClassifier else kind(bound=None)
+    for _ in range(3):
+        (X, y), rows = draw(20, n_shots, rng), rng.permutation(20 * n_shots * n_views) // n_views
+        model.fit(X[rows] + noise * rng.normal(size=(len(rows), 200)), y[rows])
+        shares.append(coverage(model, *draw(20, 50, rng)))
+    assert 0.85 < np.mean(shares) < 0.99
 
 
 @both
-def test_the_modes_of_a_class_are_no_clumps(kind):
+def test_a_search_that_keeps_groups_for_its_splitter_ends_in_sets_that_cover(kind):
+    rng, shares = np.random.default_rng(0), []
+    search = GridSearchCV(kind(), {"priors": ["uniform"]}, cv=GroupKFold(2))
+    for _ in range(5):
+        X, y, groups = augmented(rng)
+        shares.append(coverage(search.fit(X, y, groups=groups).best_estimator_, *draw(10, 99, rng)))
+    assert 0.86 < np.mean(shares) < 0.97
+
+
+@both
+def test_the_modes_of_a_class_are_no_groups(kind):
     rng, modes = np.random.default_rng(0), np.arange(400) % 20
     X = 50 * MEANS[modes] + rng.normal(size=(400, 200))
     assert coverage(kind().fit(X, modes % 10), X, modes % 10) > 0.85
@@ -131,9 +137,11 @@ def test_the_modes_of_a_class_are_no_clumps(kind):
 def test_a_group_leaves_every_centroid_that_it_is_in(backend, labelled):
     (X, y), rng = labelled, np.random.default_rng(0)
     groups, weights = rng.integers(30, size=140), rng.uniform(0.5, 2, 140)
-    rows = LabelledRows(read_matrix(backend.asarray(X)), np.arange(4), y, weights)
+    rows = LabelledRows(
+        read_matrix(backend.asarray(X)), np.arange(4), y, np.arange(140), weights, groups
+    )
     summary = rows.means()
-    actual = without_groups(CentroidRule.of(summary), summary, rows, groups, np.arange(140))
+    actual = left_out_scores(CentroidRule.of(summary), summary, rows, np.zeros(4))
 
     def mean(members):
         return np.average(X[members], axis=0, weights=weights[members])
@@ -160,7 +168,7 @@ def test_a_group_leaves_every_centroid_that_it_is_in(backend, labelled):
 def test_few_groups_are_too_few_however_many_rows_they_have(kind):
     X, y = draw(2, 60, np.random.default_rng(0))
     fitted = kind().fit(X, y, groups=np.arange(120) // 20)
-    with pytest.warns(UserWarning, match="6 rows or groups to calibrate on are too few"):
+    with pytest.warns(UserWarning, match="6 independent rows are too few"):
         assert fitted.predict_set(X).all()
 
 
@@ -182,10 +190,19 @@ def test_routed_groups_reach_the_fit(kind):
     np.testing.assert_array_equal(result["estimator"][0].predict_proba(X), expected)
 
 
-def test_a_group_too_large_to_leave_out(monkeypatch, labelled):
-    monkeypatch.setattr("skdircol._classify.training.MOST_IN_A_GROUP", 50)
-    with pytest.warns(UserWarning, match="left out in parts"):
-        FewShotClassifier().fit(*labelled, groups=np.arange(140) % 2)
+def test_a_group_too_large_to_leave_out_is_thinned_for_the_calibration_alone(monkeypatch):
+    rng, shares = np.random.default_rng(0), []
+    model = FewShotClassifier(ridge=0.3, whitening=False)
+    for _ in range(5):
+        X, y, groups = augmented(rng)
+        expected = model.fit(X, y, groups=groups).decision_function(X)
+        with monkeypatch.context() as patch:
+            patch.setattr("skdircol._classify.kernel_fit._MOST_IN_A_GROUP", 2)
+            np.testing.assert_allclose(
+                model.fit(X, y, groups=groups).decision_function(X), expected
+            )
+        shares.append(coverage(model, *draw(10, 99, rng)))
+    assert 0.86 < np.mean(shares) < 0.97
 
 
 @both

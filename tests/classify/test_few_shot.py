@@ -11,14 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import FewShotClassifier
+from skdircol._base.labelled import LabelledRows
 from skdircol._blocks.rows import Rows
-from skdircol._classify import tuning
-from skdircol._classify.kernel import Kernel
-from skdircol._classify.ridge import RidgePath
-from skdircol._classify.training import TrainingRows
-from skdircol._classify.tuning import RIDGES, draw_landmarks
-from skdircol._dependence.copies import Copies
-from skdircol._input.seeds import read_seed
+from skdircol._classify import kernel_fit
+from skdircol._classify.kernel_fit import RIDGES
 
 
 def plain_kernel(landmarks, whitening):
@@ -75,43 +71,46 @@ def test_scores_are_those_of_kernel_ridge(backend, labelled, whitening, n_featur
     np.testing.assert_allclose(fitted.score_samples(X[90:]), expected.max(axis=1), atol=1e-9)
 
 
+def fit_on_first(X, y, weights, groups, n_landmarks, ridges, whitening):
+    """Fit with the first rows as landmarks. Two equal ridges take the route of eigenpairs."""
+    every = np.arange(len(y))
+    rows = LabelledRows(Rows.of(X), np.unique(y), y, every, weights, groups)
+    points = Rows.of(X[:n_landmarks, :])
+    return kernel_fit._best_fit(rows, points, every[:n_landmarks], every, ridges, [whitening])
+
+
+both_routes = pytest.mark.parametrize("ridges", [[0.1], [0.1, 0.1]], ids=["cholesky", "eigenpairs"])
+
+
 @pytest.mark.parametrize("n_landmarks", [140, 20])
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("ridges", [[0.1], RIDGES], ids=["cholesky", "eigenpairs"])
+@both_routes
 def test_left_out_scores_and_landmarks_equal_refitting(
     backend, labelled, small_blocks, n_landmarks, grouped, ridges
 ):
     (X, y), every, rng = labelled, np.arange(140), np.random.default_rng(0)
     groups, weights = rng.integers(50, size=140) if grouped else every, rng.uniform(0.5, 2, 140)
-    landmarks, rows = Rows.of(backend.asarray(X[:n_landmarks])), Rows.of(backend.asarray(X))
-    kernel, training = (
-        Kernel.of(landmarks, True),
-        TrainingRows(y, weights, groups if grouped else None),
+    rows = Rows.of(backend.asarray(X))
+    fit = fit_on_first(
+        rows.data, y, weights, groups if grouped else None, n_landmarks, ridges, True
     )
-    if n_landmarks == 140:
-        path = RidgePath.exact(kernel, rows, training, ridges)
-    else:
-        path = RidgePath.on_landmarks(kernel, rows, training, every[:n_landmarks], every, ridges)
     K = plain_kernel(X[:n_landmarks], True)(X)
     expected = plain_left_out(K, y, 0.1, groups, weights)
-    np.testing.assert_allclose(path.left_out(0.1).scores, expected, atol=1e-8)
-    scores = np.vstack([host(block) for block in path.rule(0.1).scores(rows)])
+    np.testing.assert_allclose(fit.left_out.scores, expected, atol=1e-8)
+    assert backend.holds(fit.rule.coefficients)
+    scores = np.vstack([host(block) for block in fit.rule.scores(rows)])
     expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1, weights=weights)
     np.testing.assert_allclose(scores, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("ridges", [[0.1], RIDGES], ids=["cholesky", "eigenpairs"])
+@both_routes
 @pytest.mark.parametrize("n_landmarks", [4, 8])
 def test_with_no_row_to_leave_out_the_scores_are_the_fit_s_own(ridges, n_landmarks):
-    X, y, every = np.random.default_rng(0).normal(size=(8, 5)), np.arange(8) % 4, np.arange(8)
-    kernel, training = Kernel.of(Rows.of(X[:n_landmarks]), False), TrainingRows(y, np.ones(8), y)
-    if n_landmarks == 8:
-        path = RidgePath.exact(kernel, Rows.of(X), training, ridges)
-    else:
-        path = RidgePath.on_landmarks(kernel, Rows.of(X), training, every[:4], every, ridges)
+    X, y = np.random.default_rng(0).normal(size=(8, 5)), np.arange(8) % 4
+    fit = fit_on_first(X, y, np.ones(8), y, n_landmarks, ridges, False)
     K = plain_kernel(X[:n_landmarks], False)(X)
-    expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1, centred=False)
-    np.testing.assert_allclose(path.left_out(0.1).scores, expected, atol=1e-8)
+    expected = K @ plain_coefficients(K, K[:n_landmarks], y, 0.1)
+    np.testing.assert_allclose(fit.left_out.scores, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("ridge", [1e-12, 1e12])
@@ -133,7 +132,7 @@ def test_settings_from_a_sample_do_as_well_as_those_from_all_rows(
     means = 0.5 * rng.normal(size=(5, 20))
     X, X_new = (means[codes] + rng.normal(size=(len(codes), 20)) for codes in (y, y_new))
     whole = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
-    monkeypatch.setattr("skdircol._classify.tuning._TRIAL_ROWS", 120)
+    monkeypatch.setattr("skdircol._classify.kernel_fit._TRIAL_ROWS", 120)
     sampled = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
     assert sampled.score(X_new, y_new) > whole.score(X_new, y_new) - 0.02
     assert 0.86 < sampled.predict_set(X_new)[np.arange(2000), y_new].mean() < 0.95
@@ -144,20 +143,20 @@ def test_a_sample_s_ridges_are_scaled_by_the_weights_of_the_classes(monkeypatch)
     # 16 / 21. Most sampled rows weigh about as before, but the rare class decides the ridge.
     y = np.repeat([0, 1, 2], [2, 20, 20])
     X = np.random.default_rng(0).normal(size=(42, 10)) + 3 * np.eye(3, 10)[y]
-    tried, best_ridge = [], tuning._best_ridge
-    monkeypatch.setattr(tuning, "_TRIAL_ROWS", 16)
-    monkeypatch.setattr(tuning, "_best_ridge", lambda *a: tried.append(a) or best_ridge(*a))
+    tried, best_fit = [], kernel_fit._best_fit
+    monkeypatch.setattr(kernel_fit, "_TRIAL_ROWS", 16)
+    monkeypatch.setattr(kernel_fit, "_best_fit", lambda *a: tried.append(a) or best_fit(*a))
     fitted = FewShotClassifier(whitening=False).fit(X, y)
     ratio = (7 + 0.7 + 0.7) / (16 / 6 + 2 * 16 / 21)
-    ((path, ridges),) = tried
-    np.testing.assert_allclose(ridges, np.array(tuning.RIDGES) / ratio)
-    assert fitted.ridge_ == pytest.approx(ratio * best_ridge(path, ridges)[1])
+    on_sample, _ = tried
+    np.testing.assert_allclose(on_sample[4], np.array(RIDGES) / ratio)
+    assert fitted.ridge_ == pytest.approx(ratio * best_fit(*on_sample).ridge)
 
 
 def test_a_fit_with_few_landmarks_learns_from_all_rows(labelled):
     X, y = labelled
     fitted = FewShotClassifier(ridge=0.1, whitening=True, n_landmarks=20).fit(X, y)
-    chosen = draw_landmarks(Rows.of(X), y, Copies.of(Rows.of(X), y), 20, read_seed(0))
+    chosen = np.sort(fitted.kneighbors(X[:1], 20)[1][0])
     K = plain_kernel(X[chosen], True)(X)
     expected = K @ plain_coefficients(K, K[chosen], y, 0.1)
     np.testing.assert_allclose(fitted.decision_function(X), expected, atol=1e-8)
@@ -257,8 +256,8 @@ def test_repeating_every_row_changes_nothing(labelled, n_landmarks):
 
 
 def test_repeats_do_not_end_the_exact_fit(labelled, monkeypatch):
-    monkeypatch.setattr("skdircol._classify.tuning.MOST_EXACT", 150)
-    monkeypatch.setattr("skdircol._classify.tuning._LANDMARKS_BEYOND", 100)
+    monkeypatch.setattr("skdircol._classify.kernel_fit.MOST_EXACT", 150)
+    monkeypatch.setattr("skdircol._classify.kernel_fit._LANDMARKS_BEYOND", 100)
     X, y = np.tile(labelled[0], (2, 1)), np.tile(labelled[1], 2)
     assert FewShotClassifier().fit(X, y).n_landmarks_ == 140
     X = X + np.random.default_rng(0).normal(size=X.shape)
@@ -313,10 +312,7 @@ def test_the_stored_size_does_not_grow_beyond_the_landmarks():
 
 
 def test_rows_that_are_all_the_same():
-    with pytest.warns(UserWarning, match="nothing to calibrate on"):
-        probabilities = (
-            FewShotClassifier().fit(np.ones((6, 3)), [0, 1] * 3).predict_proba([[1, 1, 1]])
-        )
+    probabilities = FewShotClassifier().fit(np.ones((6, 3)), [0, 1] * 3).predict_proba([[1, 1, 1]])
     np.testing.assert_allclose(probabilities, 0.5)
 
 

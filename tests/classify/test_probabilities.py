@@ -79,12 +79,15 @@ def test_the_loss_and_the_threshold_weigh_classes_and_not_rows(strength):
         return (by_row[:150].mean() + by_row[150:].mean()) / 2
 
     best = optimize.minimize_scalar(loss, bounds=(-3, 5), options={"xatol": 1e-9})
-    left_out, priors = LeftOutScores(S, y, np.ones(200), 0.0), np.array([0.2, 0.8])
+    left_out, priors = (
+        LeftOutScores(S, y, np.ones(200), np.zeros(2, bool), 0.0),
+        np.array([0.2, 0.8]),
+    )
     assert fit_temperature(left_out) == pytest.approx((np.exp(best.x), best.fun), rel=1e-5)
     own = special.log_softmax(S / np.exp(best.x) + np.log(priors), axis=1)[rows, y]
     shares = (priors / [150, 50])[y]
     expected = max(value for value in own if shares[own <= value].sum() <= 0.1 * 201 / 200)
-    calibration = calibrate(left_out, np.arange(2), np.zeros(2, bool), priors, None)
+    calibration = calibrate(left_out, np.arange(2), priors, None)
     assert calibration.threshold(0.9) == pytest.approx(expected, rel=1e-4)
 
 
@@ -129,7 +132,7 @@ def test_rows_of_unknown_classes_score_lower(kind):
 def test_one_row_a_class(kind):
     X, y = gaussians(1, 0)
     fitted = kind().fit(X, y)
-    with pytest.warns(UserWarning, match="nothing to calibrate on"):
+    with pytest.warns(UserWarning, match="cannot be calibrated"):
         probabilities, sets = fitted.predict_proba(X), fitted.predict_set(X)
     assert sets.all()
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
@@ -140,7 +143,7 @@ def test_one_row_a_class(kind):
 @both
 def test_too_few_rows_for_the_confidence(kind):
     fitted = kind().fit(*gaussians(2, 0))
-    with pytest.warns(UserWarning, match="40 rows to calibrate on are too few"):
+    with pytest.warns(UserWarning, match="40 independent rows are too few"):
         assert fitted.predict_set(MEANS, confidence=0.99).all()
     with pytest.raises(ValueError, match="confidence must be"):
         fitted.predict_set(MEANS, confidence=90)

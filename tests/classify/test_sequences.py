@@ -1,5 +1,6 @@
 """Any run of calls leaves the centroid classifier as one fit on the same rows would."""
 
+import copy
 import lzma
 import pickle
 import warnings
@@ -68,7 +69,6 @@ class Calls(RuleBasedStateMachine):
         self.parameters, self.n_given = model.get_params(), len(self.y)
         self.holds_rows = model.resumable is not False
         self.holds_sketch = self.holds_rows and model.bound is not None
-        self.saves_rows = method == "partial_fit" or model.resumable is True or self.holds_sketch
 
     @rule(classes=CLASSES, n_each=SIZES)
     def fit(self, classes, n_each):
@@ -96,7 +96,7 @@ class Calls(RuleBasedStateMachine):
         self.parameters = model.get_params()
         if model.bound == "conditional" and not was_conditional:
             self.parameters["bound"] = "cantelli"
-        self.holds_sketch, self.saves_rows = model.bound is not None, True
+        self.holds_sketch = model.bound is not None
 
     @precondition(lambda self: len(self.model.classes_) > 2)
     @rule(data=st.data())
@@ -114,8 +114,12 @@ class Calls(RuleBasedStateMachine):
     @rule()
     def round_trip(self):
         self.model = saved(self.model)
-        if self.model.resumable is False or not self.saves_rows:
+        if self.model.resumable is not True:
             self.holds_rows = self.holds_sketch = False
+
+    @rule()
+    def deep_copy(self):
+        self.model = copy.deepcopy(self.model)
 
     @invariant()
     def it_equals_one_fit(self):
@@ -145,9 +149,7 @@ class Calls(RuleBasedStateMachine):
             covered = coverage(self.model, self.model.class_counts_ if is_empirical else None)
         # From the fewest rows here, 120, true 90% sets cover less once in a million times.
         assert covered > 0.72
-        stale = [warning for warning in caught if "priors has changed" in str(warning.message)]
-        assert bool(stale) == (self.model.priors != self.parameters["priors"])
-        assert caught == stale or (covered == 1 and not self.holds_rows)
+        assert not caught or (covered == 1 and not self.holds_rows)
 
 
 TestCalls = Calls.TestCase
@@ -173,7 +175,7 @@ def test_sets_cover_the_classes_that_a_batch_brings():
 def test_a_saved_model_says_when_new_classes_outrun_its_calibration():
     rng = np.random.default_rng(0)
     model = saved(two_easy_classes(rng)).partial_fit(*draw([2, 3, 4, 5], 30, rng))
-    with pytest.warns(UserWarning, match="more rows of every class, or refit with resumable=True"):
+    with pytest.warns(UserWarning, match="fit more rows of every class"):
         assert model.predict_set(QUERIES).all()
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from skdircol._episodes.jackknife import Jackknife, lead_interval, row_influences
 from skdircol._episodes.learner import Learner, Misses
-from skdircol._episodes.pool import Episodes, Pool, read_pool
+from skdircol._episodes.pool import Episodes, LabelledPool, read_pool
 
 y = np.repeat([0, 1, 2], [4, 4, 5])
 X = np.random.default_rng(0).normal(size=(13, 3)) + np.eye(3)[y]
@@ -71,7 +71,7 @@ UNSEEN = 1.644854**2 / (4 * 3 * 4)
 
 def reaches(influences, leads):
     """How far the 90% interval reaches below and above the lead."""
-    pool, base = Pool(np.arange(3), y), np.random.default_rng(1).random((3, 13))
+    pool, base = LabelledPool(np.arange(3), y), np.random.default_rng(1).random((3, 13))
     errors = np.linspace(0, 1, len(leads))
     first = Jackknife(pool, errors + leads, base + influences)
     lead, low, high = lead_interval(first, Jackknife(pool, errors, base), 0.9)
@@ -106,7 +106,7 @@ def test_with_no_spread_the_interval_still_allows_for_unseen_rows():
 def test_the_standard_error_adds_the_rows_the_episodes_and_one_unseen_row():
     influences, errors = np.random.default_rng(0).normal(size=13), np.array([0.2, 0.4, 0.9])
     of_rows = influences**2 @ np.array([3 / 4, 3 / 4, 4 / 5])[y]
-    measured = Jackknife(Pool(np.arange(3), y), errors, np.tile(influences, (3, 1)))
+    measured = Jackknife(LabelledPool(np.arange(3), y), errors, np.tile(influences, (3, 1)))
     assert measured.standard_error() ** 2 == pytest.approx(
         of_rows + stats.sem(errors) ** 2 + 12**-2
     )
@@ -114,5 +114,5 @@ def test_the_standard_error_adds_the_rows_the_episodes_and_one_unseen_row():
 
 def test_a_variance_of_the_rows_that_is_all_noise_is_not_taken_for_zero():
     opposed = np.outer([1, -1], np.ones(13))
-    measured = Jackknife(Pool(np.arange(3), y), np.zeros(2), opposed)
+    measured = Jackknife(LabelledPool(np.arange(3), y), np.zeros(2), opposed)
     assert measured.standard_error() ** 2 == pytest.approx((3**2 + 3**2 + 4**2) ** 0.5 + 12**-2)

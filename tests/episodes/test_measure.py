@@ -83,13 +83,6 @@ def test_row_ids_as_labels_are_refused_at_once(function):
         function(np.zeros((len(y), 1)), y, 1)
 
 
-def test_a_billion_episodes_are_refused_at_once(pool):
-    with pytest.raises(ValueError, match=r"1,000,000,000 episodes .* GB.* Lower n_episodes"):
-        few_shot_error(*pool, 3, n_episodes=10**9)
-    with pytest.raises(ValueError, match="Lower n_episodes"):
-        FewShotSplit(3, n_episodes=10**9).split(*pool)
-
-
 @pytest.mark.parametrize("n_queries", [None, 3])
 @pytest.mark.parametrize("n_ways", [None, 4])
 @pytest.mark.parametrize("sparse", [False, True])

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import NearestCentroidCertified
-from skdircol._episodes.pool import Pool
+from skdircol._episodes.pool import LabelledPool
 from skdircol.datasets import ClassDistribution
 from skdircol.fewshot import (
     Certificate,
@@ -192,7 +192,7 @@ def test_blocks_share_no_row_and_stop_with_the_first_class_that_runs_short(n_way
     sizes, rng = np.array([9, 14, 20, 31, 200]), np.random.default_rng(0)
     y, firsts = rng.permutation(np.repeat(np.arange(5), sizes)), []
     for _ in range(200):
-        blocks = disjoint_blocks(Pool(np.arange(5), y), 2, n_ways, 1000, rng)
+        blocks = disjoint_blocks(LabelledPool(np.arange(5), y), 2, n_ways, 1000, rng)
         rows = np.concatenate([blocks.support, blocks.queries], axis=2)
         assert np.bincount(rows[rows >= 0]).max() == 1
         assert rows[:, :, :3].min() >= 0

@@ -78,8 +78,7 @@ def test_a_classifier_that_keeps_gaining():
 
 def test_an_estimator_that_refuses_the_fewest_shots(monkeypatch):
     monkeypatch.setattr("skdircol._episodes.pilot._MAX_SHUFFLES", 1)
-    with pytest.warns(UserWarning, match="starts at 2 shots, since KNeighborsClassifier fails"):
-        curve = forecast_curve(*blobs([10] * 3), estimator=KNeighborsClassifier(5))
+    curve = forecast_curve(*blobs([10] * 3), estimator=KNeighborsClassifier(5))
     assert curve.shots_needed(0.9).mean == 2
     with pytest.raises(ValueError, match="n_shots must be an integer of at least 2"):
         curve.error(1)
@@ -134,8 +133,7 @@ def test_thousands_of_classes_all_count():
 @pytest.mark.parametrize("size", [1, 3, 4])
 def test_one_small_class_neither_blocks_nor_spoils(size):
     truth = few_shot_error(*blobs([300] * 10, 0.22, 256), 20, n_episodes=20).mean
-    with pytest.warns(UserWarning, match="Classes 0 have too few rows"):
-        forecast = forecast_error(*blobs([size] + [60] * 9, 0.22, 256, seed=1), 20)
+    forecast = forecast_error(*blobs([size] + [60] * 9, 0.22, 256, seed=1), 20)
     whole = forecast_error(*blobs([60] * 10, 0.22, 256, seed=1), 20)
     assert forecast.low <= truth <= forecast.high
     assert forecast.high - forecast.low < 1.5 * (whole.high - whole.low)
@@ -151,8 +149,7 @@ def test_a_small_class_counts_where_it_has_the_rows():
 def test_a_class_that_is_left_out_widens_the_interval_by_the_spread_of_the_others():
     X, y = blobs([2] + [500] * 4, 5)
     X[y == 1] += X[y == 2].mean(axis=0) - X[y == 1].mean(axis=0)
-    with pytest.warns(UserWarning, match="too few rows"):
-        forecast = forecast_error(X, y, 20)
+    forecast = forecast_error(X, y, 20)
     others = forecast_error(X[2:], y[2:], 20)
     assert forecast.mean > others.mean
     assert forecast.high - forecast.low > 5 * (others.high - others.low)

@@ -6,7 +6,7 @@ import sklearn
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
-from skdircol._episodes.pool import Pool
+from skdircol._episodes.pool import LabelledPool
 from skdircol.fewshot import FewShotSplit
 
 Y = np.random.default_rng(0).permutation(np.repeat(np.arange(4), [18, 24, 24, 30]))
@@ -26,7 +26,7 @@ def test_episodes(n_ways):
 
 
 def test_capped_queries_are_other_rows_of_the_class_drawn_evenly():
-    pool = Pool(np.arange(4), Y)
+    pool = LabelledPool(np.arange(4), Y)
     episodes = pool.episodes(4, None, 2000, np.random.default_rng(0), n_queries=16)
     plain = pool.episodes(4, None, 2000, np.random.default_rng(0))
     np.testing.assert_array_equal(episodes.support, plain.support)

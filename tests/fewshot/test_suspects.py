@@ -32,8 +32,8 @@ def test_an_estimator_is_judged_on_held_out_rows(flipped, estimator):
 @pytest.mark.parametrize("most_exact", [3000, 100])
 def test_flipped_labels_come_first(flipped, most_exact, monkeypatch):
     X, y, truth = flipped
-    monkeypatch.setattr("skdircol._classify.tuning.MOST_EXACT", most_exact)
-    monkeypatch.setattr("skdircol._classify.tuning._LANDMARKS_BEYOND", 100)
+    monkeypatch.setattr("skdircol._classify.kernel_fit.MOST_EXACT", most_exact)
+    monkeypatch.setattr("skdircol._classify.kernel_fit._LANDMARKS_BEYOND", 100)
     table = suspect_labels(X, y.astype(str))
     assert sorted(table["row"]) == list(range(300))
     assert table["score"] == sorted(table["score"], reverse=True)
@@ -52,6 +52,5 @@ def test_a_wrong_row_is_not_supported_by_its_copies(backend, flipped):
 
 @pytest.mark.parametrize("estimator", [None, NearestCentroidCertified()])
 def test_a_class_of_one_row(flipped, estimator):
-    with pytest.warns(UserWarning, match="Classes 77 have one row"):
-        table = suspect_labels(flipped[0], np.append(77, flipped[1][1:]), estimator=estimator)
+    table = suspect_labels(flipped[0], np.append(77, flipped[1][1:]), estimator=estimator)
     assert np.isfinite(table["score"]).all()

@@ -7,8 +7,8 @@ import pytest
 from outcomes import jobs_with_labels, make
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
+from skdircol._input.arguments import fixed_seed
 from skdircol._input.labels import positions_in, read_labels, take_labels, with_new_labels
-from skdircol._input.seeds import fixed_seed
 from skdircol.backends import get_backend
 from skdircol.fewshot import certify, forecast_error
 from skdircol.metrics import variance_decomposition

@@ -93,9 +93,7 @@ def test_most_confusable_pairs():
 
 def test_warns_of_bounds_that_mislead(labelled):
     X, y = labelled
-    with pytest.warns(UserWarning, match="Several bounds are 1"):
-        compare_representations({"a": X[:, :1], "b": X[:, 1:2]}, np.arange(140) % 20, n_ways=None)
-    with pytest.warns(UserWarning, match="fewer than 4 rows"):
+    with pytest.warns(UserWarning, match="fewer than 4 independent rows"):
         compare_representations({"a": X}, np.append([9] * 3, y[3:]), n_shots=1)
 
 

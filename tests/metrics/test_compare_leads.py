@@ -114,10 +114,22 @@ def test_an_interval_takes_one_more_row_of_each_class():
         compare_representations(encoders, [9, 9, *y[2:]], baseline=0)
 
 
-def test_copies_are_said_to_narrow_the_interval(labelled):
+@pytest.mark.parametrize("how", [dict, dict.items], ids=["dict", "pairs"])
+def test_copies_give_the_table_of_their_originals(labelled, how):
+    def table(X, y):
+        encoders = how({"a": X, "b": X[:, :4]})
+        return list(compare_representations(encoders, y, baseline="a", **QUICK))
+
+    assert table(*(np.repeat(array, 2, axis=0) for array in labelled)) == table(*labelled)
+
+
+def test_copies_that_only_a_later_representation_shows(labelled):
     X, y = (np.repeat(array, 2, axis=0) for array in labelled)
-    with pytest.warns(UserWarning, match="interval too narrow"):
-        compare_representations({"a": X}, y, baseline="a", **QUICK)
+    encoders = {"noise": np.random.default_rng(0).normal(size=X.shape), "a": X}
+    expected = compare_representations({"a": labelled[0]}, labelled[1], **QUICK)[0]
+    assert compare_representations(encoders, y, **QUICK)[1] == expected
+    with pytest.raises(ValueError, match="first representation does not"):
+        compare_representations(iter(encoders.items()), y, **QUICK)
 
 
 def test_bad_arguments(labelled):

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skdircol import PCAPlus, PCAPlusPlus
-from skdircol._pairs.halves import find_held_out
+from skdircol._pairs.permutations import find_held_out
 from skdircol.metrics import permutation_test_components
 
 pytestmark = pytest.mark.filterwarnings("error")

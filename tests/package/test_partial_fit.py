@@ -110,7 +110,7 @@ def test_declared_classes(backend, labelled):
     np.testing.assert_allclose(
         host(fitted.transform(all_rows)), np.insert(without.transform(X), 1, np.inf, axis=1)
     )
-    with pytest.warns(UserWarning, match="one row or none"):
+    with pytest.warns(UserWarning, match="Classes 1 have fewer than"):
         assert host(fitted.pairwise_error_bound(5))[1].tolist() == [1, 0, 1, 1]
     with pytest.raises(ValueError, match="not in classes: 7"):
         fitted.partial_fit(X[:1], [7])
@@ -166,7 +166,7 @@ def test_resumable_true_goes_on_from_every_solver(job, solver, labelled):
 @pytest.mark.parametrize("switched_later", [False, True])
 def test_resumable_false_keeps_the_answers_and_no_state(job, labelled, method, switched_later):
     X, arguments = labelled[0], targets(job, *labelled)
-    whole = getattr(make(job), method)(X, **arguments)
+    whole = getattr(make(job, resumable=True), method)(X, **arguments)
     lean = getattr(make(job, resumable=switched_later), method)(X, **arguments)
     stored = pickle.dumps(lean.set_params(resumable=False))
     assert len(stored) < len(pickle.dumps(whole)) - 2 * 7 * 7 * 8
@@ -190,7 +190,7 @@ def test_resumable_false_is_small(kind):
 @pytest.mark.parametrize("job", ["classifier", "scorer", "pca++ y", "pca++ X_pos"])
 def test_an_interrupted_batch_is_all_or_nothing(job, labelled):
     X, arguments = labelled[0], targets(job, *labelled)
-    fitted = make(job).partial_fit(X, **arguments)
+    fitted = make(job, resumable=True).partial_fit(X, **arguments)
 
     def interrupted(stop_at):
         trial, calls = pickle.loads(pickle.dumps(fitted)), itertools.count(1)

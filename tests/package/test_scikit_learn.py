@@ -120,7 +120,8 @@ def test_pandas_output_through_a_pipeline(labelled):
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
 def test_dump_and_load(job, labelled, tmp_path, mmap_mode):
     X, arguments = labelled[0], targets(job, *labelled)
-    fitted = make(job).fit(X, **arguments)
+    options = {"resumable": True} if hasattr(make(job), "partial_fit") else {}
+    fitted = make(job, **options).fit(X, **arguments)
     joblib.dump(fitted, tmp_path / "model")
     loaded = joblib.load(tmp_path / "model", mmap_mode=mmap_mode)
     assert_same(readings(loaded, X, arguments), readings(fitted, X, arguments))

@@ -42,6 +42,8 @@ def assert_equal(found, expected):
 @pytest.mark.parametrize("name", CASES)
 def test_each_estimator_comes_back_whole(name):
     model, method, X, arguments = CASES[name]
+    if name.endswith("partial_fit"):
+        model.set_params(resumable=True)
     loaded = sio.loads(sio.dumps(getattr(model, method)(X, **arguments)), trusted=TRUSTED)
     assert repr(loaded) == repr(model)
     assert_equal(stored_cases.readings(loaded, X), stored_cases.readings(model, X))

@@ -95,19 +95,17 @@ def test_format_1_loads_before_skdircol_is_imported(tmp_path):
     (tmp_path / "model").write_bytes(cases(1)["estimators"]["scorer fit"][0]["pickle"])
     code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
     result = subprocess.run([sys.executable, "-c", code, tmp_path / "model"], capture_output=True)
-    assert result.stdout.strip() == b"DirectionalCollapseScorer(debias=False)"
+    assert result.stdout.strip() == b"DirectionalCollapseScorer(debias=False, resumable=True)"
 
 
 @pytest.mark.parametrize("case", ["few-shot", "classifier not resumable"])
-def test_format_2_still_knows_its_training_rows_and_its_priors(case):
+def test_format_2_still_knows_its_training_rows(case):
     stored, X, _, arguments, *_ = cases(2)["estimators"][case]
     fitted = pickle.loads(pickle.dumps(pickle.loads(stored["pickle"])))
     with warnings.catch_warnings(action="error"):
         fitted.certify(X + 1, **arguments)
     with pytest.warns(UserWarning, match="was fitted on"):
         fitted.certify(X, **arguments)
-    with pytest.warns(UserWarning, match="priors has changed"):
-        fitted.set_params(priors="empirical").predict(X)
 
 
 def named_modules(stored):

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skdircol._pairs.checks.diagnostics import PairSample
-from skdircol._pairs.halves import find_held_out
-from skdircol._pairs.permutations import alignments_and_p_values
+from skdircol._pairs.permutations import alignments_and_p_values, find_held_out
 
 
 def statistics(Z, instances, strata):

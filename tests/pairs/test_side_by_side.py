@@ -76,7 +76,8 @@ def test_batches_and_containers_give_one_fit(backend):
     streamed = PCAPlusPlus()
     for rows in np.split(np.arange(300), [1, 3, 150]):
         streamed.partial_fit(backend.asarray(X[rows]), X_pos=backend.asarray(X_pos[rows]))
-    resumed = pickle.loads(pickle.dumps(PCAPlusPlus().fit(X[:99], X_pos=X_pos[:99])))
+    started = PCAPlusPlus(resumable=True).fit(X[:99], X_pos=X_pos[:99])
+    resumed = pickle.loads(pickle.dumps(started))
     resumed.partial_fit(X[99:], X_pos=X_pos[99:])
     sparse = PCAPlusPlus(backend=backend).fit(scipy.sparse.csr_array(X), X_pos=X_pos)
     for model in streamed, resumed, sparse:

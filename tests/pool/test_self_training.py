@@ -1,18 +1,21 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pool_reference
 import pytest
 from scipy.special import softmax
 
+from skdircol._base.labelled import LabelledRows
+from skdircol._blocks.ridge import features_of, nystrom_ridges
 from skdircol._blocks.rows import Rows
 from skdircol._calibration.temperature import LeftOutScores, fit_temperature
 from skdircol._classify.kernel import Kernel
-from skdircol._classify.training import TrainingRows
-from skdircol._pool.folds import Folds, last_of_the_best
-from skdircol._pool.self_training import Pool, SelfTraining, count_landmarks
-from skdircol._pool.smoother import Smoother
-from skdircol._pool.trust import choose_pool_weight
+from skdircol._classify.kernel_fit import learn_kernel_rule
+from skdircol._pool import pool_fit
+from skdircol._pool.self_training import Pool, count_landmarks, self_train
+
+
+def first_rows(X, y, groups=None):
+    n = len(y)
+    return LabelledRows(Rows.of(X[:n]), np.unique(y), y, np.arange(n), np.ones(n), groups)
 
 
 @pytest.mark.parametrize("whitening", [False, True])
@@ -25,28 +28,23 @@ def test_self_training_against_dense_formulas(
     monkeypatch.setattr("skdircol._pool.self_training._LEAST_UNLABELLED_LANDMARKS", 1)
     X, new, y = labelled[0][:60], labelled[0][60:], np.arange(14) % 4
     rows, is_known = Rows.of(X), np.arange(14) < n_known
-    pool = Pool.of(rows, TrainingRows(y, np.ones(14)), Kernel.of(rows, whitening), 4)
-    fit = SelfTraining.of(pool, is_known)
+    pool = Pool.of(rows, 14, Kernel.of(rows, whitening), 4)
+    coefficients, actual = self_train(pool, first_rows(X, y), is_known)
 
     K, K_new = (pool_reference.kernel(A, X, X, whitening) for A in (X, new))
     known = np.flatnonzero(is_known)
-    scores, alone, with_pool = pool_reference.self_training(K, K_new, y, known, 4, n_landmarks)
-    np.testing.assert_allclose(fit.scores, scores, atol=1e-8)
-    _, lone_scores, _ = pool_reference.self_training(K, K, y, known, 4, n_landmarks)
-    expected = 0.6 * lone_scores + 0.4 * scores
-    np.testing.assert_allclose(fit.unlabelled_scores(0.4), expected[14:], atol=1e-8)
-    blend = np.vstack(list(fit.rule(0.4).scores(Rows.of(new))))
-    np.testing.assert_allclose(blend, 0.6 * alone + 0.4 * with_pool, atol=1e-8)
+    scores, _, with_pool = pool_reference.self_training(K, K_new, y, known, 4, n_landmarks)
+    np.testing.assert_allclose(actual, scores, atol=1e-8)
+    np.testing.assert_allclose(K_new[:, :n_landmarks] @ coefficients, with_pool, atol=1e-8)
 
 
-def test_the_held_out_scores_are_those_of_the_chosen_blend(labelled, monkeypatch):
-    monkeypatch.setattr("skdircol._pool.trust._POOL_WEIGHTS", [0.4])
-    monkeypatch.setattr("skdircol._pool.trust._STD_ERRORS", 1e9)
-    X, y = labelled[0][:40], np.arange(12) // 4
-    rows, training = Rows.of(X), TrainingRows(y, np.ones(12))
-    pool = Pool.of(rows, training, Kernel.of(rows, whitening=False), 4)
-    supervised = SimpleNamespace(whitening=False, ridge=1.0)
-    weight, held_out = choose_pool_weight(pool, rows, Folds.of(training), supervised)
+def test_the_rule_and_all_scores_are_those_of_the_chosen_blend(labelled, monkeypatch):
+    monkeypatch.setattr(pool_fit, "_POOL_WEIGHTS", [0.4])
+    monkeypatch.setattr(pool_fit, "_last_of_the_best", lambda *_: 1)  # no whitening, and the pool
+    X, new, y = labelled[0][:40], labelled[0][40:], np.arange(12) // 4
+    rows = first_rows(X, y)
+    supervised = learn_kernel_rule(rows, np.random.default_rng(0))
+    fit, weight, pool_scores = pool_fit.learn_from_pool(Rows.of(X), rows, supervised, 4)
 
     K, folds, expected = pool_reference.kernel(X, X, X), np.arange(12) % 4, np.zeros((12, 3))
     for fold in range(4):
@@ -54,13 +52,22 @@ def test_the_held_out_scores_are_those_of_the_chosen_blend(labelled, monkeypatch
         with_pool, alone, _ = pool_reference.self_training(K, K, y, known, 4, 40)
         expected[folds == fold] = (0.6 * alone + 0.4 * with_pool)[:12][folds == fold]
     assert weight == 0.4
-    assert 0 < held_out.rounding < 1e-12
-    np.testing.assert_allclose(held_out.scores, expected, atol=1e-8)
+    assert 0 < fit.left_out.rounding < 1e-12
+    np.testing.assert_allclose(fit.left_out.scores, expected, atol=1e-8)
+    with_pool, alone, _ = pool_reference.self_training(K, K, y, np.arange(12), 4, 40)
+    np.testing.assert_allclose(pool_scores, (0.6 * alone + 0.4 * with_pool)[12:], atol=1e-8)
+    K_new = pool_reference.kernel(new, X, X)
+    _, alone, with_pool = pool_reference.self_training(K, K_new, y, np.arange(12), 4, 40)
+    actual = np.vstack(list(fit.rule.scores(Rows.of(new))))
+    np.testing.assert_allclose(actual, 0.6 * alone + 0.4 * with_pool, atol=1e-8)
 
 
 def test_the_smoother_survives_a_singular_kernel_with_large_rounding():
-    K = 1 + 0.01 * np.random.default_rng(0).normal(size=(100, 100))
-    np.testing.assert_allclose(Smoother.of(K).left_out(np.ones((100, 1))), 1, atol=0.01)
+    K, ones = 1 + 0.01 * np.random.default_rng(0).normal(size=(100, 100)), np.ones((100, 1))
+    to_features = features_of(K)
+    gram = (K @ to_features).T @ (K @ to_features)
+    (smoother,) = nystrom_ridges(to_features, gram, K, np.ones(100), [0.3])
+    np.testing.assert_allclose(smoother.left_out(ones, smoother.project(ones)), 1, atol=0.01)
 
 
 def test_every_labelled_row_is_a_landmark():
@@ -71,14 +78,13 @@ def test_every_labelled_row_is_a_landmark():
 @pytest.mark.parametrize("groups", [None, np.arange(41) // 2])
 def test_no_row_is_scored_with_its_own_label_or_its_groups(groups):
     codes = np.append(np.arange(40) // 8, 5)
-    folds = Folds.of(TrainingRows(codes, np.ones(41), groups))
     ids = np.arange(41) if groups is None else groups
 
     def count_known(is_known):
         in_group, in_class = np.bincount(ids, is_known), np.bincount(codes, is_known)
         return np.column_stack([in_group[ids], in_class[codes]])
 
-    held_out = folds.hold_out(count_known)
+    held_out = pool_fit._held_out(first_rows(np.zeros((41, 1)), codes, groups), count_known)
     assert held_out.scores.tolist() == [[0, 6]] * 40 + [[1, 1]]
     assert held_out.weights.tolist() == [1] * 40 + [0]
 
@@ -87,7 +93,9 @@ def test_a_later_candidate_wins_within_so_many_standard_errors():
     rng, codes = np.random.default_rng(0), np.repeat([0, 1, 2], [20, 30, 50])
     one_hot = np.eye(3)[codes]
     candidates = [
-        LeftOutScores(signal * one_hot + rng.normal(size=(100, 3)), codes, np.ones(100), 0)
+        LeftOutScores(
+            signal * one_hot + rng.normal(size=(100, 3)), codes, np.ones(100), np.zeros(3, bool), 0
+        )
         for signal in (2, 1)
     ]
     better, worse = (
@@ -97,5 +105,9 @@ def test_a_later_candidate_wins_within_so_many_standard_errors():
     weights = 1 / (3 * np.bincount(codes)[codes])
     mean = weights @ (worse - better)
     z = mean / np.linalg.norm(weights * (worse - better - mean))
-    assert [last_of_the_best(candidates, share * z) for share in (0, 0.99, 1.01)] == [0, 0, 1]
-    assert last_of_the_best(candidates[::-1]) == 1
+    assert [pool_fit._last_of_the_best(candidates, share * z) for share in (0, 0.99, 1.01)] == [
+        0,
+        0,
+        1,
+    ]
+    assert pool_fit._last_of_the_best(candidates[::-1]) == 1

@@ -84,7 +84,7 @@ def test_a_misleading_pool_is_not_trusted(nuisance, monkeypatch):
         return np.mean(losses)
 
     assert mean_loss() < 0.015
-    monkeypatch.setattr("skdircol._pool.trust._STD_ERRORS", 1e9)
+    monkeypatch.setattr("skdircol._pool.pool_fit._STD_ERRORS", 1e9)
     assert mean_loss() > 0.025
 
 
@@ -274,8 +274,8 @@ def test_even_a_few_rows_of_the_pool_are_refused_a_certificate():
 @pytest.mark.parametrize(
     ("parameters", "convert", "message"),
     [
-        ({}, lambda y: np.full(140, -1), "0 class among its 0 labelled rows.*rows_to_label"),
-        ({}, lambda y: np.where(y == 0, "a", None), "1 class among its 30 labelled"),
+        ({}, lambda y: np.full(140, -1), "0 class among its 0 rows.*rows_to_label"),
+        ({}, lambda y: np.where(y == 0, "a", None), "1 class among its 30 rows"),
         ({}, lambda y: y[1:], "inconsistent numbers"),
         ({}, lambda y: np.where(y == 0, np.nan, y / 2), "continuous"),
         ({}, lambda y: ["a", None, *y[2:].tolist()], "all strings or all numbers"),

@@ -1,0 +1,244 @@
+"""Learning a kernel rule from labelled rows: its landmarks, its ridge and its whitening.
+
+A *landmark* is a training row that the model keeps, and compares new rows with. With few rows,
+every row is one. The ridge and the whitening are chosen by leave-one-out log loss.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._base.drift import LengthRange, length_range
+from .._base.labelled import LabelledRows
+from .._blocks.groups import group_sizes, ranks_in_groups
+from .._blocks.memory import block_bytes, require_memory
+from .._blocks.records import add_sums
+from .._blocks.ridge import HEAVIEST_IN_FLOAT32, Ridge, exact_ridges, features_of, nystrom_ridges
+from .._blocks.rows import Rows, in_batches
+from .._calibration.class_size import at_full_size
+from .._calibration.temperature import LeftOutScores, fit_temperature
+from .._classes.sample import choose_rows
+from .._input.labels import by_first_appearance, positions_in
+from ..backends import HOST, Array, HostArray, Indices, move
+from .kernel import Kernel, KernelRule
+from .training import as_left_out, loss_weights, one_hot
+
+RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+WHITENINGS = (False, True)
+# With n_landmarks="auto", every row is a landmark, if there are at most this many.
+MOST_EXACT = 3000
+_LANDMARKS_BEYOND = 2000
+# With more landmarks, so many choose the settings, as to try them all takes ten fits' time.
+_TRIAL_ROWS = 800
+# If only some rows are landmarks, so many rows are left out in turn.
+_LEFT_OUT_ROWS = 2000
+# Leaving out a group takes a solve of its size.
+_MOST_IN_A_GROUP = 3000
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    """A rule, some rows' out-of-group scores, the settings, and the landmarks' places in X."""
+
+    rule: KernelRule
+    left_out: LeftOutScores
+    ridge: float
+    whitening: bool
+    positions: Indices
+    lengths: LengthRange
+
+
+def learn_kernel_rule(
+    rows: LabelledRows,
+    rng: np.random.Generator,
+    n_landmarks: int | str = "auto",
+    ridges: Sequence[float] = RIDGES,
+    whitenings: Sequence[bool] = WHITENINGS,
+) -> KernelFit:
+    """Fit the rows of `group_rows`, with the settings that give the least leave-one-out loss."""
+    kept = _cut_large_groups(rows, rng)
+    some = rows.select(kept)
+    fit = _tuned_fit(some, rng, n_landmarks, ridges, whitenings)
+    left_out = at_full_size(fit.left_out, some.codes, some.groups)
+    if some is not rows:
+        fit = _tuned_fit(replace(rows, groups=None), rng, n_landmarks, [fit.ridge], [fit.whitening])
+    return replace(fit, left_out=left_out)
+
+
+def auto_landmarks(n_rows: int) -> int:
+    """Past the exact fit their number falls gradually, so that one more row costs no accuracy."""
+    return max(MOST_EXACT**2 // n_rows, _LANDMARKS_BEYOND)
+
+
+def _tuned_fit(
+    rows: LabelledRows,
+    rng: np.random.Generator,
+    n_landmarks: int | str,
+    ridges: Sequence[float],
+    whitenings: Sequence[bool],
+) -> KernelFit:
+    landmarks = _draw_evenly(rows.codes, _count_landmarks(n_landmarks, rows), rng)
+    is_large, is_exact = len(landmarks) > _TRIAL_ROWS, len(landmarks) == len(rows.codes)
+    scored = landmarks if is_exact else _draw_left_out(rows, rng)
+    _require_memory(rows, len(landmarks), scored)
+    points = Rows.of(rows.table.take(landmarks), rows.table.backend)
+    if (is_large or not is_exact) and len(ridges) * len(whitenings) > 1:
+        some = _draw_evenly(rows.codes[landmarks], max(_TRIAL_ROWS, 2 * len(rows.classes)), rng)
+        sample = rows.select(landmarks[some])
+        # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
+        scaled = [ridge * _typical_weight(sample) / _typical_weight(rows) for ridge in ridges]
+        on_sample, every = Rows.of(points.take(some), points.backend), np.arange(len(some))
+        trial = _best_fit(sample, on_sample, every, every, scaled, whitenings)
+        whitenings = [trial.whitening]
+        # Few landmarks restrain a fit as a ridge does, so the sample's ridge would be too large.
+        if is_large and 2 * len(landmarks) > len(rows.codes):
+            ridges = [ridges[scaled.index(trial.ridge)]]
+    return _best_fit(rows, points, landmarks, scored, ridges, whitenings)
+
+
+def _best_fit(
+    rows: LabelledRows,
+    points: Rows,
+    landmarks: Indices,
+    scored: Indices,
+    ridges: Sequence[float],
+    whitenings: Sequence[bool],
+) -> KernelFit:
+    """Try each setting. ``points`` are the landmarks, and ``scored`` the rows to leave out."""
+    # Among equal losses, take the ridge nearest to 1.
+    ridges, least = sorted(ridges, key=lambda ridge: abs(math.log(ridge))), math.inf
+    labels = one_hot(rows.codes[scored], len(rows.classes))
+    for whitening in whitenings:
+        kernel = Kernel.of(points, whitening)
+        if len(landmarks) == len(rows.codes):
+            solvers = exact_ridges(kernel.matrix(points), loss_weights(rows), ridges, rows.groups)
+            projected = solvers[0].project(labels)
+        else:
+            solvers, projected = _on_landmarks(kernel, rows, points, landmarks, scored, ridges)
+        for ridge in ridges:
+            solver = solvers.pop(0)
+            left_out = as_left_out(solver.left_out(labels, projected), rows, scored)
+            # A rough temperature is enough here. Round, so that float noise breaks no tie.
+            loss = round(fit_temperature(left_out, tolerance=1e-2)[1], 4)
+            if loss < least:
+                least, best = loss, (kernel, solver, projected, left_out, ridge, whitening)
+    kernel, solver, projected, left_out, ridge, whitening = best
+    # The scores are centred, so that they sum to 0 over the classes.
+    centred = projected - points.backend.xp.mean(projected, axis=1, keepdims=True)
+    rule = KernelRule(kernel, solver.coefficients(centred))
+    if not left_out.weights.any():  # no row can be left out, so the fit's own scores must do
+        own = kernel.on_host(rows.table.select(scored)) @ move(rule.coefficients, HOST)
+        left_out = replace(left_out, scores=own)
+    lengths = length_range(points.data)
+    return KernelFit(rule, left_out, ridge, whitening, rows.positions[landmarks], lengths)
+
+
+def _on_landmarks(
+    kernel: Kernel,
+    rows: LabelledRows,
+    points: Rows,
+    landmarks: Indices,
+    scored: Indices,
+    ridges: Sequence[float],
+) -> tuple[list[Ridge], Array]:
+    """Read all rows once. Return the solvers in the landmarks' span, and the projected labels."""
+    table, backend, weights = rows.table, points.backend, loss_weights(rows)
+    to_features = features_of(kernel.matrix(points))
+    fill = partial(_feature_moments, kernel, to_features, len(rows.classes))
+    gram, by_class = table.reduce(fill, add_sums, rows.codes, np.sqrt(weights))
+    if weights.sum() <= HEAVIEST_IN_FLOAT32:
+        gram = backend.asarray(gram, to_features.dtype)
+    K = backend.asarray(kernel.on_host(table.select(scored)), to_features.dtype)
+    groups = None if rows.groups is None else rows.groups[scored]
+    places = positions_in(scored, landmarks)
+    solvers = nystrom_ridges(to_features, gram, K, weights[scored], ridges, groups, places)
+    projected = backend.asarray(solvers[0].basis, backend.float64).T @ by_class
+    return solvers, backend.asarray(projected, K.dtype)
+
+
+def _feature_moments(
+    kernel: Kernel, to_features: Array, n_classes: int, rows: Rows, codes: Indices, roots: HostArray
+) -> tuple[Array, ...]:
+    """Return the Gram matrix of the weighted features, and each class's weighted kernel sum."""
+    backend, xp, rank = rows.backend, rows.backend.xp, to_features.shape[0]
+    gram, by_class, start = backend.zeros((rank, rank)), backend.zeros((rank, n_classes)), 0
+    # Tall blocks keep the additions of square matrices cheap next to the products.
+    for blocks in in_batches(kernel.blocks(rows), lambda block: block.shape[0], 2 * rank):
+        block = xp.concat(blocks)
+        where = slice(start, start + block.shape[0])
+        start = where.stop
+        block *= backend.asarray(roots[where, None], block.dtype)
+        features = block @ move(to_features, backend, block.dtype)
+        targets = backend.asarray(roots[where, None] * one_hot(codes[where], n_classes))
+        gram += backend.asarray(backend.gram(features), backend.float64)
+        by_class += backend.asarray(block, backend.float64).T @ targets
+    return gram, by_class
+
+
+def _typical_weight(rows: LabelledRows) -> float:
+    """Return the weight that balancing gives a row, on average over the classes."""
+    sizes = group_sizes(rows.codes)
+    return float(np.mean(sizes.mean() / sizes))
+
+
+def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:
+    """Return at most so many random rows, rising, shared among the classes."""
+    if len(codes) <= size:
+        return np.arange(len(codes))
+    shuffled = rng.permutation(len(codes))
+    chosen, _ = choose_rows(codes[shuffled], size, n_earlier=np.zeros(codes.max() + 1, np.intp))
+    return np.sort(shuffled[chosen])
+
+
+def _draw_left_out(rows: LabelledRows, rng: np.random.Generator) -> Indices:
+    """Return the rows to leave out in turn: whole groups, whether they hold landmarks or not."""
+    drawn = _draw_evenly(rows.codes, max(_LEFT_OUT_ROWS, len(rows.classes)), rng)
+    if rows.groups is None:
+        return drawn
+    ids, _ = by_first_appearance(rows.groups[rng.permutation(drawn)])
+    sizes = group_sizes(rows.groups)[ids]
+    ids = ids[np.cumsum(sizes) - sizes < 2 * _MOST_IN_A_GROUP - sizes.max() / 2]
+    return np.flatnonzero(np.isin(rows.groups, ids))
+
+
+def _cut_large_groups(rows: LabelledRows, rng: np.random.Generator) -> Indices:
+    """Return the rows to tune and calibrate on: a random share of any very large group."""
+    if rows.groups is None or np.bincount(rows.groups).max() <= _MOST_IN_A_GROUP:
+        return np.arange(len(rows.codes))
+    order = rng.permutation(len(rows.codes))
+    groups = rows.groups[order]
+    parts = np.unique(groups * len(rows.classes) + rows.codes[order], return_inverse=True)[1]
+    quotas = np.bincount(parts)[parts] * _MOST_IN_A_GROUP / np.bincount(groups)[groups]
+    return np.sort(order[ranks_in_groups(parts) < quotas])
+
+
+def _count_landmarks(n_landmarks: int | str, rows: LabelledRows) -> int:
+    n_classes = len(rows.classes)
+    if isinstance(n_landmarks, str):
+        return max(auto_landmarks(len(rows.codes)), 2 * n_classes)
+    if n_landmarks < n_classes:
+        raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
+    return int(n_landmarks)
+
+
+def _require_memory(rows: LabelledRows, n_landmarks: int, scored: Indices) -> None:
+    (n_rows, n_features), n_classes, backend = (
+        rows.table.shape,
+        len(rows.classes),
+        rows.table.backend,
+    )
+    n_values = 6 * n_landmarks * (n_landmarks + n_features + n_classes)
+    n_values += 4 * len(scored) * (n_landmarks + n_classes)
+    if rows.groups is not None:
+        n_values += 4 * int(np.sum(np.bincount(rows.groups[scored]) ** 2))
+    require_memory(
+        backend,
+        8.0 * n_values + 4 * block_bytes(backend, n_rows * n_landmarks),
+        f"{n_landmarks:,} landmarks of {n_features:,} features, for {n_classes:,} classes,",
+        "y looks like row ids: pass class labels."
+        if 2 * n_classes >= n_rows
+        else "Lower n_landmarks, reduce the features, or use NearestCentroidCertified(bound=None).",
+    )
