@@ -3,6 +3,7 @@
 To write the fixture of a release, with that release installed:
 
     python tests/stored_cases.py tests/package/stored/models_N.pickle.xz
+    python tests/stored_cases.py tests/package/stored/copies_N.pickle.xz
 """
 
 import copy
@@ -177,11 +178,33 @@ def dumps(value):
     return {"pickle": pickle.dumps(value, protocol=4), "joblib": file.getvalue()}
 
 
+def write_with_copies(path):
+    """Store models whose rows have copies, or a class of one row, by pickle and by skops."""
+    import skops.io
+
+    X, _ = data()
+    rows, classifier = np.r_[:48, :20], skdircol.NearestCentroidCertified
+    near = X[rows] + 1e-4 * np.random.default_rng(1).normal(size=(68, 4))
+    labelled = {"exact": (X[rows], Y[rows]), "near": (near, Y[rows]), "single": (X[:5], Y[:5])}
+    kinds = [classifier, skdircol.DirectionalCollapseScorer, skdircol.PCAPlusPlus]
+    kinds += [skdircol.FewShotClassifier] if hasattr(skdircol, "FewShotClassifier") else []
+    cases = {}
+    for name, (A, y) in labelled.items():
+        models = {kind.__name__: kind().fit(A, y) for kind in kinds}
+        for kind, model in (models | {"batch": classifier().partial_fit(A, y)}).items():
+            stored = {"pickle": pickle.dumps(model, protocol=4), "skops": skops.io.dumps(model)}
+            cases[f"{kind} {name}"] = stored, readings(model, X)
+    with lzma.open(path, "xb") as file:
+        pickle.dump(cases, file, protocol=4)
+
+
 def write(path):
     cases = {"estimators": {}, "records": {}}
     for name, model, method, X, arguments in estimators():
+        if model.get_params().get("resumable") == "auto" and "frame" not in name:
+            model.set_params(resumable=True)  # or it is saved without what partial_fit needs
         stored = dumps(getattr(model, method)(X, **arguments))
-        after = readings_after_a_batch(model, X, arguments)
+        after = readings_after_a_batch(pickle.loads(stored["pickle"]), X, arguments)
         columns = list(getattr(X, "columns", []))
         case = stored, np.asarray(X), columns, arguments, readings(model, X), after
         cases["estimators"][name] = case
@@ -196,4 +219,5 @@ if __name__ == "__main__":
     import stored_cases
 
     warnings.simplefilter("ignore")
-    stored_cases.write(sys.argv[1])
+    has_copies = "copies" in sys.argv[1]
+    (stored_cases.write_with_copies if has_copies else stored_cases.write)(sys.argv[1])

@@ -89,6 +89,6 @@ def group_rows(rows: LabelledRows, origin: Array = None) -> tuple[LabelledRows, 
     totals = np.bincount(copies.groups, rows.weights, len(groups)).astype(float)
     kept = np.flatnonzero((totals > 0) & (rows.codes >= 0))
     merged = replace(rows, weights=totals, groups=groups).select(kept)
-    return replace(merged, groups=None) if are_distinct(groups[kept]) else merged, Fingerprints.of(
-        copies
-    )
+    if are_distinct(groups[kept]):
+        merged = replace(merged, groups=None)
+    return merged, Fingerprints.of(copies)

@@ -73,10 +73,8 @@ def _renewed(value: Any) -> Any:
         record.pop("is_clumped", None)
         record.pop("is_carried_over", None)
         if isinstance(record["fingerprints"], np.ndarray):  # format 2
-            record["fingerprints"] = {
-                "_record": "ExactFingerprints",
-                "hashes": value["fingerprints"],
-            }
+            hashes = record["fingerprints"]
+            record["fingerprints"] = {"_record": "ExactFingerprints", "hashes": hashes}
     return record
 
 

@@ -1,1 +1,1 @@
-"""From the scores of left-out training rows to probabilities and label sets."""
+"""From the scores of left-out training rows to probabilities and prediction sets."""

@@ -23,7 +23,7 @@ _MISSES_TO_JUDGE_BY = 2
 @stored
 @dataclass(frozen=True)
 class Calibration:
-    """What turns class scores into probabilities and label sets.
+    """What turns class scores into probabilities and prediction sets.
 
     Probabilities are ``softmax(scores / temperature + log priors)``. ``log_probabilities`` are
     those that left-out rows gave to their own label, rising. ``shares[i]`` is the share of rows
@@ -93,10 +93,8 @@ def calibrate(
         logits = scores / temperature + (0.0 if priors is None else np.log(priors))
         return np.asarray(special.log_softmax(logits.astype(float), axis=1))
 
-    scores, codes = (
-        left_out.scores if left_out.for_sets is None else left_out.for_sets,
-        left_out.codes,
-    )
+    codes = left_out.codes
+    scores = left_out.scores if left_out.for_sets is None else left_out.for_sets
     own = log_probabilities(scores)[np.arange(len(codes)), codes]
     order = np.argsort(own, kind="stable")
     order = order[left_out.weights[order] > 0]

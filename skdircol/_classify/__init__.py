@@ -1,1 +1,1 @@
-"""The classifiers: their scores, probabilities and label sets."""
+"""The classifiers: their scores, probabilities and prediction sets."""

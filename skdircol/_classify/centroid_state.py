@@ -104,10 +104,8 @@ class CentroidState(ClassState):
     ) -> Self:
         places, kept, earlier = positions_in(self.classes, batch.classes), None, self.calibration
         if self.sample is not None:
-            kept, earlier = (
-                move_record(self.sample, batch.table.backend).select(places),
-                self.earlier,
-            )
+            kept = move_record(self.sample, batch.table.backend).select(places)
+            earlier = self.earlier
         # The queries must be drawn from every batch, so that bound cannot be switched on later.
         has_queries = (self.n_rows == 0 or self.has_queries) and bound == "conditional"
         size = sample_size(batch, has_queries)

@@ -120,10 +120,8 @@ class Decision:
             return values
         with backend.active():
             columns = backend.asarray(np.maximum(np.cumsum(self.is_seen) - 1, 0))
-            values, is_seen = (
-                backend.xp.take(values, columns, axis=1),
-                backend.asarray(self.is_seen),
-            )
+            values = backend.xp.take(values, columns, axis=1)
+            is_seen = backend.asarray(self.is_seen)
             return values & is_seen if flags else backend.xp.where(is_seen, values, unseen)
 
     def _relative_scores(self, rows: Rows) -> Iterator[Array]:

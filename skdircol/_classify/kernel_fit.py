@@ -225,11 +225,8 @@ def _count_landmarks(n_landmarks: int | str, rows: LabelledRows) -> int:
 
 
 def _require_memory(rows: LabelledRows, n_landmarks: int, scored: Indices) -> None:
-    (n_rows, n_features), n_classes, backend = (
-        rows.table.shape,
-        len(rows.classes),
-        rows.table.backend,
-    )
+    n_rows, n_features = rows.table.shape
+    n_classes, backend = len(rows.classes), rows.table.backend
     n_values = 6 * n_landmarks * (n_landmarks + n_features + n_classes)
     n_values += 4 * len(scored) * (n_landmarks + n_classes)
     if rows.groups is not None:

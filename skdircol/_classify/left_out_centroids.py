@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base.labelled import LabelledRows
-from .._blocks.groups import GroupMeans, group_means
+from .._blocks.groups import GroupMeans, group_means, ranks_in_groups
 from .._blocks.rows import Rows
 from .._calibration.temperature import LeftOutScores
 from ..backends import HOST, HostArray, Indices, move
@@ -33,15 +33,12 @@ def left_out_scores(
     # A part is the rows of one group in one class. Each entry below takes one from its class, for
     # the scored row `rows`. With x that row, the part has the mean m, and the class the centroid μ.
     keys = groups * n_classes + training.codes
-    scored, rows, removed = _list_parts(
-        keys, n_classes, every if scored is None else scored, table.shape[1]
-    )
+    scored = every if scored is None else scored
+    scored, rows, removed = _list_parts(keys, n_classes, scored, table.shape[1])
     parts, places = np.unique(removed, return_inverse=True)
     part_of_row = np.where(np.isin(keys, parts), np.searchsorted(parts, keys), -1)
-    means, classes = (
-        group_means(table, part_of_row, len(parts), training.weights),
-        removed % n_classes,
-    )
+    means = group_means(table, part_of_row, len(parts), training.weights)
+    classes = removed % n_classes
     values, centroids = table.take(scored), move(summary.means, HOST)[classes]
     pulls = move(means.means, HOST)[places] - centroids
     inner = np.vecdot(move(values, HOST)[rows] - centroids, pulls)  # (x - μ)·(m - μ)
@@ -50,11 +47,8 @@ def left_out_scores(
 
     among_seen = np.cumsum(summary.counts > 0) - 1
     codes, classes = among_seen[training.codes[scored]], among_seen[classes]
-    can_leave, is_own, masses = (
-        whole_shares < _LARGEST_SHARE,
-        classes == codes[rows],
-        training.weights[scored],
-    )
+    can_leave, is_own = whole_shares < _LARGEST_SHARE, classes == codes[rows]
+    masses = training.weights[scored]
     # A heavy row or a large group is still one draw, so it counts no more than a typical one.
     own_parts = np.unique(keys[scored], return_inverse=True)[1]
     weights = np.minimum(masses / np.median(masses), 1) * can_leave[is_own]
@@ -99,8 +93,4 @@ def _list_parts(
     kept = np.sort(np.random.default_rng(0).permutation(len(scored))[:most])
     starts, sizes = starts[kept], (stops - starts)[kept]
     rows = np.repeat(np.arange(len(kept)), sizes)
-    return (
-        scored[kept],
-        rows,
-        parts[np.arange(len(rows)) + (starts - np.cumsum(sizes) + sizes)[rows]],
-    )
+    return scored[kept], rows, parts[starts[rows] + ranks_in_groups(rows)]

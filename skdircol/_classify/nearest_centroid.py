@@ -186,8 +186,8 @@ class NearestCentroidCertified(
     def drop_classes(self, labels: Any) -> Self:
         """Forget some classes, as if their rows had never been given.
 
-        A model that holds no rows (see ``resumable``) keeps its temperature, and widens its label
-        sets, as the classes that remain may be those that it missed most.
+        A model that holds no rows (see ``resumable``) keeps its temperature, and widens its
+        prediction sets, as the classes that remain may be those that it missed most.
 
         Parameters
         ----------

@@ -54,10 +54,8 @@ class Certificate:
             trials = "disjoint support sets"
         scope = "assumes i.i.d. rows that no fit has seen"
         if not self.holds_for_new_rows:
-            trials, scope = (
-                "of them",
-                "new rows are not covered, as the fit may have seen this pool",
-            )
+            trials = "of them"
+            scope = "new rows are not covered, as the fit may have seen this pool"
         advice = ""
         if self.rows_needed is not None:
             advice = (

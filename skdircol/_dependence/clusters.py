@@ -34,7 +34,9 @@ def first_in_cluster(table: Table, codes: Indices, copies: Copies, given: Indice
 
     Rows with one id in ``given`` may be close, and are no evidence of clusters.
     """
-    is_distinct = copies.originals == np.arange(len(codes))
+    # Copies that only just count as such stay in, as they show the clusters of those that do not.
+    gaps = np.abs(copies.points[:, :4] - copies.points[copies.originals, :4]).max(axis=1)
+    is_distinct = (copies.originals == np.arange(len(codes))) | (gaps > copies.resolution / 4)
     # In order of their values, so that the order of the rows plays no part.
     by_value = np.argsort(copies.points[:, 0])
     order, starts, sizes = rows_by_group(np.where(is_distinct, codes, -1)[by_value])

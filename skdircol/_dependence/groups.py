@@ -47,7 +47,11 @@ def screened_groups(table: Table, codes: Indices, given: Indices | None = None) 
     The search would take longer than the means do, so a look at a few rows comes first.
     """
     rows = _rows_to_screen(codes, max(16, min(_SCREENED_ROWS, 2**22 // table.shape[1])))
-    if len(rows) == 0 or not _has_close_pairs(move(table.take(rows), HOST, float), codes[rows]):
+    if len(rows) == 0:
+        return given
+    # If each row has one twin, a large class has few close pairs.
+    least_share = min(_CLOSE_PAIRS, 0.5 / group_sizes(codes).mean())
+    if _share_of_close_pairs(move(table.take(rows), HOST, float), codes[rows]) < least_share:
         return given
     groups = find_groups(table, codes, given)
     kept_share = 1 - 2 * TOLERATED_COPIES
@@ -110,10 +114,11 @@ def _rows_to_screen(codes: Indices, size: int) -> Indices:
 
 
 @np.errstate(all="ignore")  # a later pass reports what is not finite
-def _has_close_pairs(values: HostArray, codes: Indices) -> bool:
+def _share_of_close_pairs(values: HostArray, codes: Indices) -> float:
+    """Return the share among the pairs of one class; 1 if any is a pair of copies."""
     is_pair = (codes[:, None] == codes) & ~np.eye(len(codes), dtype=bool)
     if not is_pair.any():
-        return False
+        return 0.0
     centred = values - values[0]
     inner = centred @ centred.T
     squares = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
@@ -121,4 +126,4 @@ def _has_close_pairs(values: HostArray, codes: Indices) -> bool:
     usual = max(squares[is_pair].mean(), 0.01 * squares.mean())
     limit = usual * (_CLOSE if values.shape[1] >= 8 else 0.01) ** 2
     has_copy = squares[is_pair].min() <= limit / 64
-    return bool(has_copy or np.mean(squares[is_pair] <= limit) > _CLOSE_PAIRS)
+    return 1.0 if has_copy else float(np.mean(squares[is_pair] <= limit))

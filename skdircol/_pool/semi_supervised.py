@@ -59,7 +59,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
 
     **The model stores its labelled rows, and up to 3,000 others.** `certify` needs rows from
     outside X; to certify on X itself, use `skdircol.labeling.plan_audit`. If the labelled rows were
-    chosen, and not drawn at random, probabilities and label sets are calibrated on unusual rows.
+    actively selected, and so not i.i.d., probabilities and sets are calibrated on unusual rows.
 
     Parameters
     ----------

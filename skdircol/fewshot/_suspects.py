@@ -95,9 +95,8 @@ def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     temperature, _ = fit_temperature(left_out)
     probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
     originals = Copies.of(rows.table, rows.codes).groups
-    return _against_rival(probabilities, left_out.codes)[
-        np.searchsorted(distinct.positions, originals)
-    ]
+    places = np.searchsorted(distinct.positions, originals)
+    return _against_rival(probabilities, left_out.codes)[places]
 
 
 def _held_out(

@@ -39,6 +39,7 @@ from ..backends import HOST, HostArray, Indices, move
 
 _ON_NEW_ROWS = "the error among answered rows"
 _ON_THE_POOL = "the error among the answered rows of this pool"
+_ON_THE_UNLABELLED = "the error among the answered unlabelled rows of this pool"
 _ROUNDING, _MOST_TAKEN_IN = 3e-5, 16
 
 
@@ -221,10 +222,7 @@ def _scope(fitted: Any, X: Any) -> tuple[Indices, str]:
     last, none = steps_of(fitted)[-1], np.zeros(0, np.intp)
     if isinstance(last, SemiSupervisedClassifier):
         if last._labelled.are_those_of(read_matrix(as_last_step_sees(fitted, X), for_fit=False)):
-            return (
-                last._labelled.positions,
-                "the error among the answered unlabelled rows of this pool",
-            )
+            return last._labelled.positions, _ON_THE_UNLABELLED
     elif hasattr(last, "transduction_"):
         return none, _ON_THE_POOL
     return none, _ON_THE_POOL if count_fitted_rows(fitted, X) else _ON_NEW_ROWS

@@ -146,9 +146,7 @@ def _read_pairs(estimator: Any, X: Any, X_pos: Any, pair_ids: Any) -> tuple[Pair
         ahead = clone(estimator[:-1]).fit(X)
         if X_pos is not None:
             widths = tuple(getattr(view, "shape", ())[1:] for view in (X, X_pos))
-            if all(widths) and are_separate(
-                X, X_pos, projector.separate_views, (widths[0], widths[1])
-            ):
+            if all(widths) and are_separate(X, X_pos, projector.separate_views, widths):
                 projector = clone(projector).set_params(separate_views=True)
             else:
                 X_pos = ahead.transform(X_pos)

@@ -117,6 +117,7 @@ class FewShotErrorDisplay:
         n_ways: int | None = None,
         methods: str | Iterable[str] = ("cantelli",),
         debias: bool = True,
+        groups: Any = None,
         forecast: bool = True,
         target_error: float | None = None,
         n_episodes: int = 500,
@@ -138,6 +139,8 @@ class FewShotErrorDisplay:
             ways, only ``"conditional"`` gets below chance.
         debias : bool, default=True
             Correct the bounds' moments for the optimism of a small sample.
+        groups : array-like of shape (n_samples,), optional
+            As in `skdircol.fewshot.few_shot_error`.
         forecast : bool, default=True
             Forecast the shots that cannot be measured, starting from the last that can. It takes
             4 rows of most classes.
@@ -157,7 +160,7 @@ class FewShotErrorDisplay:
         check_flag("forecast", forecast)
         shots = _read_shots(n_shots)
         check_fraction("target_error", target_error, optional=True)
-        rows, pool = read_pool(X, y, "FewShotErrorDisplay.from_data")
+        rows, pool = read_pool(X, y, "FewShotErrorDisplay.from_data", groups)
         ways, seed = check_n_ways(n_ways, len(pool.classes)), fixed_seed(random_state)
         bounds, methods = {}, [methods] if isinstance(methods, str) else list(methods)
         if methods:

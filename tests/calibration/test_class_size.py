@@ -1,4 +1,4 @@
-"""Label sets of the kernel classifier when a left-out row is a large part of its class."""
+"""Prediction sets of the kernel classifier when a left-out row is a large part of its class."""
 
 import numpy as np
 import pytest

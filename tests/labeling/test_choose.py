@@ -66,10 +66,10 @@ def test_it_finds_rare_classes():
 @pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("noise", [0, 1e-4, 0.02])
 def test_it_returns_no_taken_row_and_no_copy(noise):
-    rng, things = np.random.default_rng(0), np.arange(900) % 300
-    X = rng.normal(size=(300, 40))[things] + noise * rng.normal(size=(900, 40))
-    y, excluded = np.where(np.arange(900) < 20, things % 3, -1), np.arange(320, 500)
-    chosen = things[rows_to_label(X, y, 100, exclude=excluded)]
+    rng, instances = np.random.default_rng(0), np.arange(900) % 300
+    X = rng.normal(size=(300, 40))[instances] + noise * rng.normal(size=(900, 40))
+    y, excluded = np.where(np.arange(900) < 20, instances % 3, -1), np.arange(320, 500)
+    chosen = instances[rows_to_label(X, y, 100, exclude=excluded)]
     assert sorted(chosen) == list(range(200, 300))
 
 

@@ -83,9 +83,8 @@ def test_a_failed_batch_leaves_the_state(job, labelled, fault):
     spoilt = {"nan": np.vstack([X[1:], np.full(7, np.nan)]), "columns": X[:, :5], "length": X[1:]}[
         fault
     ]
-    for fitted in [make(job).partial_fit(X, **targets(job, X, y))] + [make(job)] * (
-        fault != "columns"
-    ):
+    started = make(job, resumable=True).partial_fit(X, **targets(job, X, y))
+    for fitted in [started] if fault == "columns" else [started, make(job, resumable=True)]:
         before = pickle.dumps(fitted)
         with pytest.raises(ValueError, match=r"NaN|features|samples|shape"):
             fitted.partial_fit(spoilt, **targets(job, X, y + 1))
@@ -93,9 +92,10 @@ def test_a_failed_batch_leaves_the_state(job, labelled, fault):
 
 
 def test_the_state_does_not_grow_with_the_rows(labelled):
-    fitted = NearestCentroidCertified()
+    fitted = NearestCentroidCertified(resumable=True)
     sizes = [len(pickle.dumps(fitted.partial_fit(*labelled))) for _ in range(40)]
-    assert max(sizes[20:]) <= 1.02 * max(sizes[:20]) < 12 * labelled[0].nbytes
+    # The sample of rows, and the calibration that is saved with it, stop at 1,024 rows.
+    assert max(sizes[20:]) <= 1.02 * max(sizes[:20]) < 1024 * 8 * (7 + 6)
 
 
 def test_declared_classes(backend, labelled):

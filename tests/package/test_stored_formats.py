@@ -18,6 +18,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io as sio
 import stored_cases
 from outcomes import assert_same, readings
 from sklearn.base import clone
@@ -68,6 +69,30 @@ def test_estimators_give_their_old_results_and_go_on(version, loader):
             assert_readings(resumed, after, case)
             n_resumed += 1
     assert n_resumed >= 37
+
+
+@every_format
+@pytest.mark.parametrize("loader", ["pickle", "skops"])
+def test_models_of_rows_with_copies_give_their_old_results(version, loader):
+    X, _ = stored_cases.data()
+    with lzma.open(STORED / f"copies_{version}.pickle.xz") as file:
+        stored_models = pickle.load(file)
+    for case, (stored, before) in stored_models.items():
+        if loader == "skops":
+            trusted = sio.get_untrusted_types(data=stored["skops"])
+            model = sio.loads(stored["skops"], trusted=trusted)
+        else:
+            model = pickle.loads(stored["pickle"])
+        assert_readings(stored_cases.readings(model, X), before, case)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("case", ["classifier cantelli", "scorer", "pca++ y features"])
+def test_a_model_that_was_stored_with_its_state_goes_on_saving_it(version, case):
+    stored, X, _, arguments, _, after = cases(version)["estimators"][f"{case} fit"]
+    saved_again = pickle.loads(pickle.dumps(pickle.loads(stored["pickle"])))
+    assert saved_again.resumable is True
+    assert_readings(stored_cases.readings_after_a_batch(saved_again, X, arguments), after, case)
 
 
 @every_format

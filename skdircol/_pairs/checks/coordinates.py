@@ -50,9 +50,8 @@ def _difference(sample: PairSample, best: HostArray) -> str | None:
     inflation, spreads = variance_inflation(sample.autocorrelation), sample.variances.sum(axis=1)
     mean, mean_pos = sample.first.mean(axis=0), sample.second.mean(axis=0)
     by_chance = _CENTRED * inflation / len(sample.first)
-    if mean @ mean < by_chance * spreads[0] and mean_pos @ mean_pos > (1 + by_chance) * max(
-        spreads
-    ):
+    is_centred = mean @ mean < by_chance * spreads[0]
+    if is_centred and mean_pos @ mean_pos > (1 + by_chance) * max(spreads):
         return "X is centred, and X_pos is far from the origin"
     X, X_pos = sample.first - mean, sample.second - mean_pos
     if spreads.max() > _VARIANCE_RATIO * spreads.min():

@@ -30,12 +30,8 @@ def krylov_eigenpairs(
     """
     xp = backend.xp
     if max_restarts is None:
-        width, kept, most, max_restarts = (
-            min(size, max(16, k // 6)),
-            k,
-            min(size, 3 * k // 2 + 64),
-            0,
-        )
+        width, most = min(size, max(16, k // 6)), min(size, 3 * k // 2 + 64)
+        kept, max_restarts = k, 0
     else:
         width = min(size, max(8, min(k + 4, 64), k // 4))
         kept = min(size, k + width // 2)

@@ -31,7 +31,7 @@ sklearn.set_config(enable_metadata_routing=True)."""
 _AUGMENTED = "augment(X, rng)"
 
 
-def are_separate(X: Any, X_pos: Any, separate_views: bool | str, widths: tuple[Any, Any]) -> bool:
+def are_separate(X: Any, X_pos: Any, separate_views: bool | str, widths: tuple[Any, ...]) -> bool:
     """Tell whether the views have different columns: with "auto", other widths or other names."""
     if separate_views != "auto":
         return bool(separate_views)

@@ -62,7 +62,7 @@ LIMITS = {
 
 
 @pytest.mark.parametrize("limit", LIMITS)
-def test_copies_do_not_narrow_a_limit(limit):
+def test_copies_do_not_narrow_a_bound(limit):
     X, y = draw(90, 1)
     actual = LIMITS[limit](*repeated(X, y, 10, 1e-5)[:2])
     np.testing.assert_allclose(actual, LIMITS[limit](X, y), atol=0.01 * (limit == "few-shot"))
@@ -176,7 +176,7 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("kind", [*CONTAINERS, "groups"])
-def test_tied_rows_stay_on_one_side_of_the_split(kind):
+def test_dependent_rows_stay_on_one_side_of_the_split(kind):
     convert, steps = CONTAINERS.get(kind, CONTAINERS["matrix"])
     X, y, groups = repeated(*draw(80, 1, gap=0), 10, 0.3 * (kind == "groups"))
     # The labels are noise, so only a leak could certify anything.
@@ -203,7 +203,7 @@ def test_weights_and_groups_reach_the_classifier(routing):
 
 @pytest.mark.parametrize("estimator", [None, KNeighborsClassifier(5)], ids=repr)
 @pytest.mark.parametrize("noise", [1e-5, 0.3])
-def test_a_wrong_label_is_not_supported_by_its_ties(estimator, noise):
+def test_a_wrong_label_is_not_supported_by_its_own_group(estimator, noise):
     X, y = draw(60, 1, gap=1.5)
     y[:2] = (y[:2] + 1) % 3
     X, y, groups = repeated(X, y, 5, noise)
