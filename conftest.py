@@ -29,6 +29,12 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--gpu needs CuPy and a working GPU: {error}") from error
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if isinstance(item, pytest.DoctestItem):  # no example in the docs may draw a warning
+            item.add_marker(pytest.mark.filterwarnings("error"))
+
+
 @pytest.fixture
 def n_runs():
     """Pick how often a test that is marked ``simulation`` repeats its experiment."""

@@ -136,7 +136,7 @@ def readings(model, X):
             result[f"selection {name}"] = np.array(value)
     methods = "transform", "predict", "decision_function", "predict_proba", "predict_set"
     calls = {name: getattr(model, name) for name in methods if hasattr(model, name)}
-    if hasattr(model, "predict_set"):
+    if hasattr(model, "predict_set") and hasattr(skdircol, "labeling"):  # from 0.3
         calls["sets by class"] = lambda X: model.predict_set(X, by_class=True)
     if hasattr(model, "kneighbors"):
         calls["nearest rows"] = lambda X: model.kneighbors(X + 0.1)[1]

@@ -79,14 +79,14 @@ class LabelledRows:
         return replace(rows, classes=self.classes[present], codes=codes)
 
 
-def group_rows(rows: LabelledRows, origin: Array = None) -> tuple[LabelledRows, Fingerprints]:
+def merge_and_group(rows: LabelledRows, origin: Array = None) -> tuple[LabelledRows, Fingerprints]:
     """Find the groups, and merge each set of copies into one row with their total weight.
 
     The fingerprints, taken about ``origin``, let a certificate recognise these rows.
     """
     copies = Copies.of(rows.table, rows.codes, origin)
     groups = find_groups(rows.table, rows.codes, rows.groups, copies)
-    totals = np.bincount(copies.groups, rows.weights, len(groups)).astype(float)
+    totals = np.bincount(copies.firsts, rows.weights, len(groups)).astype(float)
     kept = np.flatnonzero((totals > 0) & (rows.codes >= 0))
     merged = replace(rows, weights=totals, groups=groups).select(kept)
     if are_distinct(groups[kept]):

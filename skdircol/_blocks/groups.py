@@ -42,7 +42,7 @@ class Stack:
     weights: HostArray | None = None
 
 
-def rows_by_group(codes: Indices) -> tuple[Indices, Indices, Indices]:
+def rows_by_code(codes: Indices) -> tuple[Indices, Indices, Indices]:
     """Return the rows in order of their code, and each group's start and size. -1 is no group."""
     sizes = np.bincount(codes + 1)
     # Narrow keys get NumPy's radix sort.
@@ -50,7 +50,7 @@ def rows_by_group(codes: Indices) -> tuple[Indices, Indices, Indices]:
     return order, np.cumsum(sizes)[:-1], sizes[1:]
 
 
-def group_sizes(codes: Indices, n_groups: int = 0, weights: HostArray | None = None) -> HostArray:
+def count_by_code(codes: Indices, n_groups: int = 0, weights: HostArray | None = None) -> HostArray:
     """Return the rows, or their total weight, in each group. Code -1 is no group."""
     return np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
 
@@ -59,13 +59,13 @@ def count_groups(codes: Indices, groups: Indices | None, n_classes: int = 0) -> 
     """Return the number of groups in each class. By default each row is one."""
     if groups is not None:
         codes = codes[np.unique(groups * (codes.max() + 2) + codes, return_index=True)[1]]
-    return group_sizes(codes, n_classes)
+    return count_by_code(codes, n_classes)
 
 
 def ranks_in_groups(codes: Indices) -> Indices:
     """Return, for each code, how often it has come before, in reading order."""
     shifted = codes.ravel() + 1  # so that -1 counts as a group too
-    order, starts, _ = rows_by_group(shifted)
+    order, starts, _ = rows_by_code(shifted)
     ranks = np.empty_like(order)
     ranks[order] = np.arange(len(order)) - starts[shifted[order]]
     return ranks.reshape(codes.shape)
@@ -90,7 +90,7 @@ def plan_stacks(
 
     Groups share a stack if the smaller has at least ``least_fill`` of the larger one's rows.
     """
-    order, starts, sizes = rows_by_group(codes)
+    order, starts, sizes = rows_by_code(codes)
     # A few small groups of one size make one stack. This saves a few-shot fit the loop below.
     if 0 < len(sizes) <= max_groups and 0 < sizes.min() == sizes.max() <= max_rows / len(sizes):
         return [(np.arange(len(sizes)), order[starts[0] :].reshape(len(sizes), -1))]
@@ -156,7 +156,7 @@ def can_read_in_order(rows: Rows, codes: Indices, n_groups: int) -> bool:
         and n_groups <= 1024
     ):
         return False
-    order, starts, sizes = rows_by_group(codes)
+    order, starts, sizes = rows_by_code(codes)
     if (sizes < 2).any() or starts[0] > 0:
         return False
     first, last = data[order[starts]], data[order[starts + sizes - 1]]
@@ -222,7 +222,7 @@ def unchecked_means(
     rows: Rows, codes: Indices, n_groups: int, weights: HostArray | None = None
 ) -> GroupMeans:
     """Average local rows, for a caller that checks its own result later."""
-    counts = group_sizes(codes, n_groups, weights)
+    counts = count_by_code(codes, n_groups, weights)
     if rows.is_sparse:
         sums = _sparse_sums(rows, codes, n_groups, weights)
     elif weights is None and can_read_in_order(rows, codes, n_groups):
@@ -393,7 +393,7 @@ def _split_by_group(codes: Indices, n_parts: int) -> list[Indices]:
     """Deal the groups to so many parts, with -1 for the others' rows. If uneven, keep one part."""
     if n_parts == 1:
         return [codes]
-    sizes = group_sizes(codes)
+    sizes = count_by_code(codes)
     parts = np.argsort(np.argsort(sizes, kind="stable")) % n_parts
     if np.bincount(parts, sizes).max() > 1.5 * sizes.sum() / n_parts:
         return [codes]

@@ -1,13 +1,12 @@
 """Products of centred rows with thin matrices. Sparse rows are centred implicitly."""
 
-import operator
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from ..backends import HOST, Array, HostArray, move
-from .rows import Rows, Table
+from .rows import Rows, Table, concat_parts
 
 
 def centred_products(
@@ -51,8 +50,7 @@ def project_on_host(
     table: Table, origin: Array, weights: Array, *, as_float32: bool = False
 ) -> HostArray:
     """Return `project` as a NumPy array, in float64 whatever X is, unless ``as_float32``."""
-    parts = table.reduce(partial(_host_part, origin, weights, as_float32), operator.add)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return concat_parts(table, partial(_host_part, origin, weights, as_float32))
 
 
 def back_project(rows: Rows, origin: Array, coefficients: Array) -> Array:
@@ -81,13 +79,13 @@ def second_moments(rows: Rows) -> Array:
     return total
 
 
-def _host_part(origin: Array, weights: Array, as_float32: bool, rows: Rows) -> list[HostArray]:
+def _host_part(origin: Array, weights: Array, as_float32: bool, rows: Rows) -> HostArray:
     blocks = (product for product, _ in centred_products(rows, origin, weights))
     dtype = rows.backend.xp.float32 if as_float32 else rows.backend.float64
     result = rows.stack_on_host(blocks, weights.shape[1], dtype)
     result = result if as_float32 else result.astype(float, copy=False)
     rows.require_finite(np.vecdot(result, result))
-    return [result]
+    return result
 
 
 def _project_part(origin: Array, weights: Array, rows: Rows) -> Array:

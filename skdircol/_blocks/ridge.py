@@ -22,10 +22,12 @@ _GROUPS_AT_ONCE = 512
 class Ridge:
     """A factored problem, ready for any targets.
 
-    With ``T = project(targets)``, the coefficients are ``basis @ (damping * T)``. Each row of
-    ``terms`` is something that a training row adds to the problem: its loss, or its landmark. The
-    losses come first, and an exact fit needs none: there, a row without its landmark has no part.
-    Each of ``stacks`` lists, for groups of one size, the terms that are left out together.
+    The inverse of the problem's matrix is ``V diag(damping) Vᵀ``, and ``basis`` maps from V's
+    coordinates to coefficients on the landmarks. ``roots`` are those of the rows' weights.
+
+    To leave a training row out is to take its ``terms`` from the problem. The first ``n_losses``
+    are the rows' losses, and the others are their landmarks. In an exact fit, the landmarks alone
+    will do. Each of ``stacks`` lists, for groups of one size, the terms that go out together.
     """
 
     basis: Array
@@ -34,6 +36,9 @@ class Ridge:
     roots: HostArray
     n_losses: int
     stacks: list[Indices]
+
+    def solve(self, targets: HostArray) -> Array:
+        return self.coefficients(self.project(targets))
 
     def project(self, targets: HostArray) -> Array:
         return self.terms[: len(targets), :].T @ self._weighted(targets)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
@@ -296,6 +297,12 @@ class Rows:
     @property
     def _host_dtype(self) -> Any:
         return np.float32 if self.is_float32 else np.float64
+
+
+def concat_parts(table: Table, function: Callable[[Rows], HostArray]) -> HostArray:
+    """Join the host arrays that a function makes of each part of a table."""
+    parts = table.reduce(lambda rows: [function(rows)], operator.add)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def in_batches(items: Iterable[R], size_of: Callable[[R], int], least: int) -> Iterator[list[R]]:

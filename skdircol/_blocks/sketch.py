@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from ..backends import Array, Backend, HostArray, Indices, backend_of
-from .groups import GroupMeans, Residuals, group_means, group_sizes, select_rows
+from .groups import GroupMeans, Residuals, count_by_code, group_means, select_rows
 from .memory import require_memory
 from .records import stored
 from .rows import Rows, Table, count_bytes
@@ -40,7 +40,7 @@ class GroupSketch:
         cls, table: Table, codes: Indices, summary: GroupMeans, weights: HostArray | None = None
     ) -> GroupSketch:
         """Sketch rows whose means are known."""
-        _require_memory(table, group_sizes(codes))
+        _require_memory(table, count_by_code(codes))
         empty = cls.empty(table.backend, len(summary.counts), table.shape[1])
         return empty._extended(table, codes, summary, weights)
 
@@ -59,7 +59,7 @@ class GroupSketch:
         """Return the sketch of the earlier rows and these."""
         n_groups = len(self.factors)
         heights = [0 if factor is None else factor.shape[0] for factor in self.factors]
-        _require_memory(table, heights + group_sizes(codes, n_groups))
+        _require_memory(table, heights + count_by_code(codes, n_groups))
         return self._extended(table, codes, group_means(table, codes, n_groups, weights), weights)
 
     def residuals(self) -> Residuals:

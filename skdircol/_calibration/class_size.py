@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._blocks.groups import count_groups, group_sizes
+from .._blocks.groups import count_by_code, count_groups
 from ..backends import HostArray, Indices
 from .temperature import LeftOutScores
 
@@ -20,7 +20,9 @@ _TYPICAL_PART = 0.1
 _HALF_TRUSTED_ROWS = 3
 
 
-def at_full_size(left_out: LeftOutScores, codes: Indices, groups: Indices | None) -> LeftOutScores:
+def with_scores_for_sets(
+    left_out: LeftOutScores, codes: Indices, groups: Indices | None
+) -> LeftOutScores:
     """Correct the sets of a fit to one-hot labels. ``codes`` and ``groups`` are of all its rows.
 
     Its scores estimate the classes' probabilities. To leave out the share q of a class lowers its
@@ -30,7 +32,7 @@ def at_full_size(left_out: LeftOutScores, codes: Indices, groups: Indices | None
     n_spare = int(n_groups.sum()) - len(n_groups)
     # In a class of more than two, the other rows make up for most of a lost one. To correct it in
     # full would make the sets too small, so a half stays a half, and a fifth becomes 0.08.
-    shares = 2 * _lost_shares(left_out, group_sizes(codes), n_groups) ** 2
+    shares = 2 * _lost_shares(left_out, count_by_code(codes), n_groups) ** 2
     shares *= (left_out.weights > 0) * n_spare / (n_spare + _HALF_TRUSTED_ROWS)
     odds, rows = shares / (1 - shares), np.arange(len(shares))
     if not odds.any():

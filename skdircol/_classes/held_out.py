@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._blocks.groups import GroupMeans, Residuals, group_means, group_sizes
+from .._blocks.groups import GroupMeans, Residuals, count_by_code, group_means
 from .._blocks.records import move_record
 from .._blocks.rows import Table
 from .._bounds.collapse import capped, mean_over_pairs, pairwise_directional_cdnv
@@ -26,13 +26,13 @@ def held_out_cdnv(
     """
     backend, xp, seen = table.backend, table.backend.xp, np.flatnonzero(state.counts)
     fitted = move_record(state.summary, backend).select(seen)
-    sizes = group_sizes(codes, len(seen), weights)
+    sizes = count_by_code(codes, len(seen), weights)
     means, centres, divisors = fitted.means, fitted.means, np.where(sizes > 0, sizes, 1.0)
     if debias:
         own = group_means(table, codes, len(seen), weights).means
         means = xp.where(backend.asarray(sizes > 0)[:, None], own, fitted.means)
         # Bessel's correction, for weights too. A single row can only spread about the centroid.
-        squared_weights = group_sizes(codes, len(seen), None if weights is None else weights**2)
+        squared_weights = count_by_code(codes, len(seen), None if weights is None else weights**2)
         has_spread = squared_weights < (1 - 1e-9) * sizes**2
         centres = xp.where(backend.asarray(has_spread)[:, None], own, fitted.means)
         divisors = divisors - has_spread * squared_weights / divisors

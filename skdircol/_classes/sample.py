@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._blocks.groups import evenly_spread, group_sizes, ranks_in_groups, rows_by_group
+from .._blocks.groups import count_by_code, evenly_spread, ranks_in_groups, rows_by_code
 from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Table
 from ..backends import Array, HostArray, Indices, backend_of, move
@@ -41,7 +41,7 @@ class RowSample:
         n_earlier = np.zeros(n_classes, np.intp) if earlier is None else earlier.n_seen
         chosen, priorities = choose_rows(codes, size, n_earlier)
         weights = np.ones(len(chosen)) if weights is None else weights[chosen]
-        n_seen = n_earlier + group_sizes(codes, n_classes)
+        n_seen = n_earlier + count_by_code(codes, n_classes)
         new = cls(table.take(chosen), codes[chosen], priorities, weights, n_seen)
         if earlier is None:
             return new
@@ -76,7 +76,7 @@ def choose_rows(codes: Indices, size: int, n_earlier: Indices) -> tuple[Indices,
 
     ``n_earlier`` counts each class's rows in earlier batches. Code -1 is never chosen.
     """
-    order, starts, sizes = rows_by_group(codes)
+    order, starts, sizes = rows_by_code(codes)
     order = order[starts[0] :]
     ranks = np.arange(len(order)) - np.repeat(starts - starts[0], sizes)
     priorities = evenly_spread(ranks + n_earlier[codes[order]])

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.labelled import LabelledRows, group_rows
-from .._blocks.groups import group_sizes
+from .._base.labelled import LabelledRows, merge_and_group
+from .._blocks.groups import count_by_code
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
 from .._calibration.calibration import Calibration, calibrate
@@ -68,12 +68,12 @@ class CentroidState(ClassState):
     ) -> tuple[LeftOutScores, Fingerprints]:
         assert self.sample is not None
         rows, unsampled = replace(self.sampled_rows, groups=given), np.zeros(len(self.classes))
-        missing = 1 - group_sizes(rows.codes, len(unsampled)) / np.maximum(self.sample.n_seen, 1)
+        missing = 1 - count_by_code(rows.codes, len(unsampled)) / np.maximum(self.sample.n_seen, 1)
         with rows.table.backend.active():
             # The rows outside the sample are in a row's group at the rate at which those in it are.
             if np.any(missing[rows.codes] > 0):
                 unsampled = missing * _match_rates(rows, find_groups(rows.table, rows.codes, given))
-            rows, fingerprints = group_rows(rows, self.rule.origin)
+            rows, fingerprints = merge_and_group(rows, self.rule.origin)
             return left_out_scores(self.rule, self.summary, rows, unsampled), fingerprints
 
     def calibration_of_sample(
@@ -91,7 +91,7 @@ class CentroidState(ClassState):
         size = _calibration_size(rows.table.shape[1], len(self.classes))
         if given is None and (rows.groups is None or len(rows.codes) <= size):
             return self
-        rows, fingerprints = group_rows(replace(rows, groups=given), self.rule.origin)
+        rows, fingerprints = merge_and_group(replace(rows, groups=given), self.rule.origin)
         scored, _ = choose_rows(rows.codes, size, np.zeros(len(self.classes), np.intp))
         left_out = left_out_scores(
             self.rule, self.summary, rows, np.zeros(len(self.classes)), scored
@@ -187,7 +187,7 @@ def _calibration_size(n_features: int, n_classes: int = 1) -> int:
 
 def _match_rates(rows: LabelledRows, groups: Indices | None) -> HostArray:
     """Return, for each class, the share of the pairs of its rows that are in one group."""
-    n_rows = group_sizes(rows.codes, len(rows.classes))
+    n_rows = count_by_code(rows.codes, len(rows.classes))
     n_matches = squared_weights(rows.codes, len(n_rows), None, groups) - n_rows
     return np.asarray(n_matches / np.maximum(n_rows * (n_rows - 1), 1))
 

@@ -362,8 +362,8 @@ class ScoringClassifierMixin(ClassifierMixin):
             classes = classes[positions_in(calibration.uncalibrated, classes) >= 0]
         if len(classes):
             warn(
-                f"Classes {format_labels(classes)} have one distinct row or one group, so they "
-                "cannot be calibrated: probabilities are a cautious guess, and sets are wider. "
-                "Label another row of each, from another group."
+                f"Classes {format_labels(classes)} have one distinct row or too few groups, so "
+                "they cannot be calibrated: probabilities are a cautious guess, and sets are "
+                "wider. Label another row of each, from another group."
             )
         return calibration

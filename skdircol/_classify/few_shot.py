@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
-from .._base.labelled import LabelledRows, group_rows
+from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
 from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
@@ -136,7 +136,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         classes, counts = rows.classes, np.bincount(rows.codes, rows.weights)
         priors = read_priors(self.priors, classes, counts)
 
-        samples, fingerprints = group_rows(rows)
+        samples, fingerprints = merge_and_group(rows)
         fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
         calibration = calibrate(fit.left_out, classes, priors, fingerprints)
 

@@ -1,7 +1,6 @@
 """A Gaussian kernel on centred, partly whitened rows of unit length, and a rule built on it."""
 
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from .._blocks.memory import threads_that_fit
 from .._blocks.products import centred_products
 from .._blocks.records import stored
-from .._blocks.rows import Rows, Table, count_bytes, needs_float64_range
+from .._blocks.rows import Rows, Table, concat_parts, count_bytes, needs_float64_range
 from ..backends import Array, Backend, HostArray, backend_of, move
 from ..backends._threads import map_in_threads
 
@@ -90,13 +89,12 @@ class Kernel:
 
     def on_host(self, table: Table, *, as_float32: bool = False) -> HostArray:
         """Return the kernel between all rows of a table and the landmarks."""
-        parts = table.reduce(partial(self._host_part, as_float32), operator.add)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return concat_parts(table, partial(self._host_part, as_float32))
 
-    def _host_part(self, as_float32: bool, rows: Rows) -> list[HostArray]:
+    def _host_part(self, as_float32: bool, rows: Rows) -> HostArray:
         rows = self._precise(rows)
         dtype = rows.backend.xp.float32 if as_float32 else rows.dtype
-        return [rows.stack_on_host(self.blocks(rows), self.landmark_lifts.shape[0], dtype)]
+        return rows.stack_on_host(self.blocks(rows), self.landmark_lifts.shape[0], dtype)
 
     def _precise(self, rows: Rows) -> Rows:
         return replace(rows, in_float64=True) if needs_float64_range(self.scale) else rows

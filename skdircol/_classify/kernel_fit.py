@@ -13,12 +13,12 @@ import numpy as np
 
 from .._base.drift import LengthRange, length_range
 from .._base.labelled import LabelledRows
-from .._blocks.groups import group_sizes, ranks_in_groups
+from .._blocks.groups import count_by_code, ranks_in_groups
 from .._blocks.memory import block_bytes, require_memory
 from .._blocks.records import add_sums
 from .._blocks.ridge import HEAVIEST_IN_FLOAT32, Ridge, exact_ridges, features_of, nystrom_ridges
 from .._blocks.rows import Rows, in_batches
-from .._calibration.class_size import at_full_size
+from .._calibration.class_size import with_scores_for_sets
 from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._classes.sample import choose_rows
 from .._input.labels import by_first_appearance, positions_in
@@ -58,12 +58,11 @@ def learn_kernel_rule(
     ridges: Sequence[float] = RIDGES,
     whitenings: Sequence[bool] = WHITENINGS,
 ) -> KernelFit:
-    """Fit the rows of `group_rows`, with the settings that give the least leave-one-out loss."""
-    kept = _cut_large_groups(rows, rng)
-    some = rows.select(kept)
-    fit = _tuned_fit(some, rng, n_landmarks, ridges, whitenings)
-    left_out = at_full_size(fit.left_out, some.codes, some.groups)
-    if some is not rows:
+    """Fit the rows of `merge_and_group`, with the settings of least leave-one-out loss."""
+    thinned = rows.select(_cut_large_groups(rows, rng))
+    fit = _tuned_fit(thinned, rng, n_landmarks, ridges, whitenings)
+    left_out = with_scores_for_sets(fit.left_out, thinned.codes, thinned.groups)
+    if thinned is not rows:  # Keep the settings and the left-out scores, and refit on all rows.
         fit = _tuned_fit(replace(rows, groups=None), rng, n_landmarks, [fit.ridge], [fit.whitening])
     return replace(fit, left_out=left_out)
 
@@ -86,17 +85,30 @@ def _tuned_fit(
     _require_memory(rows, len(landmarks), scored)
     points = Rows.of(rows.table.take(landmarks), rows.table.backend)
     if (is_large or not is_exact) and len(ridges) * len(whitenings) > 1:
-        some = _draw_evenly(rows.codes[landmarks], max(_TRIAL_ROWS, 2 * len(rows.classes)), rng)
-        sample = rows.select(landmarks[some])
-        # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
-        scaled = [ridge * _typical_weight(sample) / _typical_weight(rows) for ridge in ridges]
-        on_sample, every = Rows.of(points.take(some), points.backend), np.arange(len(some))
-        trial = _best_fit(sample, on_sample, every, every, scaled, whitenings)
-        whitenings = [trial.whitening]
-        # Few landmarks restrain a fit as a ridge does, so the sample's ridge would be too large.
+        ridge, whitening = _trial_settings(rows, points, landmarks, ridges, whitenings, rng)
+        whitenings = [whitening]
+        # Few landmarks restrain a fit as a ridge does, so the trial's ridge would be too large.
         if is_large and 2 * len(landmarks) > len(rows.codes):
-            ridges = [ridges[scaled.index(trial.ridge)]]
+            ridges = [ridge]
     return _best_fit(rows, points, landmarks, scored, ridges, whitenings)
+
+
+def _trial_settings(
+    rows: LabelledRows,
+    points: Rows,
+    landmarks: Indices,
+    ridges: Sequence[float],
+    whitenings: Sequence[bool],
+    rng: np.random.Generator,
+) -> tuple[float, bool]:
+    """Return the best ridge and whitening of an exact fit on a sample of the landmarks."""
+    some = _draw_evenly(rows.codes[landmarks], max(_TRIAL_ROWS, 2 * len(rows.classes)), rng)
+    sample, points = rows.select(landmarks[some]), Rows.of(points.take(some), points.backend)
+    # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
+    scaled = [ridge * _typical_weight(sample) / _typical_weight(rows) for ridge in ridges]
+    each = np.arange(len(some))  # is a landmark, and is left out in turn
+    trial = _best_fit(sample, points, each, each, scaled, whitenings)
+    return ridges[scaled.index(trial.ridge)], trial.whitening
 
 
 def _best_fit(
@@ -109,8 +121,8 @@ def _best_fit(
 ) -> KernelFit:
     """Try each setting. ``points`` are the landmarks, and ``scored`` the rows to leave out."""
     # Among equal losses, take the ridge nearest to 1.
-    ridges, least = sorted(ridges, key=lambda ridge: abs(math.log(ridge))), math.inf
-    labels = one_hot(rows.codes[scored], len(rows.classes))
+    ridges = sorted(ridges, key=lambda ridge: abs(math.log(ridge)))
+    labels, least = one_hot(rows.codes[scored], len(rows.classes)), math.inf
     for whitening in whitenings:
         kernel = Kernel.of(points, whitening)
         if len(landmarks) == len(rows.codes):
@@ -180,7 +192,7 @@ def _feature_moments(
 
 def _typical_weight(rows: LabelledRows) -> float:
     """Return the weight that balancing gives a row, on average over the classes."""
-    sizes = group_sizes(rows.codes)
+    sizes = count_by_code(rows.codes)
     return float(np.mean(sizes.mean() / sizes))
 
 
@@ -199,7 +211,7 @@ def _draw_left_out(rows: LabelledRows, rng: np.random.Generator) -> Indices:
     if rows.groups is None:
         return drawn
     ids, _ = by_first_appearance(rows.groups[rng.permutation(drawn)])
-    sizes = group_sizes(rows.groups)[ids]
+    sizes = count_by_code(rows.groups)[ids]
     ids = ids[np.cumsum(sizes) - sizes < 2 * _MOST_IN_A_GROUP - sizes.max() / 2]
     return np.flatnonzero(np.isin(rows.groups, ids))
 
@@ -237,5 +249,5 @@ def _require_memory(rows: LabelledRows, n_landmarks: int, scored: Indices) -> No
         f"{n_landmarks:,} landmarks of {n_features:,} features, for {n_classes:,} classes,",
         "y looks like row ids: pass class labels."
         if 2 * n_classes >= n_rows
-        else "Lower n_landmarks, reduce the features, or use NearestCentroidCertified(bound=None).",
+        else "Use fewer labelled rows or features, or FewShotClassifier with a lower n_landmarks.",
     )

@@ -24,8 +24,8 @@ def left_out_scores(
 ) -> LeftOutScores:
     """Leave out each scored row with its group, from every class that the group is in.
 
-    ``training`` comes from `group_rows`. If it is a sample, ``unsampled`` has the further share of
-    each class that goes out with a group. Classes are numbered among those that have rows.
+    ``training`` comes from `merge_and_group`. If it is a sample, ``unsampled`` has the further
+    share of each class that goes out with a group. Classes are numbered among those with rows.
     """
     assert training.weights is not None
     table, n_classes, every = training.table, len(summary.counts), np.arange(len(training.codes))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base.labelled import LabelledRows
-from .._blocks.groups import group_sizes
+from .._blocks.groups import count_by_code
 from .._calibration.temperature import LeftOutScores
 from ..backends import HostArray, Indices
 
@@ -16,8 +16,8 @@ _HEAVIEST = 10
 
 def loss_weights(rows: LabelledRows) -> HostArray:
     """Return each row's weight in the loss. Classes weigh the same, and a row about 1."""
-    assert rows.weights is not None  # `group_rows` gives each row one
-    totals = group_sizes(rows.codes, weights=_capped_weights(rows))
+    assert rows.weights is not None  # `merge_and_group` gives each row one
+    totals = count_by_code(rows.codes, weights=_capped_weights(rows))
     return np.asarray(rows.weights * (len(rows.codes) / len(totals) / totals)[rows.codes])
 
 
@@ -39,6 +39,6 @@ def as_left_out(
 
 def _capped_weights(rows: LabelledRows) -> HostArray:
     assert rows.weights is not None
-    sizes, by_class = group_sizes(rows.codes), np.lexsort((rows.weights, rows.codes))
+    sizes, by_class = count_by_code(rows.codes), np.lexsort((rows.weights, rows.codes))
     medians = rows.weights[by_class[np.cumsum(sizes) - (sizes + 1) // 2]]
     return np.asarray(np.minimum(rows.weights, _HEAVIEST * medians[rows.codes]))

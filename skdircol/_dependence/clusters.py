@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from .._blocks.groups import rows_by_group
+from .._blocks.groups import rows_by_code
 from .._blocks.products import project_on_host
 from .._blocks.rows import Table
 from ..backends import HostArray, Indices
@@ -39,7 +39,7 @@ def first_in_cluster(table: Table, codes: Indices, copies: Copies, given: Indice
     is_distinct = (copies.originals == np.arange(len(codes))) | (gaps > copies.resolution / 4)
     # In order of their values, so that the order of the rows plays no part.
     by_value = np.argsort(copies.points[:, 0])
-    order, starts, sizes = rows_by_group(np.where(is_distinct, codes, -1)[by_value])
+    order, starts, sizes = rows_by_code(np.where(is_distinct, codes, -1)[by_value])
     is_judged = (sizes >= _FEWEST_ROWS) & (sizes <= _MOST_ROWS)
     classes = [by_value[order[starts[c] :][: sizes[c]]] for c in np.flatnonzero(is_judged)]
     firsts = np.arange(len(codes))

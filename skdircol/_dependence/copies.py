@@ -13,7 +13,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from .._blocks.groups import rows_by_group
+from .._blocks.groups import rows_by_code
 from .._blocks.products import project_on_host
 from .._blocks.rows import Table
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
@@ -54,7 +54,7 @@ class Copies:
         origin = move(origin, HOST, np.float64)
         points = points_of(table, origin)
         order = np.argsort(points[:, -1])
-        order = order[rows_by_group(codes[order])[0]]
+        order = order[rows_by_code(codes[order])[0]]
         sizes = np.bincount(codes + 1)
         classes, sizes = (np.cumsum(sizes > 0) - 1)[codes + 1], sizes[sizes > 0]
         shares, distances = _radii(points, order, sizes, table.shape[1])
@@ -67,7 +67,7 @@ class Copies:
         return cls(originals, by_chance, origin, points, resolution)
 
     @property
-    def groups(self) -> Indices:
+    def firsts(self) -> Indices:
         """For each row, the first row that it depends on. Repeats by chance are independent."""
         return np.arange(len(self.originals)) if self.by_chance else self.originals
 

@@ -1,6 +1,5 @@
 """What a model keeps to recognise its training rows, even if they were embedded again."""
 
-import operator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,7 +8,7 @@ from scipy import stats
 
 from .._blocks.products import centred_products
 from .._blocks.records import ON_HOST, stored
-from .._blocks.rows import Rows, Table
+from .._blocks.rows import Rows, Table, concat_parts
 from ..backends import HOST, HostArray, move
 from .copies import Copies, cell_hashes, points_of
 
@@ -58,7 +57,7 @@ class ExactFingerprints:
         return len(self.hashes)
 
     def count_in(self, table: Table) -> int:
-        hashes = np.concatenate(table.reduce(_exact_hashes, operator.add))
+        hashes = concat_parts(table, _exact_hashes)
         return int(np.isin(self.hashes, hashes).sum())
 
 
@@ -87,10 +86,10 @@ def _matches_by_chance(table: Table, n_fingerprints: int) -> int:
     return int(stats.binom.isf(0.01, n_fingerprints, share))
 
 
-def _exact_hashes(rows: Rows) -> list[HostArray]:
+def _exact_hashes(rows: Rows) -> HostArray:
     directions = np.random.RandomState(0).uniform(1, 2, (rows.shape[1], 2))
     blocks = centred_products(replace(rows, in_float64=True), np.zeros(rows.shape[1]), directions)
     products = move(rows.backend.xp.concat([block for block, _ in blocks]), HOST, np.float64)
     # The last 12 bits depend on the order of a sum, so round them off. Adding 0 turns -0 into 0.
     bits = ((products + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)
-    return [bits[:, 0] * np.uint64(0x9E3779B97F4A7C15) + bits[:, 1]]
+    return np.asarray(bits[:, 0] * np.uint64(0x9E3779B97F4A7C15) + bits[:, 1])

@@ -5,7 +5,7 @@ Rows of different groups are independent. Whatever leaves out, splits or counts 
 
 import numpy as np
 
-from .._blocks.groups import count_groups, group_sizes, rows_by_group
+from .._blocks.groups import count_by_code, count_groups, rows_by_code
 from .._blocks.rows import Table
 from ..backends import HOST, HostArray, Indices, move
 from .clusters import first_in_cluster
@@ -33,7 +33,7 @@ def find_groups(
     """
     copies, each = copies or Copies.of(table, codes), np.arange(len(codes))
     if copies.by_chance or (given is not None and are_distinct(given)):
-        firsts = copies.groups
+        firsts = copies.firsts
     else:
         firsts = first_in_cluster(table, codes, copies, each if given is None else given)
     # By value, so that the numbers do not depend on the order of the rows.
@@ -50,7 +50,7 @@ def screened_groups(table: Table, codes: Indices, given: Indices | None = None) 
     if len(rows) == 0:
         return given
     # If each row has one twin, a large class has few close pairs.
-    least_share = min(_CLOSE_PAIRS, 0.5 / group_sizes(codes).mean())
+    least_share = min(_CLOSE_PAIRS, 0.5 / count_by_code(codes).mean())
     if _share_of_close_pairs(move(table.take(rows), HOST, float), codes[rows]) < least_share:
         return given
     groups = find_groups(table, codes, given)
@@ -64,10 +64,10 @@ def squared_weights(
 ) -> HostArray:
     """Sum the squared weights of each class's groups, for `effective_sizes`."""
     if groups is None:
-        return group_sizes(codes, n_classes, None if weights is None else weights**2)
+        return count_by_code(codes, n_classes, None if weights is None else weights**2)
     parts = np.unique(groups * (n_classes + 1) + codes, return_inverse=True)[1]
     totals = np.bincount(parts, weights)[parts]
-    return group_sizes(codes, n_classes, totals if weights is None else weights * totals)
+    return count_by_code(codes, n_classes, totals if weights is None else weights * totals)
 
 
 def effective_sizes(counts: HostArray, squares: HostArray) -> HostArray:
@@ -103,7 +103,7 @@ def _rows_to_screen(codes: Indices, size: int) -> Indices:
     """Return at most so many random rows, of a few classes of every size."""
     if len(codes) <= size:
         return np.flatnonzero(codes >= 0)
-    order, starts, sizes = rows_by_group(codes)
+    order, starts, sizes = rows_by_code(codes)
     classes = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes < 2) :]
     classes = classes[:: 1 + len(classes) // min(_SCREENED_CLASSES, size // 4)]
     rng, rows = np.random.default_rng(0), np.zeros(0, np.intp)

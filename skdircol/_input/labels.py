@@ -26,9 +26,8 @@ def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = Fals
         raise ValueError(f"Input {name} contains NaT, a missing value. Drop the unlabelled rows.")
     if labels.dtype.kind == "f":
         if not np.all(np.isfinite(labels)):
-            raise ValueError(
-                f"Input {name} contains NaN or infinity. Drop the rows where it is missing."
-            )
+            remedy = "Give every row an id." if ids else "Drop the rows where it is missing."
+            raise ValueError(f"Input {name} contains NaN or infinity. {remedy}")
         if not ids and np.any(labels != np.floor(labels)):
             raise ValueError(f"Unknown label type: {name} is continuous, and must hold classes.")
     return labels

@@ -77,7 +77,7 @@ def read_known_labels(
     return read_partial_labels(y, n_rows, name)
 
 
-def read_pool_classes(y: Any, n_rows: int) -> tuple[HostArray, Indices]:
+def read_partial_classes(y: Any, n_rows: int) -> tuple[HostArray, Indices]:
     """Return the sorted classes, and the code of each row's class; -1 if it has no label."""
     positions, labels = read_partial_labels(y, n_rows)
     # If y holds only -1 and +1, nothing could be fitted unless both are classes.

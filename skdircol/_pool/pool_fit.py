@@ -7,20 +7,21 @@ import numpy as np
 from scipy import special
 
 from .._base.labelled import LabelledRows
-from .._blocks.groups import deal_groups_to_folds
+from .._blocks.groups import count_groups, deal_groups_to_folds
 from .._blocks.rows import Rows
-from .._calibration.class_size import at_full_size
+from .._calibration.class_size import with_scores_for_sets
 from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._classify.kernel import Kernel, KernelRule
 from .._classify.kernel_fit import KernelFit
 from .._classify.training import as_left_out
 from .._input.labels import by_first_appearance
 from ..backends import HostArray, Mask
-from .self_training import RIDGE, Pool, label_ridge, self_train
+from .self_training import RIDGE, SelfTrainer, label_ridge
 
 _N_FOLDS = 4
-# Even the least weight takes the pool's centre and whitening. A weight of 0 takes nothing.
-_POOL_WEIGHTS = (0.05, 0.4, 1.0)
+# The weights of self-training in the blend. At 0 the rule is the supervised one, which has its own
+# kernel. At any other, it has the pool's centre and whitening.
+_POOL_WEIGHTS = (0.0, 0.05, 0.4, 1.0)
 # The pool helps more often than not, so it gets the benefit of this much doubt.
 _STD_ERRORS = 0.5
 
@@ -39,40 +40,47 @@ def learn_from_pool(
     kernels = [Kernel.of(rows, whitening) for whitening in (True, False)]
     trials = [_ridge_held_out(k.on_first(n_labelled).on_host(first), labelled) for k in kernels]
     best = _last_of_the_best(trials)
-    pool, alone = Pool.of(rows, n_labelled, kernels[best], n_neighbors), trials[best]
+    whitening, on_pool_kernel = best == 0, trials[best]
+    trainer = SelfTrainer.of(rows, n_labelled, kernels[best], n_neighbors)
 
-    # Weigh the scores from self-training against those from the labels alone.
-    with_pool = _held_out(labelled, lambda known: self_train(pool, labelled, known)[1][:n_labelled])
+    # Score each weight. The supervised fit is scored again on the same folds, as its leave-one-out
+    # scores had more labels to learn from.
+    self_trained = _held_out(labelled, lambda known: trainer.fit(labelled, known)[1][:n_labelled])
     own_gram = Kernel.of(first, supervised.whitening).on_host(first)
     candidates = [_ridge_held_out(own_gram, labelled, supervised.ridge)]
-    for weight in _POOL_WEIGHTS:
-        blend = (1 - weight) * alone.scores + weight * with_pool.scores
-        candidates.append(replace(alone, scores=blend))
+    for weight in _POOL_WEIGHTS[1:]:
+        blend = (1 - weight) * on_pool_kernel.scores + weight * self_trained.scores
+        candidates.append(replace(on_pool_kernel, scores=blend))
     best = _last_of_the_best(candidates, _STD_ERRORS)
-    if best == 0:
-        return supervised, 0.0, None
+    weight = _POOL_WEIGHTS[best]
+    if weight == 0:
+        return supervised, weight, None
 
     # Fit that blend on all labels.
-    weight, everyone = _POOL_WEIGHTS[best - 1], np.ones(n_labelled, bool)
-    on_labels = _fit_labels(pool.to_labelled[:n_labelled], labelled, everyone)
-    coefficients, scores = self_train(pool, labelled, everyone)
+    everyone = np.ones(n_labelled, bool)
+    label_coefficients = _fit_labels(trainer.to_labelled, labelled, everyone)
+    coefficients, scores = trainer.fit(labelled, everyone)
     coefficients *= weight
-    coefficients[:n_labelled] += (1 - weight) * on_labels
-    scores = weight * scores + (1 - weight) * (pool.to_labelled @ on_labels)
-    rule = KernelRule(pool.kernel, coefficients)
-    left_out = at_full_size(candidates[best], labelled.codes, labelled.groups)
-    fit = replace(supervised, rule=rule, left_out=left_out, positions=labelled.positions)
+    coefficients[:n_labelled] += (1 - weight) * label_coefficients
+    scores = weight * scores + (1 - weight) * (trainer.to_labelled @ label_coefficients)
+    rule = KernelRule(trainer.kernel, coefficients)
+    # A fold lacks more rows than this makes up for, which errs toward larger sets.
+    left_out = with_scores_for_sets(candidates[best], labelled.codes, labelled.groups)
+    fit = KernelFit(rule, left_out, RIDGE, whitening, labelled.positions, supervised.lengths)
     return fit, weight, scores[n_labelled:]
 
 
 def _held_out(labelled: LabelledRows, score: Callable[[Mask], HostArray]) -> LeftOutScores:
     """Score each row without its fold. ``score`` takes the rows whose labels it may use."""
     codes = by_first_appearance(labelled.codes)[1]  # so that no label's name matters
-    folds, scores = deal_groups_to_folds(codes, labelled.groups, _N_FOLDS), {}
-    for fold in np.unique(folds):
-        # A class that lies wholly in this fold stays in, so that all fits know all classes.
-        scores[fold] = score((folds != fold) | ~np.isin(codes, codes[folds != fold]))
-    return as_left_out(np.stack([scores[fold][row] for row, fold in enumerate(folds)]), labelled)
+    folds = deal_groups_to_folds(codes, labelled.groups, _N_FOLDS)
+    # A class that lies wholly in one fold stays in, so that all fits know all classes. Its rows are
+    # then not held out, and count for nothing.
+    stays = count_groups(labelled.codes, folds) == 1
+    by_fold = {fold: score((folds != fold) | stays[labelled.codes]) for fold in np.unique(folds)}
+    scores = np.stack([by_fold[fold][row] for row, fold in enumerate(folds)])
+    held_out = as_left_out(scores, labelled)
+    return replace(held_out, weights=held_out.weights * ~stays[labelled.codes], is_single=stays)
 
 
 def _ridge_held_out(gram: HostArray, labelled: LabelledRows, ridge: float = RIDGE) -> LeftOutScores:
@@ -85,15 +93,16 @@ def _ridge_held_out(gram: HostArray, labelled: LabelledRows, ridge: float = RIDG
 def _fit_labels(
     gram: HostArray, labelled: LabelledRows, is_known: Mask, ridge: float = RIDGE
 ) -> HostArray:
-    """Return the coefficients on the known rows. ``gram`` is the kernel among all labelled ones."""
-    solver, targets = label_ridge(gram[np.ix_(is_known, is_known)], labelled, is_known, ridge)
-    return np.asarray(solver.coefficients(solver.project(targets)))
+    """Return the coefficients on the known rows."""
+    solver, targets = label_ridge(gram, labelled, is_known, ridge)
+    return np.asarray(solver.solve(targets))
 
 
 def _last_of_the_best(candidates: Sequence[LeftOutScores], std_errors: float = 0.0) -> int:
     """Return the last candidate whose Brier score is within so many standard errors of the least.
 
-    The log loss would follow the few rows that a candidate is sure of and gets wrong.
+    So candidates come in rising order of preference. The log loss would follow the few rows that a
+    candidate is sure of and gets wrong.
     """
     if not candidates[0].weights.any():
         return len(candidates) - 1

@@ -34,7 +34,7 @@ _DAMPING = 0.5
 
 
 @dataclass(frozen=True)
-class Pool:
+class SelfTrainer:
     """What self-training needs of some distinct rows, of which the labelled ones are first.
 
     The first rows are the ``kernel``'s landmarks, and ``to_labelled`` is the kernel between all
@@ -61,42 +61,44 @@ class Pool:
         graph = _neighbour_graph(whole, rows, n_neighbors).astype(K.dtype)
         return cls(kernel, K[:, :n_labelled].copy(), graph, smoother)
 
+    def fit(self, labelled: LabelledRows, is_known: Mask) -> tuple[HostArray, HostArray]:
+        """Return the coefficients on the landmarks, and the scores of all rows.
 
-def self_train(pool: Pool, labelled: LabelledRows, is_known: Mask) -> tuple[HostArray, HostArray]:
-    """Return the coefficients on the landmarks, and each row's scores from the other rows.
-
-    Only the labels of the known rows are used. The other labelled rows count as unlabelled.
-    """
-    known = np.flatnonzero(is_known)
-    K = pool.to_labelled[:, known]
-    on_labels, targets = label_ridge(K[known], labelled, is_known)
-    alone = on_labels.coefficients(on_labels.project(targets))
-    sources = np.zeros((len(K), alone.shape[1]), K.dtype)
-    sources[known] = alone
-    scores = K @ alone + _GRAPH_WEIGHT * _diffuse(pool.graph, sources)
-    for _ in range(_N_ROUNDS):
-        soft_labels = _soften(scores)
-        soft_labels[known] = targets > 0
-        soft_labels = _damp_large_classes(soft_labels)
-        projected = pool.smoother.project(soft_labels)
-        # Each row is scored from the others' soft labels, so that none confirms itself.
-        from_others = pool.smoother.left_out(soft_labels, projected)
-        # What that still misses of the known labels is fitted on their rows.
-        correction = on_labels.coefficients(on_labels.project(targets - from_others[known]))
-        scores = from_others + K @ correction
-    coefficients = pool.smoother.coefficients(projected)
-    coefficients[known] += correction
-    return coefficients, scores
+        Only the labels of the known rows are used. The other labelled rows count as unlabelled.
+        """
+        known = np.flatnonzero(is_known)
+        K = self.to_labelled[:, known]
+        label_solver, targets = label_ridge(self.to_labelled, labelled, is_known)
+        # The graph acts as a second kernel, so it spreads the coefficients, and not the labels.
+        sources = np.zeros((len(K), targets.shape[1]), K.dtype)
+        sources[known] = label_coefficients = label_solver.solve(targets)
+        scores = K @ label_coefficients + _GRAPH_WEIGHT * _diffuse(self.graph, sources)
+        for _ in range(_N_ROUNDS):
+            soft_labels = _soften(scores)
+            soft_labels[known] = targets > 0  # back to one-hot
+            soft_labels = _damp_large_classes(soft_labels)
+            projected = self.smoother.project(soft_labels)
+            # Each row is scored from the others' soft labels, so that none confirms itself.
+            from_others = self.smoother.left_out(soft_labels, projected)
+            # What that still misses of the known labels is fitted on their rows.
+            correction = label_solver.solve(targets - from_others[known])
+            scores = from_others + K @ correction
+        coefficients = self.smoother.coefficients(projected)
+        coefficients[known] += correction
+        return coefficients, scores
 
 
 def label_ridge(
     gram: HostArray, labelled: LabelledRows, is_known: Mask, ridge: float = RIDGE
 ) -> tuple[Ridge, HostArray]:
-    """Return the solver for the known rows, whose kernel is ``gram``, and their centred labels."""
+    """Return the solver for the known rows, and their centred labels.
+
+    The first rows of ``gram`` are the kernel among all labelled rows.
+    """
     weights, codes, n_classes = loss_weights(labelled), labelled.codes, len(labelled.classes)
     # The known rows of a class take over the weight of its others, so that classes stay equal.
     weights *= (np.bincount(codes, weights) / np.bincount(codes, weights * is_known))[codes]
-    (solver,) = exact_ridges(gram, weights[is_known], [ridge])
+    (solver,) = exact_ridges(gram[np.ix_(is_known, is_known)], weights[is_known], [ridge])
     return solver, one_hot(codes[is_known], n_classes, gram.dtype) - 1 / n_classes
 
 

@@ -1,6 +1,5 @@
 """The classifier that learns from labelled and unlabelled rows together."""
 
-import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,22 +8,22 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
-from .._base.labelled import LabelledRows, group_rows
+from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._blocks.records import stored
-from .._blocks.rows import Rows, Table
+from .._blocks.rows import Rows, Table, concat_parts
 from .._calibration.calibration import calibrate
 from .._classify.classifier import Decision
 from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._dependence.copies import Copies
-from .._dependence.fingerprints import ExactFingerprints, Fingerprints
+from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, read_seed
 from .._input.labels import read_weights, take_labels
 from .._input.matrix import read_matrix
-from .._input.partial_labels import read_known_labels, read_pool_classes
+from .._input.partial_labels import read_known_labels, read_partial_classes
 from .._input.priors import read_priors
-from ..backends import HOST, Backend, Indices, move
+from ..backends import HOST, Backend, HostArray, Indices, move
 from .pool_fit import learn_from_pool
 from .sample import auto_size, draw_rows, read_dense, without_copies
 from .self_training import count_landmarks
@@ -36,15 +35,15 @@ _MOST_LABELS_A_CLASS = 5
 @stored
 @dataclass(frozen=True)
 class LabelledPlaces:
-    """Where the labelled rows were among the fitted ones, and the fingerprints of some of them."""
+    """Where the labelled rows were in X, and their fingerprints. `plan_audit` leaves them out."""
 
     n_rows: int
     positions: Indices
-    fingerprints: Fingerprints | ExactFingerprints | None
+    fingerprints: Fingerprints
 
     def are_those_of(self, table: Table) -> bool:
         """Tell whether a table seems to be the fitted one, and has unlabelled rows."""
-        if not len(self.positions) < table.shape[0] == self.n_rows or self.fingerprints is None:
+        if table.shape[0] != self.n_rows or len(self.positions) == self.n_rows:
             return False
         n_found = self.fingerprints.count_in(table.select(self.positions))
         return n_found >= 0.9 * len(self.fingerprints)
@@ -82,7 +81,8 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         For each row of X, its label if it has one, and otherwise its prediction.
     pool_weight_ : float
         From 0, if the unlabelled rows did not help, to 1. It is 0 with over 3,000 distinct labelled
-        rows (or 5 a class, if that is more), where they add little.
+        rows (or 5 a class, if that is more), where they add little. With one label a class nothing
+        can be held out, and it is 1.
     classes_ : array of shape (n_classes,)
     class_counts_ : array of shape (n_classes,)
         Of the labelled rows.
@@ -136,9 +136,9 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         y : array-like of shape (n_samples,)
             Class labels. A row with no label has -1, None, NaN or an empty string.
         sample_weight : array-like of shape (n_samples,), optional
-            Scales a labelled row's loss. A weight of 0 removes any row.
+            Scales a labelled row's loss. Any row of weight 0 is predicted, and not learnt from.
         groups : array-like of shape (n_samples,), optional
-            Ids of rows that belong together. Labelled ones are held out together, as are copies
+            An id for every row. Labelled rows with one id are held out together, as are copies
             and tight clusters, which need no id.
 
         Returns
@@ -148,20 +148,21 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_unlabeled", self.max_unlabeled, 0, also=["auto"])
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
-        classes, codes = read_pool_classes(y, table.shape[0])
-        rows = LabelledRows.read(table, classes, codes, sample_weight, groups)
-        labelled = rows.without_unused()
+        classes, codes = read_partial_classes(y, table.shape[0])
+        all_rows = LabelledRows.read(table, classes, codes, sample_weight, groups)
+        labelled = all_rows.without_unused()
         classes, counts = labelled.classes, np.bincount(labelled.codes, labelled.weights)
         priors = read_priors(self.priors, classes, counts)
 
-        # Learn from the labelled rows alone, and then with the pool.
-        samples, fingerprints = group_rows(labelled)
-        fit, pool_weight, pool_scores = learn_kernel_rule(samples, rng), 0.0, None
-        drawn = draw_rows(len(codes), _taken(rows), self._pool_size(samples), rng)
-        unlabelled = without_copies(table, drawn, labelled.positions)
-        if len(unlabelled):
-            dense = _read_pool(table, samples, unlabelled)
-            fit, pool_weight, pool_scores = learn_from_pool(dense, samples, fit, self.n_neighbors)
+        # Learn from the labelled rows alone, and then with the pool of unlabelled ones.
+        distinct, fingerprints = merge_and_group(labelled)
+        fit = learn_kernel_rule(distinct, rng)
+        drawn = draw_rows(len(codes), _outside_pool(all_rows), self._pool_size(distinct), rng)
+        pool = without_copies(table, drawn, labelled.positions)
+        pool_weight, pool_scores = 0.0, None
+        if len(pool):
+            both = _read_labelled_then_pool(table, distinct, pool)
+            fit, pool_weight, pool_scores = learn_from_pool(both, distinct, fit, self.n_neighbors)
 
         # Turn the left-out scores into probabilities and sets.
         calibration = calibrate(fit.left_out, classes, priors, fingerprints, pool_scores)
@@ -170,15 +171,17 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             classes, counts, fit.rule, calibration, priors, len(seen), fit.positions
         )
 
-        # Label every row, and keep what lets a certificate recognise those that were seen.
-        codes = np.concatenate(table.reduce(partial(_winners, Decision.of(state)), operator.add))
-        codes[labelled.positions] = labelled.codes
+        # Label every row.
+        answers = concat_parts(table, partial(_winners, Decision.of(state)))
+        answers[labelled.positions] = labelled.codes
         if len(drawn):
-            of_all = Fingerprints.of(Copies.of(table.select(seen), codes[seen]), len(seen))
-            state = replace(state, calibrated=replace(calibration, fingerprints=of_all))
+            # A certificate must notice even a small sample of the pool, so every row that was seen
+            # gets a fingerprint. The answers give the distances within a class, which scale those.
+            of_seen = Fingerprints.of(Copies.of(table.select(seen), answers[seen]), len(seen))
+            state = replace(state, calibrated=replace(calibration, fingerprints=of_seen))
         attributes = {
             **state.attributes(table, y),
-            "transduction_": take_labels(classes, codes, table.input_backend),
+            "transduction_": take_labels(classes, answers, table.input_backend),
             "pool_weight_": pool_weight,
             "_lengths": fit.lengths,
             "_labelled": LabelledPlaces(len(codes), labelled.positions, fingerprints),
@@ -219,16 +222,20 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         return auto_size(labelled.table) if isinstance(size, str) else size
 
 
-def _taken(rows: LabelledRows) -> Indices:
-    """Return the rows that are not in the pool: they have a label, or a weight of 0."""
-    return np.flatnonzero((rows.codes >= 0) | (rows.weights is not None and rows.weights == 0))
+def _outside_pool(rows: LabelledRows) -> Indices:
+    """Return the rows that have a label, or a weight of 0."""
+    is_outside = rows.codes >= 0
+    if rows.weights is not None:
+        is_outside |= rows.weights == 0
+    return np.flatnonzero(is_outside)
 
 
-def _read_pool(table: Table, labelled: LabelledRows, unlabelled: Indices) -> Rows:
-    chosen = np.append(labelled.positions, unlabelled)
-    n_compared = 4 * count_landmarks(len(labelled.codes), len(chosen)) + 12 * len(labelled.classes)
-    return read_dense(table, chosen, n_compared, "lower max_unlabeled")
+def _read_labelled_then_pool(table: Table, labelled: LabelledRows, pool: Indices) -> Rows:
+    chosen = np.append(labelled.positions, pool)
+    # For each row, self-training holds a few copies of its kernel, and a dozen sets of scores.
+    work = 4 * count_landmarks(len(labelled.codes), len(chosen)) + 12 * len(labelled.classes)
+    return read_dense(table, chosen, work, "lower max_unlabeled")
 
 
-def _winners(decision: Decision, rows: Rows) -> list[Indices]:
-    return [move(decision.winners(rows), HOST, np.intp)]
+def _winners(decision: Decision, rows: Rows) -> HostArray:
+    return np.asarray(move(decision.winners(rows), HOST), np.intp)

@@ -8,7 +8,7 @@ from scipy import special
 
 from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks
 from .._base.entry_point import entry_point
-from .._base.labelled import LabelledRows, group_rows
+from .._base.labelled import LabelledRows, merge_and_group
 from .._base.result_table import ResultTable
 from .._blocks.groups import deal_groups_to_folds
 from .._calibration.temperature import fit_temperature
@@ -88,13 +88,13 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
 
 def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     """Return `_against_rival` of each row, from a fit without its group."""
-    distinct, _ = group_rows(rows)
+    distinct, _ = merge_and_group(rows)
     if len(distinct.codes) > MOST_EXACT:
         return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
     left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out
     temperature, _ = fit_temperature(left_out)
     probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
-    originals = Copies.of(rows.table, rows.codes).groups
+    originals = Copies.of(rows.table, rows.codes).firsts
     places = np.searchsorted(distinct.positions, originals)
     return _against_rival(probabilities, left_out.codes)[places]
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._base.entry_point import entry_point
-from .._base.labelled import LabelledRows, group_rows
-from .._blocks.rows import Rows, Table
+from .._base.labelled import LabelledRows, merge_and_group
+from .._blocks.rows import Rows, Table, concat_parts
 from .._classify.kernel import Kernel
 from .._classify.kernel_fit import learn_kernel_rule
 from .._input.arguments import Seed, check_count, read_seed
@@ -17,7 +17,7 @@ from .._input.matrix import read_matrix
 from .._input.partial_labels import read_partial_labels
 from .._input.warn import warn
 from .._pool.sample import auto_size, draw_rows, kernel_matrix, read_dense, without_copies
-from ..backends import HOST, HostArray, Indices, move
+from ..backends import HOST, Array, HostArray, Indices, move
 from ._positions import read_positions
 
 # Every drawn row is to be covered, but only so many of them are tried as the one to label.
@@ -108,7 +108,7 @@ def _draw_distinct(
     """Return rows that are no copies, in random order. If copies leave too few, draw more."""
     shuffled = draw_rows(table.shape[0], np.append(labelled, excluded), table.shape[0], rng)
     if len(excluded):  # a row may be excluded because it holds NaN, and then it has no copy
-        excluded = excluded[np.concatenate(table.select(excluded).reduce(_finite, operator.add))]
+        excluded = excluded[concat_parts(table.select(excluded), _finite)]
     taken = np.union1d(labelled, excluded)
     size = max(auto_size(table), 2 * n_rows)
     distinct = without_copies(table, shuffled[:size], taken)
@@ -117,9 +117,9 @@ def _draw_distinct(
     return distinct
 
 
-def _finite(rows: Rows) -> list[HostArray]:
+def _finite(rows: Rows) -> Array:
     xp = rows.backend.xp
-    return [move(xp.concat([xp.all(xp.isfinite(block), axis=1) for block in rows.blocks()]), HOST)]
+    return move(xp.concat([xp.all(xp.isfinite(block), axis=1) for block in rows.blocks()]), HOST)
 
 
 def _greatest(kernel: Kernel, rows: Rows) -> list[HostArray]:
@@ -134,7 +134,7 @@ def _doubts(pool: Rows, table: Table, labels: HostArray, rng: np.random.Generato
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         return np.ones(pool.shape[0])
-    labelled, _ = group_rows(LabelledRows.read(table, classes, codes))
+    labelled, _ = merge_and_group(LabelledRows.read(table, classes, codes))
     rule = learn_kernel_rule(labelled, rng, max(_LANDMARKS, 2 * len(classes)), [_RIDGE]).rule
     best_two = [np.sort(move(scores, HOST))[:, -2:] for scores in rule.scores(pool)]
     margins = np.diff(np.concatenate(best_two))[:, 0]

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from skdircol import FewShotClassifier
-from skdircol._calibration.class_size import at_full_size, count_groups
+from skdircol._calibration.class_size import count_groups, with_scores_for_sets
 from skdircol._calibration.temperature import LeftOutScores
 
 
 def corrected(scores, codes, groups=None):
     is_single = np.bincount(codes) == 1
     left_out = LeftOutScores(scores, codes, 1.0 * ~is_single[codes], is_single, 0.0, groups)
-    for_sets = at_full_size(left_out, codes, groups).for_sets
+    for_sets = with_scores_for_sets(left_out, codes, groups).for_sets
     return scores if for_sets is None else for_sets
 
 

@@ -117,6 +117,14 @@ def test_groups_count_once_in_every_certificate():
     assert wrapper.fit(X, y, groups=groups).certificate_.n_trials <= 300
 
 
+def test_weights_that_a_frozen_classifier_cannot_use_are_refused():
+    (X, y), wrapper = draw(300, 1), AbstainingClassifier(FrozenEstimator(MODEL), target_error=0.4)
+    with pytest.raises(ValueError, match="nothing would use sample_weight"):
+        wrapper.fit(X, y, 1 + y)
+    expected = wrapper.fit(X[:200], y[:200]).certificate_
+    assert wrapper.fit(X, y, 3 * (np.arange(300) < 200)).certificate_ == expected
+
+
 def test_copies_do_not_certify_a_threshold():
     X, y, _ = repeated(*draw(20, 1, gap=3), 10, 1e-5)
     with pytest.warns(UserWarning, match="from 20 independent calibration rows"):

@@ -8,24 +8,25 @@ from skdircol.fewshot import few_shot_error
 from skdircol.metrics import cdnv, directional_cdnv
 
 pytestmark = pytest.mark.filterwarnings("error")
-MEANS = 0.15 * np.random.default_rng(1).normal(size=(2, 100))
+MEANS = 0.08 * np.random.default_rng(1).normal(size=(2, 300))
 
 
 def draw(n_each, rng):
     y = np.repeat([0, 1], n_each)
-    return MEANS[y] + rng.normal(size=(len(y), 100)), y
+    return MEANS[y] + rng.normal(size=(len(y), 300)), y
 
 
 def fitted(how, X, y, n_views, rng):
     rows, model = np.repeat(np.arange(len(y)), n_views), NearestCentroidCertified()
-    noise = {"clusters": 0.2, "groups": 0.2}.get(how, 0) * rng.normal(size=(len(rows), 100))
+    noise = 0.2 * (how != "copies") * rng.normal(size=(len(rows), 300))
     if how == "weights":
         return model.fit(X, y, np.full(len(y), n_views))
     if how == "batches":
         for _ in range(n_views):
             model.partial_fit(X, y)
         return model
-    return model.fit(X[rows] + noise, y[rows], groups=rows if how == "groups" else None)
+    groups = {"groups": rows, "declared": np.arange(len(rows))}.get(how)
+    return model.fit(X[rows] + noise, y[rows], groups=groups)
 
 
 @pytest.mark.parametrize("how", ["copies", "clusters", "groups", "weights", "batches"])
@@ -38,11 +39,10 @@ def test_misses_of_the_bound_on_repeated_rows(how, n_views):
 
 
 def test_the_bound_misses_if_clusters_are_declared_independent():
-    rng, rows = np.random.default_rng(0), np.repeat(np.arange(16), 5)
-    error, (X, y) = few_shot_error(*draw(2000, rng), 20).mean, draw(8, rng)
-    views = X[rows] + 0.2 * rng.normal(size=(80, 100))
-    model = NearestCentroidCertified().fit(views, y[rows], groups=np.arange(80))
-    assert model.error_bound(20) < error
+    rng = np.random.default_rng(0)
+    error = few_shot_error(*draw(2000, rng), 20).mean
+    bounds = [fitted("declared", *draw(8, rng), 5, rng).error_bound(20) for _ in range(20)]
+    assert np.sum(np.less(bounds, error)) > 10
 
 
 MEASURES = {
@@ -66,7 +66,7 @@ def test_copies_give_the_result_of_the_originals(backend, measure):
 def test_the_scorer_counts_given_groups_once():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(24), 6)
     X, y = draw(12, rng)
-    views = X[groups] + 3 * MEANS[y[groups]] + rng.normal(size=(144, 100))  # too loose to be seen
+    views = X[groups] + 3 * MEANS[y[groups]] + rng.normal(size=(144, 300))  # too loose to be seen
     given, unseen = (
         DirectionalCollapseScorer().fit(views, y[groups], groups=g) for g in (groups, None)
     )

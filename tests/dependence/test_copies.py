@@ -21,7 +21,7 @@ def jittered(X, share):
 
 
 def originals(X, y):
-    return Copies.of(read_matrix(X), y).groups
+    return Copies.of(read_matrix(X), y).firsts
 
 
 @pytest.mark.parametrize("share", [0, 1e-6, 1e-3])

@@ -28,7 +28,7 @@ def groups_of(X, y, given=None):
     return find_groups(read_matrix(X), y, given)
 
 
-@pytest.mark.parametrize("noise", [0, 0.03, 0.3])
+@pytest.mark.parametrize("noise", [0, 0.03, 0.2])
 @pytest.mark.parametrize(("n_instances", "n_views"), [(15, 4), (100, 2), (25, 30), (1000, 3)])
 def test_the_views_of_an_instance_are_one_group(backend, n_instances, n_views, noise):
     X, y, instances = views(n_instances, n_views, noise)

@@ -10,7 +10,7 @@ from skdircol._calibration.temperature import LeftOutScores, fit_temperature
 from skdircol._classify.kernel import Kernel
 from skdircol._classify.kernel_fit import learn_kernel_rule
 from skdircol._pool import pool_fit
-from skdircol._pool.self_training import Pool, count_landmarks, self_train
+from skdircol._pool.self_training import SelfTrainer, count_landmarks
 
 
 def first_rows(X, y, groups=None):
@@ -28,8 +28,8 @@ def test_self_training_against_dense_formulas(
     monkeypatch.setattr("skdircol._pool.self_training._LEAST_UNLABELLED_LANDMARKS", 1)
     X, new, y = labelled[0][:60], labelled[0][60:], np.arange(14) % 4
     rows, is_known = Rows.of(X), np.arange(14) < n_known
-    pool = Pool.of(rows, 14, Kernel.of(rows, whitening), 4)
-    coefficients, actual = self_train(pool, first_rows(X, y), is_known)
+    trainer = SelfTrainer.of(rows, 14, Kernel.of(rows, whitening), 4)
+    coefficients, actual = trainer.fit(first_rows(X, y), is_known)
 
     K, K_new = (pool_reference.kernel(A, X, X, whitening) for A in (X, new))
     known = np.flatnonzero(is_known)
@@ -39,7 +39,7 @@ def test_self_training_against_dense_formulas(
 
 
 def test_the_rule_and_all_scores_are_those_of_the_chosen_blend(labelled, monkeypatch):
-    monkeypatch.setattr(pool_fit, "_POOL_WEIGHTS", [0.4])
+    monkeypatch.setattr(pool_fit, "_POOL_WEIGHTS", [0, 0.4])
     monkeypatch.setattr(pool_fit, "_last_of_the_best", lambda *_: 1)  # no whitening, and the pool
     X, new, y = labelled[0][:40], labelled[0][40:], np.arange(12) // 4
     rows = first_rows(X, y)
@@ -87,6 +87,15 @@ def test_no_row_is_scored_with_its_own_label_or_its_groups(groups):
     held_out = pool_fit._held_out(first_rows(np.zeros((41, 1)), codes, groups), count_known)
     assert held_out.scores.tolist() == [[0, 6]] * 40 + [[1, 1]]
     assert held_out.weights.tolist() == [1] * 40 + [0]
+
+
+def test_a_class_whose_groups_share_one_fold_is_not_taken_for_held_out():
+    codes, groups = np.repeat([0, 1, 2], [8, 8, 2]), np.r_[:8, :8, 0, 4]
+    rows = first_rows(np.zeros((18, 1)), codes, groups)
+    held_out = pool_fit._held_out(rows, lambda is_known: is_known[:, None] * 1.0)
+    assert held_out.scores[:, 0].tolist() == [0] * 16 + [1, 1]  # whether its own label was used
+    assert held_out.weights.tolist() == [1] * 16 + [0, 0]
+    assert held_out.is_single.tolist() == [False, False, True]
 
 
 def test_a_later_candidate_wins_within_so_many_standard_errors():

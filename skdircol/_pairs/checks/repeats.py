@@ -64,7 +64,7 @@ def find_repeated_views(pairs: Pairs, batches: Indices) -> Mask:
     is_repeat = np.any(owners[groups] != instances, axis=0)
     if len(pairs.tables) == 1:
         # An instance's views are meant to be alike, so only copies count, and not if all are.
-        originals = Copies.of(pairs.tables[0], batches).groups
+        originals = Copies.of(pairs.tables[0], batches).firsts
         is_copy = np.ones(n_rows, bool)
         is_copy[np.unique(originals * (n_rows + 1) + instances, return_index=True)[1]] = False
         is_repeat |= is_copy & (np.bincount(instances, ~is_copy)[instances] > 1)

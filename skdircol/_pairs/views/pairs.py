@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._blocks.groups import Residuals, evenly_spread, group_means, group_sizes, ranks_in_groups
+from ..._blocks.groups import Residuals, count_by_code, evenly_spread, group_means, ranks_in_groups
 from ..._blocks.rows import Rows, Table
 from ...backends import Array, HostArray, Indices, Mask, backend_of
 from .moments import N_FOLDS, Folded
@@ -145,7 +145,7 @@ def class_folds(codes: Indices, earlier_counts: Indices, n_folds: int) -> Indice
 
 def paired_codes(codes: Indices) -> Indices:
     """Renumber the groups that have two rows or more, and give -1 to the other rows."""
-    is_paired = group_sizes(codes) > 1
+    is_paired = count_by_code(codes) > 1
     renumbered = np.where(is_paired, np.cumsum(is_paired) - 1, -1)
     return np.append(renumbered, -1)[codes]
 
