@@ -54,15 +54,15 @@ def certify(
 
     See Also
     --------
-    certify_classes : A limit for each class.
-    certify_few_shot : A limit for a procedure, whichever shots it is given.
+    certify_classes : A bound for each class.
+    certify_few_shot : A bound for a procedure, whichever shots it is given.
 
     Notes
     -----
-    The limit is the exact binomial one if all rows weigh the same. Otherwise it is Chernoff's, at
+    The bound is the exact binomial one if all rows weigh the same. Otherwise it is Chernoff's, at
     the worst errors of the single classes, and about half as wide again.
 
-    If over 5% of the rows are near copies of others, or lie in tight clusters, the limit is the
+    If over 5% of the rows are near copies of others, or lie in tight clusters, the bound is the
     higher of two: on all rows, and on one row of each such set.
 
     Examples
@@ -89,7 +89,7 @@ def certify(
 def certify_classes(
     fitted_estimator: Any, X: Any, y: Any, *, confidence: float = 0.95, groups: Any = None
 ) -> ResultTable:
-    """Certify a fitted classifier's error on each class, with limits that hold together.
+    """Certify a fitted classifier's error on each class, with bounds that hold together.
 
     Parameters
     ----------
@@ -99,7 +99,7 @@ def certify_classes(
         its representation. Rows that were chosen for labelling are not i.i.d.
     y : array-like of shape (n_samples,)
     confidence : float, default=0.95
-        The least probability that all limits hold at once, so you may pick out any of them.
+        The least probability that all bounds hold at once, so you may pick out any of them.
     groups : array-like of shape (n_samples,), optional
         As in `certify`. Copies are treated as they are there.
 
@@ -107,12 +107,12 @@ def certify_classes(
     -------
     skdircol.metrics.ResultTable
         With the columns ``label``, ``n_rows``, ``error`` and ``upper``: the model's classes in
-        order, and then any others in ``y``. A class without rows has an error of NaN and a limit
+        order, and then any others in ``y``. A class without rows has an error of NaN and a bound
         of 1.
 
     See Also
     --------
-    certify : One limit for all classes, which is far tighter.
+    certify : One bound for all classes, which is far tighter.
 
     Examples
     --------
@@ -128,7 +128,7 @@ def certify_classes(
     """
     check_fraction("confidence", confidence)
     labels, _, samples = _count_misses(fitted_estimator, X, y, groups)
-    tables = [_class_limits(labels, *counts, confidence) for counts in samples]
+    tables = [_class_bounds(labels, *counts, confidence) for counts in samples]
     return ResultTable(
         max(rows, key=lambda row: row["upper"]) for rows in zip(*tables, strict=True)
     )
@@ -148,7 +148,7 @@ def _certificate(
     return Certificate(upper, error, confidence, n_used, subject=f"this fitted model's {kind}")
 
 
-def _class_limits(
+def _class_bounds(
     labels: list[Any], n_errors: Indices, n_rows: Indices, confidence: float
 ) -> list[dict[str, Any]]:
     # Given their sizes the classes are independent, so their confidences multiply.

@@ -61,7 +61,7 @@ class BoundsMixin:
         See Also
         --------
         skdircol.fewshot.few_shot_error : The measured error.
-        skdircol.fewshot.certify_few_shot : A limit with a stated confidence.
+        skdircol.fewshot.certify_few_shot : A bound with a stated confidence.
         """
         moments, method = self._moments_for(method)
         return error_bound(moments, self._shots(n_shots, method), n_ways=n_ways, method=method)

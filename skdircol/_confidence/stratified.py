@@ -14,7 +14,7 @@ def poisson_binomial_upper(n_errors: int, n_trials: int, confidence: float) -> f
     """Bound the mean error rate of independent trials whose rates may differ.
 
     The binomial has the heaviest tail from one below the mean downward (Hoeffding, 1956).
-    Clopper and Pearson's limit lies in that range at a confidence of 3/4 or more, unless all
+    Clopper and Pearson's bound lies in that range at a confidence of 3/4 or more, unless all
     trials but one are errors.
     """
     if n_errors == n_trials - 1:
@@ -39,23 +39,23 @@ def _chernoff_upper(
     """Return the greatest weighted error that Chernoff's bound allows, over all class errors p.
 
     For a tilt t, the bound rules out p unless ``Σ n log(1 - p(1 - exp(-t w))) >= log δ - t·
-    observed``. Every tilt and every Lagrange multiplier gives a valid limit, so an inexact search
+    observed``. Every tilt and every Lagrange multiplier gives a valid bound, so an inexact search
     can only make it wider.
     """
     scale = math.sqrt(n_rows @ weights**2)
 
-    def limit(tilt: float, multiplier: float) -> float:
+    def bound(tilt: float, multiplier: float) -> float:
         pull = -np.expm1(-tilt * weights)
         rates = np.clip(1 / pull - multiplier / weights, 0, 1)
-        # The floor of the logarithm only raises the limit.
+        # The floor of the logarithm only raises the bound.
         log_bound = n_rows @ np.log(np.maximum(1 - rates * pull, 1e-300)) + tilt * observed
         slack = log_bound - math.log1p(-confidence)
         return float((n_rows * weights) @ rates + multiplier * slack)
 
-    def best_limit(tilt: float) -> float:
-        return _minimum(lambda multiplier: limit(tilt, multiplier), 1e-6 / tilt, 1e6 / tilt)
+    def best_bound(tilt: float) -> float:
+        return _minimum(lambda multiplier: bound(tilt, multiplier), 1e-6 / tilt, 1e6 / tilt)
 
-    return min(_minimum(best_limit, 0.1 / scale, 40 / weights.min()), 1.0)
+    return min(_minimum(best_bound, 0.1 / scale, 40 / weights.min()), 1.0)
 
 
 def _minimum(function: Callable[[float], float], low: float, high: float) -> float:

@@ -97,7 +97,7 @@ def few_shot_error(
     See Also
     --------
     forecast_curve : The error at any number of shots, with intervals.
-    certify_few_shot : An upper limit that holds with a stated confidence.
+    certify_few_shot : An upper bound that holds with a stated confidence.
 
     Examples
     --------

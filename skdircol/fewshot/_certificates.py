@@ -18,7 +18,7 @@ from .._episodes.pool import Episodes, LabelledPool, read_pools
 from .._input.arguments import Seed, check_count, check_fraction, check_n_ways, read_seed
 
 # More queries of a class in a block, or more classifiers or queries for a quantile, cost time and
-# hardly narrow the limit.
+# hardly narrow the bound.
 _BLOCK_QUERIES = 16
 _QUANTILE_CLASSIFIERS = 100
 _QUANTILE_QUERIES = 50_000
@@ -57,7 +57,7 @@ def certify_few_shot(
         Tasks have this many classes, drawn at random from those of ``y``; all by default.
     quantile : float, optional
         Bound this quantile of the error over draws of the shots, and not its mean. The median,
-        0.5, gives a far tighter limit from a small pool of many classes.
+        0.5, gives a far tighter bound from a small pool of many classes.
     estimator : classifier, optional
         Cloned and fitted on each support set; by default nearest centroid. It must not have been
         tuned on these rows, and its prediction for a row must not depend on the other queries.
@@ -79,12 +79,12 @@ def certify_few_shot(
 
     See Also
     --------
-    certify : A limit for one fitted model, which is tighter.
+    certify : A bound for one fitted model, which is tighter.
     forecast_curve : An estimate for more shots than the pool allows.
 
     Notes
     -----
-    The limit of the mean comes from betting against the errors of disjoint blocks of rows, and
+    The bound of the mean comes from betting against the errors of disjoint blocks of rows, and
     that of a quantile from an order statistic. :doc:`/theory` has the proofs.
 
     Examples

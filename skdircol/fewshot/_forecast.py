@@ -63,7 +63,7 @@ def forecast_curve(
     See Also
     --------
     forecast_error : One point of the curve, for less work.
-    certify_few_shot : An upper limit that holds with a stated confidence.
+    certify_few_shot : An upper bound that holds with a stated confidence.
 
     Examples
     --------

@@ -78,7 +78,7 @@ class Audit:
         Returns
         -------
         skdircol.fewshot.AbstainingClassifier
-            Fitted. Its ``certificate_`` has the exact binomial limit on the error among the rows
+            Fitted. Its ``certificate_`` has the exact binomial bound on the error among the rows
             that it ``answers``.
         """
         check_fraction("confidence", confidence)
@@ -138,8 +138,8 @@ def plan_audit(
         With ``predict_proba``, or else ``decision_function``: a row's score is their highest.
     X : whatever ``fitted`` takes
         Unlabelled rows, drawn as those in use will be. Copies count as often as they occur. If the
-        classifier has not seen them, the limit holds for new rows. If it has, as a semi-supervised
-        one has seen its pool, the limit holds for X alone, and the certificate says so. Given the
+        classifier has not seen them, the bound holds for new rows. If it has, as a semi-supervised
+        one has seen its pool, the bound holds for X alone, and the certificate says so. Given the
         X that it was fitted on, a `~skdircol.SemiSupervisedClassifier` is audited on the
         unlabelled rows.
     coverage : float, default=0.5
@@ -162,7 +162,7 @@ def plan_audit(
     few discrete ones. Another's is taken to have seen X if it has ``transduction_``. Whether an
     earlier step of a Pipeline has seen X is for you to know.
 
-    If many rows tie at the threshold, the limit for new rows assumes that they are right no more
+    If many rows tie at the threshold, the bound for new rows assumes that they are right no more
     often than those above, or else that X has many times ``n_rows`` rows.
 
     Examples
