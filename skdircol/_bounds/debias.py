@@ -47,6 +47,11 @@ def debias_moments(moments: ClassMoments, counts: ArrayLike) -> ClassMoments:
             f"counts must hold the number of rows in each of {n_classes} classes; "
             f"got {brief(counts)}."
         )
+    return corrected_moments(moments, sizes)
+
+
+def corrected_moments(moments: ClassMoments, sizes: HostArray) -> ClassMoments:
+    """`debias_moments` for our own moments, whose checks would slow a small fit."""
     n = backend_of(moments.variances).asarray(np.maximum(sizes, 2.0))
     return unresolve_small_classes(within_range(unbiased_moments(moments, sizes), n), sizes)
 

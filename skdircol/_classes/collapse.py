@@ -10,7 +10,7 @@ from .._base.entry_point import entry_point
 from .._blocks.groups import GroupMeans, Residuals, group_means
 from .._blocks.rows import Table, rounding_unit
 from .._bounds.collapse import capped, mean_over_pairs, pairwise_cdnv, pairwise_directional_cdnv
-from .._bounds.debias import debias_moments, debias_spreads
+from .._bounds.debias import corrected_moments, debias_spreads
 from .._bounds.moments import ClassSpreads
 from .._dependence.groups import effective_sizes, screened_groups, squared_weights
 from .._input.arguments import check_flag
@@ -43,7 +43,7 @@ def read_spreads(
     sizes = effective_sizes(counts, squared_weights(codes, len(classes), None, groups))
     is_large = sizes.min() >= _LARGE_CLASS and math.prod(table.shape) > _MANY_VALUES
     if corrects_axes and not is_large:
-        spreads: ClassSpreads = debias_moments(estimate_moments(table, codes, summary), sizes)
+        spreads: ClassSpreads = corrected_moments(estimate_moments(table, codes, summary), sizes)
     else:
         residuals = Residuals(table, codes, len(classes), summary.means)
         spreads = class_spreads(residuals, summary, rounding_unit(table))

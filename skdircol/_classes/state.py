@@ -11,7 +11,7 @@ from .._blocks.groups import GroupMeans
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Table, rounding_unit
 from .._blocks.sketch import GroupSketch
-from .._bounds.debias import debias_moments
+from .._bounds.debias import corrected_moments
 from .._bounds.moments import ClassMoments
 from .._dependence.groups import effective_sizes, screened_groups, squared_weights
 from .._input.labels import (
@@ -162,7 +162,7 @@ class ClassState:
         )
 
     def _corrected(self, moments: ClassMoments) -> ClassMoments:
-        return debias_moments(moments, self.sizes) if self.debias else moments
+        return corrected_moments(moments, self.sizes) if self.debias else moments
 
     def _classes_with(self, labels: HostArray, declared: Any) -> HostArray:
         known = self.classes

@@ -4,7 +4,7 @@ The work is done on random projections of the rows. See doc/theory.rst.
 """
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from .._blocks.groups import rows_by_code
@@ -87,7 +87,7 @@ def _measure(points: HostArray, given: Indices) -> tuple[float, float, float, fl
     gap in its sorted distances. The two distances are to that row, and to the middle of that gap.
     """
     probes = _probes(points)
-    distances = euclidean_distances(points[probes] - points[0], points - points[0])
+    distances = cdist(points[probes], points)
     is_own = given[probes, None] == given
     usual = float(np.median(distances[probes[:, None] != np.arange(len(points))])) or 1.0
     distances[is_own] = usual
@@ -105,7 +105,7 @@ def _offset(points: HostArray, others: HostArray) -> float:
     It is small if the clusters recur in each class. They are then the classes of another task.
     """
     own = points[_probes(points)] - points.mean(axis=0)
-    return float(np.median(euclidean_distances(own, others - others.mean(axis=0)).min(axis=1)))
+    return float(np.median(cdist(own, others - others.mean(axis=0)).min(axis=1)))
 
 
 def _probes(points: HostArray) -> Indices:

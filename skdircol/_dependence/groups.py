@@ -3,11 +3,14 @@
 Rows of different groups are independent. Whatever leaves out, splits or counts rows goes by these.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 
-from .._blocks.groups import count_by_code, count_groups, rows_by_code
+from .._blocks.groups import count_by_code, count_groups, ranks_in_groups
 from .._blocks.rows import Table
 from ..backends import HOST, HostArray, Indices, move
+from ..backends._numpy import serial_blas
 from .clusters import first_in_cluster
 from .copies import Copies
 
@@ -47,11 +50,9 @@ def screened_groups(table: Table, codes: Indices, given: Indices | None = None) 
     The search would take longer than the means do, so a look at a few rows comes first.
     """
     rows = _rows_to_screen(codes, max(16, min(_SCREENED_ROWS, 2**22 // table.shape[1])))
-    if len(rows) == 0:
-        return given
+    share = _share_of_close_pairs(move(table.take(rows), HOST), codes[rows]) if len(rows) else 0
     # If each row has one twin, a large class has few close pairs.
-    least_share = min(_CLOSE_PAIRS, 0.5 / count_by_code(codes).mean())
-    if _share_of_close_pairs(move(table.take(rows), HOST, float), codes[rows]) < least_share:
+    if share == 0 or share < min(_CLOSE_PAIRS, 0.5 / count_by_code(codes).mean()):
         return given
     groups = find_groups(table, codes, given)
     kept_share = 1 - 2 * TOLERATED_COPIES
@@ -103,14 +104,11 @@ def _rows_to_screen(codes: Indices, size: int) -> Indices:
     """Return at most so many random rows, of a few classes of every size."""
     if len(codes) <= size:
         return np.flatnonzero(codes >= 0)
-    order, starts, sizes = rows_by_code(codes)
+    sizes = count_by_code(codes)
     classes = np.argsort(sizes, kind="stable")[np.count_nonzero(sizes < 2) :]
     classes = classes[:: 1 + len(classes) // min(_SCREENED_CLASSES, size // 4)]
-    rng, rows = np.random.default_rng(0), np.zeros(0, np.intp)
-    for code in classes:
-        picks = rng.choice(sizes[code], min(sizes[code], size // len(classes)), replace=False)
-        rows = np.append(rows, order[starts[code] + picks])
-    return rows
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(codes, classes)))
+    return rows[ranks_in_groups(codes[rows]) < size // max(len(classes), 1)]
 
 
 @np.errstate(all="ignore")  # a later pass reports what is not finite
@@ -120,7 +118,10 @@ def _share_of_close_pairs(values: HostArray, codes: Indices) -> float:
     if not is_pair.any():
         return 0.0
     centred = values - values[0]
-    inner = centred @ centred.T
+    centred /= max(centred.max(), -centred.min()) or 1  # so that float32 holds the squares
+    # BLAS's threads would go on spinning against those of the next pass.
+    with serial_blas() if centred.size > 2**15 else nullcontext():
+        inner = centred @ centred.T
     squares = inner.diagonal() + inner.diagonal()[:, None] - 2 * inner
     # A class that is all copies of one row shows no usual distance. In few columns, many are close.
     usual = max(squares[is_pair].mean(), 0.01 * squares.mean())

@@ -56,8 +56,9 @@ class NumpyBackend(Backend):
 
     def inverse_cholesky(self, S: Array) -> Array:
         # LAPACK works in place on the transpose, which is the same matrix in its own order.
-        root = scipy.linalg.cholesky(S.T, overwrite_a=True, check_finite=False)
-        return scipy.linalg.get_lapack_funcs("trtri", (root,))(root, overwrite_c=True)[0]
+        with _scipy_threads(len(S)):
+            root = scipy.linalg.cholesky(S.T, overwrite_a=True, check_finite=False)
+            return scipy.linalg.get_lapack_funcs("trtri", (root,))(root, overwrite_c=True)[0]
 
     def top_eigenpairs(self, S: Array, k: int) -> tuple[Array, Array]:
         n = len(S)
@@ -94,7 +95,11 @@ def serial_blas() -> AbstractContextManager[Any]:
     return thread_pools().limit(limits=1) if is_main else nullcontext()
 
 
+def _scipy_threads(n: int) -> AbstractContextManager[Any]:
+    """At these sizes threads gain little, and would go on spinning against NumPy's afterwards."""
+    return serial_blas() if 128 < n <= 1024 else nullcontext()
+
+
 def _scipy_eigh(S: Array, **options: Any) -> Any:
-    # At these sizes threads gain little, and would go on spinning against NumPy's afterwards.
-    with serial_blas() if 128 < len(S) <= 1024 else nullcontext():
+    with _scipy_threads(len(S)):
         return scipy.linalg.eigh(S, **options)
