@@ -48,30 +48,26 @@ class Ridge:
 
     def left_out(self, targets: HostArray, projected: Array) -> HostArray:
         """Return each row's values from the fit without its group, at the same weights."""
-        backend, xp = backend_of(self.terms), backend_of(self.terms).xp
         residuals = -(self.terms @ (self.damping[:, None] * projected))
         if self.n_losses:
             residuals[: self.n_losses, :] += self._weighted(targets)
-        solved = []
+        # What is left is one small system for each group, and its result goes to the host.
+        errors = np.array(move(residuals, HOST))
         for index, remainders in zip(self.stacks, self._remainders, strict=True):
-            own = xp.reshape(backend.take(residuals, index.ravel()), (*index.shape, -1))
-            own = own / remainders if index.shape[1] == 1 else xp.linalg.solve(remainders, own)
-            solved.append(xp.reshape(own, (index.size, -1)))
-        places = np.argsort(np.concatenate([index.ravel() for index in self.stacks]))
-        errors = move(xp.concat(solved), HOST)[places[: len(targets)]]
-        return np.asarray(targets - errors / self.roots, errors.dtype)
+            own, is_single = errors[index], index.shape[1] == 1
+            errors[index] = own / remainders if is_single else np.linalg.solve(remainders, own)
+        return np.asarray(targets - errors[: len(targets)] / self.roots, errors.dtype)
 
     @cached_property
-    def _remainders(self) -> list[Array]:
+    def _remainders(self) -> list[HostArray]:
         """For each stack, its blocks of the identity on the losses less the hat matrix."""
-        backend, xp, dtype = backend_of(self.terms), backend_of(self.terms).xp, self.terms.dtype
-        blocks = []
+        backend, blocks = backend_of(self.terms), []
         for index in self.stacks:
-            terms = xp.reshape(backend.take(self.terms, index.ravel()), (*index.shape, -1))
+            terms = backend.xp.reshape(backend.take(self.terms, index.ravel()), (*index.shape, -1))
+            hats = move((terms * self.damping) @ terms.mT, HOST)
             # A little more than 1, as rounding must not turn 1 - leverage to 0.
-            ones = (index < self.n_losses)[:, None] * (1 + float(xp.finfo(dtype).eps))
-            identity = backend.asarray(np.eye(index.shape[1]) * ones, dtype)
-            blocks.append(identity - (terms * self.damping) @ terms.mT)
+            ones = (index < self.n_losses)[:, None] * (1 + np.finfo(hats.dtype).eps)
+            blocks.append(np.eye(index.shape[1], dtype=hats.dtype) * ones - hats)
         return blocks
 
     def _weighted(self, targets: HostArray) -> Array:
