@@ -248,6 +248,6 @@ def _require_memory(rows: LabelledRows, n_landmarks: int, scored: Indices) -> No
         8.0 * n_values + 4 * block_bytes(backend, n_rows * n_landmarks),
         f"{n_landmarks:,} landmarks of {n_features:,} features, for {n_classes:,} classes,",
         "y looks like row ids: pass class labels."
-        if 2 * n_classes >= n_rows
+        if 2 * n_classes > n_rows
         else "Use fewer labelled rows or features, or FewShotClassifier with a lower n_landmarks.",
     )

@@ -25,8 +25,9 @@ _NEAR = 0.05
 # In few dimensions unrelated rows come that near too. The radius shrinks until so few rows do.
 _NEAR_BY_CHANCE = 1e-4
 # Points that share a cell of any of 4 shifted grids are compared. A cell is so many radii wide.
+# Wide ones part fewer pairs, but in a large class unrelated points would crowd them.
 _GRID_SHIFTS = np.array([0.125, 0.375, 0.625, 0.875])
-_CELL_RADII = 5
+_WIDE_CELL, _NARROW_CELL, _LARGE_CLASS = 30, 5, 1000
 # Large odd multipliers, which mix 8 coordinates of a cell and a class into one hash.
 _MIX = np.random.RandomState(1).randint(2**62, size=9, dtype=np.int64) * 2 + 1
 
@@ -159,8 +160,9 @@ def _near_pairs(
     Only rows that share a cell and are next to each other in ``order`` are compared, for speed.
     """
     middle = np.mean(points, axis=0)  # so that the grids do not depend on the origin
+    sides = radii * np.where(np.bincount(classes) > _LARGE_CLASS, _NARROW_CELL, _WIDE_CELL)[classes]
     grids = (
-        cell_hashes((points[rows] - middle) / (_CELL_RADII * radii[rows, None]), classes[rows])
+        cell_hashes((points[rows] - middle) / sides[rows, None], classes[rows])
         for rows in _in_blocks(order)
     )
     # The low bits of a key are its place in `order`, so that a plain sort does it all.

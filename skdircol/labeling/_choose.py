@@ -92,7 +92,8 @@ def rows_to_label(
     if len(drawn) <= 1:
         return drawn
     n_candidates = min(len(drawn), max(_CANDIDATES, 2 * n_rows))
-    pool = read_dense(table, drawn, n_candidates, "ask for fewer rows at a time")
+    way_out = "ask for fewer rows at a time" if n_candidates > _CANDIDATES else "pass a sample of X"
+    pool = read_dense(table, drawn, n_candidates, way_out)
     kernel = Kernel.of(pool, whitening=False)
     similarities = kernel_matrix(kernel, pool.select(np.arange(n_candidates)))
     covered, doubts = np.zeros(len(drawn)), np.ones(len(drawn))

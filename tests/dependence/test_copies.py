@@ -32,6 +32,12 @@ def test_each_copy_finds_its_original(backend, share, n_rows):
     np.testing.assert_array_equal(originals(copies, np.tile(y, 3)), np.tile(np.arange(n_rows), 3))
 
 
+def test_pairs_well_inside_the_radius_are_not_parted_by_the_grids():
+    X, y = classes(1000, 64)
+    found = originals(np.vstack([X, jittered(X, 0.03)]), np.tile(y, 2))
+    assert np.mean(found[1000:] == np.arange(1000)) > 0.99
+
+
 HARD = {
     "plain": lambda X: X,
     "far": lambda X: X + 1e9,
