@@ -87,7 +87,8 @@ def _measure(points: HostArray, given: Indices) -> tuple[float, float, float, fl
     gap in its sorted distances. The two distances are to that row, and to the middle of that gap.
     """
     probes = _probes(points)
-    distances = cdist(points[probes], points)
+    blocks = np.split(points, range(1024, len(points), 1024))  # cdist works in float64
+    distances = np.hstack([cdist(points[probes], block).astype(np.float32) for block in blocks])
     is_own = given[probes, None] == given
     usual = float(np.median(distances[probes[:, None] != np.arange(len(points))])) or 1.0
     distances[is_own] = usual
