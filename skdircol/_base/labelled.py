@@ -86,9 +86,12 @@ def merge_and_group(rows: LabelledRows, origin: Array = None) -> tuple[LabelledR
     """
     copies = Copies.of(rows.table, rows.codes, origin)
     groups = find_groups(rows.table, rows.codes, rows.groups, copies)
+    return merge_copies(rows, copies, groups), Fingerprints.of(copies)
+
+
+def merge_copies(rows: LabelledRows, copies: Copies, groups: Indices) -> LabelledRows:
+    """The last step of `merge_and_group`, for a caller that needs the copies or groups too."""
     totals = np.bincount(copies.firsts, rows.weights, len(groups)).astype(float)
     kept = np.flatnonzero((totals > 0) & (rows.codes >= 0))
     merged = replace(rows, weights=totals, groups=groups).select(kept)
-    if are_distinct(groups[kept]):
-        merged = replace(merged, groups=None)
-    return merged, Fingerprints.of(copies)
+    return replace(merged, groups=None) if are_distinct(groups[kept]) else merged

@@ -55,6 +55,11 @@ def count_by_code(codes: Indices, n_groups: int = 0, weights: HostArray | None =
     return np.bincount(codes + 1, weights, minlength=n_groups + 1)[1:]
 
 
+def number_parts(codes: Indices, groups: Indices) -> Indices:
+    """Number the parts from 0. A part is the rows of one group that have one code."""
+    return np.unique(groups * (codes.max() + 2) + codes, return_inverse=True)[1]
+
+
 def count_groups(codes: Indices, groups: Indices | None, n_classes: int = 0) -> Indices:
     """Return the number of groups in each class. By default each row is one."""
     if groups is not None:

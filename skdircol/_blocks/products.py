@@ -82,7 +82,7 @@ def second_moments(rows: Rows) -> Array:
 def _host_part(origin: Array, weights: Array, as_float32: bool, rows: Rows) -> HostArray:
     blocks = (product for product, _ in centred_products(rows, origin, weights))
     dtype = rows.backend.xp.float32 if as_float32 else rows.backend.float64
-    result = rows.stack_on_host(blocks, weights.shape[1], dtype)
+    result = np.asarray(move(rows.stack(blocks, weights.shape[1], dtype), HOST))
     result = result if as_float32 else result.astype(float, copy=False)
     rows.require_finite(np.vecdot(result, result))
     return result

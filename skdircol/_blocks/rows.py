@@ -136,13 +136,9 @@ class Rows:
     def take(self, chosen: Indices) -> Array:
         rows, dtype = self.select(chosen), result_dtype(self, self.backend)
         rows.require_room(rows.shape[1])
-        slices = rows.slices(rows.rows_per_block())
-        if len(slices) == 1:
+        if 0 < rows.shape[0] <= rows.rows_per_block():
             return self.backend.asarray(next(rows.blocks()), dtype)
-        dense = self.backend.zeros(rows.shape, dtype)
-        for where, block in zip(slices, rows.blocks(), strict=True):
-            dense[where, :] = self.backend.asarray(block, dtype)
-        return dense
+        return rows.stack(rows.blocks(), rows.shape[1], dtype)
 
     def checked(self, check: Callable[[Rows], None]) -> Self:
         check(self)
@@ -248,13 +244,13 @@ class Rows:
         self.require_finite(extremes)
         return result
 
-    def stack_on_host(self, blocks: Iterable[Array], width: int, dtype: Any) -> HostArray:
-        """Stack the results of consecutive blocks on the backend, and then copy them once."""
+    def stack(self, blocks: Iterable[Array], width: int, dtype: Any) -> Array:
+        """Stack the results of consecutive blocks on the backend."""
         result, start = self.backend.zeros((self.shape[0], width), dtype), 0
         for block in blocks:
             result[start : start + block.shape[0], :] = self.backend.asarray(block, dtype)
             start += block.shape[0]
-        return np.asarray(move(result, HOST))
+        return result
 
     def require_room(self, width: int, *, flags: bool = False) -> None:
         """Refuse an array of so many columns, for all these rows, that cannot fit."""

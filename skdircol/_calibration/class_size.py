@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._blocks.groups import count_by_code, count_groups
+from .._blocks.groups import count_by_code, count_groups, number_parts
 from ..backends import HostArray, Indices
 from .temperature import LeftOutScores
 
@@ -49,7 +49,7 @@ def _lost_shares(left_out: LeftOutScores, sizes: Indices, n_groups: Indices) -> 
     codes, groups = left_out.codes, left_out.groups
     if groups is None:
         return np.asarray(1 / sizes[codes])
-    _, parts = np.unique(groups * len(sizes) + codes, return_inverse=True)
+    parts = number_parts(codes, groups)
     n_lost = np.bincount(parts)[parts]
     # A group that spans classes weakens the rivals too, which then need no allowance.
     is_in_one_class = n_lost == np.bincount(groups)[groups]

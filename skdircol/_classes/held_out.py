@@ -10,6 +10,7 @@ from .._blocks.records import move_record
 from .._blocks.rows import Table
 from .._bounds.collapse import capped, mean_over_pairs, pairwise_directional_cdnv
 from .._bounds.moments import ClassSpreads
+from .._dependence.groups import squared_weights
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .collapse import warn_of_small_classes
 from .moments import AxisSums, decision_points, squared_distances
@@ -32,10 +33,10 @@ def held_out_cdnv(
         own = group_means(table, codes, len(seen), weights).means
         means = xp.where(backend.asarray(sizes > 0)[:, None], own, fitted.means)
         # Bessel's correction, for weights too. A single row can only spread about the centroid.
-        squared_weights = count_by_code(codes, len(seen), None if weights is None else weights**2)
-        has_spread = squared_weights < (1 - 1e-9) * sizes**2
+        weight_squares = squared_weights(codes, len(seen), weights, None)
+        has_spread = weight_squares < (1 - 1e-9) * sizes**2
         centres = xp.where(backend.asarray(has_spread)[:, None], own, fitted.means)
-        divisors = divisors - has_spread * squared_weights / divisors
+        divisors = divisors - has_spread * weight_squares / divisors
         # That overstates its spread, so it counts only if no class has more rows.
         sizes = sizes * has_spread if has_spread.any() else sizes
 

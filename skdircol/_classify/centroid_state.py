@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.labelled import LabelledRows, merge_and_group
+from .._base.labelled import LabelledRows, merge_and_group, merge_copies
 from .._blocks.groups import count_by_code
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows
@@ -15,6 +15,7 @@ from .._calibration.temperature import LeftOutScores
 from .._classes.queries import query_moments, query_sample_size
 from .._classes.sample import RowSample, choose_rows
 from .._classes.state import ClassState
+from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
 from .._dependence.groups import find_groups, screened_groups, squared_weights
 from .._input.labels import positions_in
@@ -67,14 +68,16 @@ class CentroidState(ClassState):
         self, given: Indices | None = None
     ) -> tuple[LeftOutScores, Fingerprints]:
         assert self.sample is not None
-        rows, unsampled = replace(self.sampled_rows, groups=given), np.zeros(len(self.classes))
-        missing = 1 - count_by_code(rows.codes, len(unsampled)) / np.maximum(self.sample.n_seen, 1)
+        rows, n_seen = self.sampled_rows, np.maximum(self.sample.n_seen, 1)
+        missing = 1 - count_by_code(rows.codes, len(self.classes)) / n_seen
         with rows.table.backend.active():
+            copies = Copies.of(rows.table, rows.codes, self.rule.origin)
+            groups = find_groups(rows.table, rows.codes, given, copies)
             # The rows outside the sample are in a row's group at the rate at which those in it are.
-            if np.any(missing[rows.codes] > 0):
-                unsampled = missing * _match_rates(rows, find_groups(rows.table, rows.codes, given))
-            rows, fingerprints = merge_and_group(rows, self.rule.origin)
-            return left_out_scores(self.rule, self.summary, rows, unsampled), fingerprints
+            unsampled = missing * _match_rates(rows, groups)
+            merged = merge_copies(rows, copies, groups)
+            left_out = left_out_scores(self.rule, self.summary, merged, unsampled)
+        return left_out, Fingerprints.of(copies)
 
     def calibration_of_sample(
         self, left_out: LeftOutScores, fingerprints: Fingerprints

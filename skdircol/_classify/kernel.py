@@ -12,7 +12,7 @@ from .._blocks.memory import threads_that_fit
 from .._blocks.products import centred_products
 from .._blocks.records import stored
 from .._blocks.rows import Rows, Table, concat_parts, count_bytes, needs_float64_range
-from ..backends import Array, Backend, HostArray, backend_of, move
+from ..backends import HOST, Array, Backend, HostArray, backend_of, move
 from ..backends._threads import map_in_threads
 
 # The ridge of the whitening, in units of the mean variance.
@@ -94,7 +94,8 @@ class Kernel:
     def _host_part(self, as_float32: bool, rows: Rows) -> HostArray:
         rows = self._precise(rows)
         dtype = rows.backend.xp.float32 if as_float32 else rows.dtype
-        return rows.stack_on_host(self.blocks(rows), self.landmark_lifts.shape[0], dtype)
+        matrix = rows.stack(self.blocks(rows), self.landmark_lifts.shape[0], dtype)
+        return np.asarray(move(matrix, HOST))
 
     def _precise(self, rows: Rows) -> Rows:
         return replace(rows, in_float64=True) if needs_float64_range(self.scale) else rows

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._base.drift import LengthRange, length_range
 from .._base.labelled import LabelledRows
-from .._blocks.groups import count_by_code, ranks_in_groups
+from .._blocks.groups import count_by_code, number_parts, ranks_in_groups
 from .._blocks.memory import block_bytes, require_memory
 from .._blocks.records import add_sums
 from .._blocks.ridge import HEAVIEST_IN_FLOAT32, Ridge, exact_ridges, features_of, nystrom_ridges
@@ -222,7 +222,7 @@ def _cut_large_groups(rows: LabelledRows, rng: np.random.Generator) -> Indices:
         return np.arange(len(rows.codes))
     order = rng.permutation(len(rows.codes))
     groups = rows.groups[order]
-    parts = np.unique(groups * len(rows.classes) + rows.codes[order], return_inverse=True)[1]
+    parts = number_parts(rows.codes[order], groups)
     quotas = np.bincount(parts)[parts] * _MOST_IN_A_GROUP / np.bincount(groups)[groups]
     return np.sort(order[ranks_in_groups(parts) < quotas])
 

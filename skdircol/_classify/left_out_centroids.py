@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base.labelled import LabelledRows
-from .._blocks.groups import GroupMeans, group_means, ranks_in_groups
+from .._blocks.groups import GroupMeans, group_means, number_parts, ranks_in_groups
 from .._blocks.rows import Rows
 from .._calibration.temperature import LeftOutScores
 from ..backends import HOST, HostArray, Indices, move
@@ -50,7 +50,7 @@ def left_out_scores(
     can_leave, is_own = whole_shares < _LARGEST_SHARE, classes == codes[rows]
     masses = training.weights[scored]
     # A heavy row or a large group is still one draw, so it counts no more than a typical one.
-    own_parts = np.unique(keys[scored], return_inverse=True)[1]
+    own_parts = number_parts(codes, groups[scored])
     weights = np.minimum(masses / np.median(masses), 1) * can_leave[is_own]
     weights /= np.bincount(own_parts)[own_parts]
 

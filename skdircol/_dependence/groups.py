@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from .._blocks.groups import count_by_code, count_groups, ranks_in_groups
+from .._blocks.groups import count_by_code, count_groups, number_parts, ranks_in_groups
 from .._blocks.rows import Table
 from ..backends import HOST, HostArray, Indices, move
 from ..backends._numpy import serial_blas
@@ -66,7 +66,7 @@ def squared_weights(
     """Sum the squared weights of each class's groups, for `effective_sizes`."""
     if groups is None:
         return count_by_code(codes, n_classes, None if weights is None else weights**2)
-    parts = np.unique(groups * (n_classes + 1) + codes, return_inverse=True)[1]
+    parts = number_parts(codes, groups)
     totals = np.bincount(parts, weights)[parts]
     return count_by_code(codes, n_classes, totals if weights is None else weights * totals)
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks
 from .._base.entry_point import entry_point
-from .._base.labelled import LabelledRows, merge_and_group
+from .._base.labelled import LabelledRows, merge_copies
 from .._base.result_table import ResultTable
 from .._blocks.groups import deal_groups_to_folds
 from .._calibration.temperature import fit_temperature
@@ -16,6 +16,7 @@ from .._classify.few_shot import FewShotClassifier
 from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._dependence.any_input import find_groups_in
 from .._dependence.copies import Copies
+from .._dependence.groups import find_groups
 from .._input.arguments import read_seed
 from .._input.labels import read_classes, read_groups
 from .._input.matrix import read_matrix
@@ -88,14 +89,14 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
 
 def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     """Return `_against_rival` of each row, from a fit without its group."""
-    distinct, _ = merge_and_group(rows)
+    copies = Copies.of(rows.table, rows.codes)
+    distinct = merge_copies(rows, copies, find_groups(rows.table, rows.codes, rows.groups, copies))
     if len(distinct.codes) > MOST_EXACT:
         return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
     left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out
     temperature, _ = fit_temperature(left_out)
     probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
-    originals = Copies.of(rows.table, rows.codes).firsts
-    places = np.searchsorted(distinct.positions, originals)
+    places = np.searchsorted(distinct.positions, copies.firsts)
     return _against_rival(probabilities, left_out.codes)[places]
 
 

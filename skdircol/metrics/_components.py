@@ -9,11 +9,11 @@ from sklearn.pipeline import Pipeline
 
 from .._base.entry_point import entry_point
 from .._base.result_table import ResultTable
-from .._blocks.products import project
+from .._blocks.products import project_on_host
 from .._input.arguments import Seed, check_count, read_seed
 from .._input.labels import read_ids
 from .._input.matrix import read_matrix
-from .._pairs.checks.diagnostics import PairSample, read_on_host, warn_of_data
+from .._pairs.checks.diagnostics import PairSample, warn_of_data
 from .._pairs.checks.outliers import find_faults, find_outliers
 from .._pairs.checks.repeats import find_repeated_views
 from .._pairs.permutations import alignments_and_p_values, centred_by_batch, find_held_out
@@ -189,9 +189,8 @@ def _projected_views(
     fitted: Projection, pairs: Pairs, batches: Indices
 ) -> tuple[HostArray, Indices, Indices]:
     """Stack the views' components on the host, and return them with their instances and strata."""
-    n_views, rows = len(pairs.tables), np.arange(len(batches))
-    views = [read_matrix(project(table, fitted.mean, fitted.filters)) for table in pairs.tables]
-    Z = np.vstack([read_on_host(view, rows) for view in views])
+    n_views = len(pairs.tables)
+    Z = np.vstack([project_on_host(table, fitted.mean, fitted.filters) for table in pairs.tables])
     # X and X_pos may follow different laws, so a row of one never takes the place of the other's.
     strata = np.concatenate([batches * n_views + view for view in range(n_views)])
     return Z, np.tile(pairs.groups, n_views), strata

@@ -13,9 +13,8 @@ from typing import Self
 import numpy as np
 
 from ..._blocks.memory import threads_that_fit
-from ..._blocks.products import centred_products, project
+from ..._blocks.products import centred_products, project_on_host
 from ..._blocks.rows import Rows, Table, count_bytes
-from ..._input.matrix import read_matrix
 from ...backends import HOST, Array, HostArray, Indices, Mask, move
 from ...backends._numpy import serial_blas
 from ...backends._threads import map_in_threads
@@ -103,8 +102,7 @@ class _Bulk:
         median = np.median(self.distances, axis=0)
         within, away = np.where(median > 0, median, np.inf)
         weights = np.hstack([self.axes / self.spreads / within, off_axes / away])
-        projected = read_matrix(project(other.table.select(rows), other.centre, weights))
-        return read_on_host(projected, np.arange(len(rows)))
+        return project_on_host(other.table.select(rows), other.centre, weights)
 
 
 def _gross_faults(pairs: Pairs, bulks: list[_Bulk], view: int, separate: bool) -> Mask:

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._blocks.groups import ranks_in_groups
-from ..._blocks.products import project
+from ..._blocks.groups import number_parts, ranks_in_groups
+from ..._blocks.products import project_on_host
 from ..._blocks.rows import Rows, Table
 from ..._dependence.copies import Copies
 from ..._dependence.groups import find_groups
 from ..._input.labels import read_ids
-from ..._input.matrix import read_matrix
 from ...backends import HostArray, Indices, Mask
 from ..solving.selection import MIN_PAIRS_TO_SEARCH
 from ..views.pairs import Pairs
-from .diagnostics import PairSample, listed_pairs, read_on_host
+from .diagnostics import PairSample, listed_pairs
 
 # The differences between views are compared in so many random directions.
 _N_DIRECTIONS = 32
@@ -39,10 +38,7 @@ def find_repeated_pairs(pairs: Pairs, sample: PairSample) -> Mask:
         return is_repeat
     views = pairs.tables[0].select(left), pairs.tables[-1].select(right)
     directions = np.random.default_rng(0).standard_normal((d, _N_DIRECTIONS))
-    first, second = (
-        read_on_host(read_matrix(project(view, sample.first[0], directions)), np.arange(n))
-        for view in views
-    )
+    first, second = (project_on_host(view, sample.first[0], directions) for view in views)
     if (of_differences := _group_differences(first - second)) is None:
         return is_repeat
     of_views = np.sort(_group_views(views, np.zeros(n, np.intp)), axis=0)
@@ -65,16 +61,17 @@ def find_repeated_views(pairs: Pairs, batches: Indices) -> Mask:
     if len(pairs.tables) == 1:
         # An instance's views are meant to be alike, so only copies count, and not if all are.
         originals = Copies.of(pairs.tables[0], batches).firsts
-        is_copy = np.ones(n_rows, bool)
-        is_copy[np.unique(originals * (n_rows + 1) + instances, return_index=True)[1]] = False
+        is_copy = ranks_in_groups(number_parts(instances, originals)) > 0
         is_repeat |= is_copy & (np.bincount(instances, ~is_copy)[instances] > 1)
     return np.asarray(is_repeat)
 
 
 def _group_views(views: Sequence[Table], codes: Indices) -> Indices:
     """Return the groups of each view's rows. A copy of a row of the other view has its group."""
-    groups = np.stack([find_groups(view, codes) + i * len(codes) for i, view in enumerate(views)])
-    if len(views) == 2 and not (copies := Copies.of(views[0], codes)).by_chance:
+    copies = Copies.of(views[0], codes)
+    first = find_groups(views[0], codes, copies=copies)
+    groups = np.stack([first, *(find_groups(view, codes) + len(codes) for view in views[1:])])
+    if len(views) == 2 and not copies.by_chance:
         left, right = copies.copies_among(Copies.of(views[1], codes, copies.origin))
         names = np.arange(groups.size)
         names[groups[1, right]] = groups[0, left]
