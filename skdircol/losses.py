@@ -1,23 +1,23 @@
 """Three of the metrics as training losses, differentiable in torch and JAX.
 
 No shape depends on a value, and no value is read on the host. So a loss never waits for the
-device, and can be traced.
+device, and can be traced by ``jax.jit`` and ``torch.compile(fullgraph=True)``.
 """
 
+import math
 from typing import Any
 
-import array_api_compat
 import numpy as np
 
-from ._base.entry_point import entry_point
 from ._input.arguments import check_number
-from ._input.labels import read_labels
-from .backends import Array
+from ._input.partial_labels import read_known_labels
+from ._input.spelling import clean
+from .backends import Array, HostArray
+from .backends._traced import device_of, full_precision, namespace_of
 
 __all__ = ["cdnv", "directional_cdnv", "spectral_contrastive_loss"]
 
 
-@entry_point
 def directional_cdnv(Z: Array, y: Any) -> Array:
     """Return the directional CDNV of a batch, with its gradient.
 
@@ -27,7 +27,8 @@ def directional_cdnv(Z: Array, y: Any) -> Array:
     ----------
     Z : torch, JAX or NumPy array of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
-        It may be on the device of Z. A class with one row in the batch is left out.
+        It may be on the device of Z. Rows with no label, such as -1 or NaN, are left out, and so is
+        a class with one row in the batch. If y holds only -1 and 1, both are classes.
 
     Returns
     -------
@@ -53,7 +54,6 @@ def directional_cdnv(Z: Array, y: Any) -> Array:
     return _mean_cdnv(Z, y, directional=True)
 
 
-@entry_point
 def cdnv(Z: Array, y: Any) -> Array:
     """Return the CDNV of a batch, ``(v_i + v_j) / d²`` averaged over pairs, with its gradient.
 
@@ -83,14 +83,14 @@ def cdnv(Z: Array, y: Any) -> Array:
     return _mean_cdnv(Z, y, directional=False)
 
 
-@entry_point
-def spectral_contrastive_loss(Z: Array, Z_pos: Array, *, tau: float = 1.0) -> Array:
+def spectral_contrastive_loss(Z: Array, Z_pos: Array, *, tau: float | Array = 1.0) -> Array:
     """Return ``-E[zᵀz⁺] + tau ‖E[z zᵀ] - I‖_F``, the latter over both views, with its gradient.
 
     Parameters
     ----------
     Z, Z_pos : torch, JAX or NumPy array of shape (n_samples, n_features)
-    tau : float, default=1.0
+    tau : float or 0-d array, default=1.0
+        An array may be traced or learnt, so its value is not checked.
 
     Returns
     -------
@@ -109,26 +109,34 @@ def spectral_contrastive_loss(Z: Array, Z_pos: Array, *, tau: float = 1.0) -> Ar
     >>> float(losses.spectral_contrastive_loss(Z, Z))
     -2.0
     """
-    check_number("tau", tau)
     Z, Z_pos = _read_batch(Z, "Z"), _read_batch(Z_pos, "Z_pos")
+    tau = _read_tau(tau, Z)
+    if namespace_of(Z) is not namespace_of(Z_pos):
+        raise ValueError("Z and Z_pos must be arrays of one library.")
     if Z.shape != Z_pos.shape:
         raise ValueError(
             f"Z_pos must have the shape of Z, {tuple(Z.shape)}; got {tuple(Z_pos.shape)}."
         )
-    xp, (n, d) = array_api_compat.array_namespace(Z, Z_pos), Z.shape
-    views = xp.concat([Z, Z_pos])
-    identity = xp.eye(d, dtype=views.dtype, device=_device_of(Z))
-    squares = xp.sum((views.T @ views / (2 * n) - identity) ** 2)
+    xp, (n, d) = namespace_of(Z), Z.shape
+    with full_precision(Z):
+        views = xp.concat([Z, Z_pos])
+        identity = xp.eye(d, dtype=views.dtype, device=device_of(Z))
+        squares = xp.sum((views.T @ views / (2 * n) - identity) ** 2)
     # The slope of a square root is infinite at 0, where whitened views lie.
     distance = xp.where(squares == 0, squares, xp.sqrt(_or_one(xp, squares)))
-    return float(tau) * distance - xp.sum(Z * Z_pos) / n
+    return tau * distance - xp.sum(Z * Z_pos) / n
 
 
 def _mean_cdnv(Z: Array, y: Any, *, directional: bool) -> Array:
-    """Each row stands for its class, so that no shape depends on the number of classes."""
     Z = _read_batch(Z, "Z")
-    xp = array_api_compat.array_namespace(Z)
-    same = xp.astype(_same_class(y, Z), Z.dtype)
+    with full_precision(Z):
+        return _mean_over_pairs(Z, _same_class(y, Z), directional)
+
+
+def _mean_over_pairs(Z: Array, same_class: Array, directional: bool) -> Array:
+    """Each row stands for its class, so that no shape depends on the number of classes."""
+    xp = namespace_of(Z)
+    same = xp.astype(same_class, Z.dtype)
     sizes = xp.sum(same, axis=1)
     is_known = xp.astype(sizes > 1, Z.dtype)
     # The loss depends on neither origin nor scale, and these keep the squares precise.
@@ -157,12 +165,12 @@ def _mean_cdnv(Z: Array, y: Any, *, directional: bool) -> Array:
 
 def _read_batch(Z: Array, name: str) -> Array:
     """Return the rows in float32 or float64, with their gradient."""
-    if not array_api_compat.is_array_api_obj(Z):
+    xp = namespace_of(Z)
+    if xp is None:
         raise ValueError(
             f"{name} must be one torch, JAX or NumPy array; got a {type(Z).__name__}. Stack its "
             "rows, or use skdircol.metrics if no gradient is needed."
         )
-    xp = array_api_compat.array_namespace(Z)
     if Z.ndim != 2 or 0 in Z.shape or xp.isdtype(Z.dtype, "complex floating"):
         raise ValueError(
             f"{name} must be a real matrix of shape (n_samples, n_features); got {Z.dtype} of "
@@ -171,21 +179,43 @@ def _read_batch(Z: Array, name: str) -> Array:
     return Z if Z.dtype == xp.float64 else xp.astype(Z, xp.float32, copy=False)
 
 
+def _read_tau(tau: Any, Z: Array) -> Any:
+    xp = namespace_of(Z)
+    if namespace_of(tau) is not xp or isinstance(Z, np.ndarray):
+        tau = tau if namespace_of(tau) is None or tau.ndim else tau.item()
+        check_number("tau", tau)
+        return float(tau)
+    if math.prod(tau.shape) != 1:
+        raise ValueError(f"tau must be one number; got shape {tuple(tau.shape)}.")
+    return xp.astype(xp.reshape(tau, ()), Z.dtype)
+
+
 def _same_class(y: Any, Z: Array) -> Array:
-    """Tell, for each two rows, whether they have one label."""
-    xp, n = array_api_compat.array_namespace(Z), Z.shape[0]
-    is_array = array_api_compat.is_array_api_obj(y) and not isinstance(y, np.ndarray)
-    if not is_array or array_api_compat.array_namespace(y) is not xp:
-        y = np.unique(read_labels(y, n), return_inverse=True)[1]
+    """Tell, for each two rows, whether they have one label. A row with none is a class alone."""
+    xp, n, device = namespace_of(Z), Z.shape[0], device_of(Z)
+    if namespace_of(y) is not xp or isinstance(Z, np.ndarray):
+        y = _as_numbers(y, n)
     elif tuple(y.shape) != (n,):
         raise ValueError(f"y must hold one label for each of {n} rows; got shape {tuple(y.shape)}.")
-    y = xp.asarray(y, device=_device_of(Z))
-    return y[:, None] == y[None, :]
+    y = xp.asarray(y, device=device)
+    same = y[:, None] == y[None, :]
+    if xp.isdtype(y.dtype, ("signed integer", "real floating")):
+        same = same & ((y != -1) | xp.all((xp.abs(y) == 1) | (y != y)))
+    return same | xp.eye(n, dtype=xp.bool, device=device)
 
 
-def _device_of(Z: Array) -> Any:
-    """JAX places new arrays by itself, and a traced array has no device."""
-    return None if array_api_compat.is_jax_array(Z) else array_api_compat.device(Z)
+def _as_numbers(y: Any, n_rows: int) -> HostArray:
+    """Return labels of any type as numbers: NaN for none, -1 and 1 as they are, others from 2."""
+    positions, labels = read_known_labels(y, n_rows, classes=np.array([-1]))
+    classes, codes = np.unique(labels, return_inverse=True)
+    signs = [{"-1": -1, "1": 1}.get(clean(str(label))) for label in classes.tolist()]
+    numbers = np.full(n_rows, np.nan, np.float32)
+    numbers[positions] = np.array([sign or code + 2 for code, sign in enumerate(signs)])[codes]
+    return numbers
+
+
+
+
 
 
 def _or_one(xp: Any, value: Array) -> Array:

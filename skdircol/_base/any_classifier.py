@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._dependence.fingerprints import count_overlap
 from .._input.containers import libraries_of
-from .._input.labels import are_wrong, read_labels
+from .._input.labels import are_wrong, read_discrete, read_held_out
 from .._input.matrix import read_matrix
 from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, Mask, move
@@ -116,7 +116,7 @@ def predicted_labels(
     estimator: Any, X: Any, rows: Indices | None = None, name: str = "estimator"
 ) -> HostArray:
     blocks = map(estimator.predict, in_blocks(estimator, X, rows))
-    return np.concatenate([read_labels(b, None, name=f"{name}.predict(X)") for b in blocks])
+    return np.concatenate([read_discrete(b, None, f"{name}.predict(X)") for b in blocks])
 
 
 def judge_answers(
@@ -124,8 +124,14 @@ def judge_answers(
 ) -> tuple[HostArray, Mask]:
     """Return the labels, and which a fitted classifier gets wrong. An unknown label is wrong."""
     predicted = predicted_labels(estimator, X, rows, name)
-    labels = read_labels(y, len(predicted))
+    labels = read_held_out(y, len(predicted), classes_of(estimator, predicted))
     return labels, are_wrong(predicted, labels)
+
+
+def classes_of(estimator: Any, predicted: HostArray) -> HostArray:
+    """Return a classifier's classes on the host; if it does not list them, those that it gave."""
+    has_classes = hasattr(estimator, "classes_")
+    return np.asarray(move(estimator.classes_, HOST)) if has_classes else np.unique(predicted)
 
 
 def warn_if_fitted_on(estimator: Any, X: Any) -> None:

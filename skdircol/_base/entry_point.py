@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._input.containers import is_cudf
+from .._input.indexes import check_index
 from ..backends import HOST, Backend, backend_of, get_backend
 from ..backends._foreign import is_foreign, like_foreign
 
@@ -78,30 +78,3 @@ def _matrices(values: Iterable[Any]) -> Iterator[Any]:
             yield value
 
 
-def check_index(**arguments: Any) -> None:
-    """Refuse an argument whose index is that of the first indexed one, reordered."""
-    indexes = {name: _index_of(value) for name, value in arguments.items()}
-    indexed = [name for name, index in indexes.items() if index is not None]
-    for name in indexed[1:]:
-        first = indexed[0]
-        if _is_reordered(indexes[first], indexes[name]):
-            raise ValueError(
-                f"{name} has the index of {first} in another order, and rows are matched by "
-                f"position. To match them by index, pass {name}.loc[{first}.index]. If the "
-                f"positions are right, pass {name}.to_numpy()."
-            )
-
-
-def _index_of(value: Any) -> Any:
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series):
-        return value.index
-    if is_cudf(value) and hasattr(value, "index"):
-        return value.index.to_pandas()
-    return None
-
-
-def _is_reordered(first: Any, second: Any) -> bool:
-    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
-        return False
-    return bool(first.isin(second).all() and second.isin(first).all())

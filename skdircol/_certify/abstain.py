@@ -28,14 +28,7 @@ from .._confidence.certificate import Certificate, by_group
 from .._dependence.any_input import find_groups_in
 from .._dependence.groups import COUNTED_ONCE, first_of_each, independent_rows
 from .._input.arguments import Seed, check_fraction, read_seed
-from .._input.labels import (
-    marks_no_label,
-    read_groups,
-    read_labels,
-    read_weights,
-    warn_of_unknown,
-    warn_of_unlabelled,
-)
+from .._input.labels import read_groups, read_labels, read_weights
 from .._input.partial_labels import read_partial_labels
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
@@ -171,9 +164,6 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             training, held_out = _split(rows, codes, sides, is_weighted, self.test_size, rng)
             fitted = fit_on_rows(fitted, X, labels, training, sample_weight=weights, groups=given)
             samples = _rows_to_count(found, given, training, held_out)
-            is_ours = hasattr(steps_of(fitted)[-1], "_count_fitted_rows")  # ours have warned
-            if not is_ours and marks_no_label(move(getattr(fitted, "classes_", []), HOST)).any():
-                warn_of_unlabelled(classes, codes)
         calibration = self._calibrate(fitted, X, labels, samples, rng)
         if given is not None and calibration["certificate_"] is not None:
             calibration["certificate_"] = by_group(calibration["certificate_"])
@@ -307,8 +297,6 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         chosen = None if len(rows) == len(labels) else rows
         _, is_wrong = judge_answers(fitted, X, labels[rows], chosen)
         scores, is_distinct = top_scores(fitted, X, chosen), np.isin(rows, samples[-1])
-        if hasattr(fitted, "classes_"):
-            warn_of_unknown(move(fitted.classes_, HOST), labels[rows], tolerated=0.5)
 
         # The pilot rows place the starts, so they are not tested.
         distinct = rng.permutation(np.flatnonzero(is_distinct))

@@ -13,7 +13,7 @@ from .._confidence.stratified import weighted_upper
 from .._dependence.any_input import find_groups_in
 from .._dependence.groups import independent_rows
 from .._input.arguments import brief, check_fraction
-from .._input.labels import format_labels, positions_in, read_groups, warn_of_unknown
+from .._input.labels import format_labels, positions_in, read_groups
 from .._input.per_class import by_label, is_unlabelled_series, read_keys
 from ..backends import HOST, HostArray, Indices, move
 
@@ -179,7 +179,6 @@ def _count_misses(
     warn_if_fitted_on(fitted_estimator, X)
     present, codes = np.unique(truth, return_inverse=True)
     known = move(getattr(fitted_estimator, "classes_", present), HOST)
-    warn_of_unknown(known, truth)
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))

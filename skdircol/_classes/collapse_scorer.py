@@ -34,6 +34,7 @@ from .._input.arguments import check_count, check_flag
 from .._input.labels import (
     format_labels,
     positions_in,
+    as_classes,
     read_classes,
     read_groups,
     read_labels,
@@ -293,7 +294,8 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         table = read_for(self, "score", X, "components_", for_fit=True)
         self._require_two_classes()
         self._check_parameters()
-        state, labels = self._state, read_labels(y, table.shape[0])
+        state = self._state
+        labels = as_classes(read_labels(y, table.shape[0]), state.classes)
         weights = read_weights(sample_weight, table.shape[0])
         codes = positions_in(state.classes[state.counts > 0], labels)
         if np.any(codes < 0):

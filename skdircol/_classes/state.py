@@ -18,7 +18,7 @@ from .._input.labels import (
     format_labels,
     positions_in,
     read_labels,
-    warn_of_unlabelled,
+    check_classes,
     with_new_labels,
 )
 from ..backends import HOST, Backend, HostArray, Indices, backend_of
@@ -110,7 +110,7 @@ class ClassState:
             unknown = format_labels(np.unique(labels[codes < 0]))
             raise ValueError(f"y has labels that are not in classes: {unknown}.")
         if not is_declared:
-            warn_of_unlabelled(classes, codes)
+            check_classes(classes, codes, is_batch=len(classes) < 2 or self.n_rows > 0)
         name = "classes" if is_declared else "y"
         require_class_memory(table, len(classes), self.n_rows + len(codes), bounds, name)
         return with_screened_groups(LabelledRows.read(table, classes, codes, sample_weight))

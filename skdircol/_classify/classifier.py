@@ -21,10 +21,9 @@ from .._input.arguments import check_flag, check_fraction
 from .._input.labels import (
     format_labels,
     positions_in,
-    read_labels,
+    read_held_out,
     read_weights,
     take_labels,
-    warn_of_unknown,
 )
 from .._input.matrix import read_matrix
 from .._input.warn import warn
@@ -66,8 +65,6 @@ class Decision:
 
     def accuracy(self, table: Table, labels: HostArray, sample_weight: Any) -> float:
         truth = positions_in(self.classes[self.is_seen], labels)
-        if truth.min() < 0:
-            warn_of_unknown(self.classes, labels)
         weights = read_weights(sample_weight, len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
         return table.reduce(self.hits, float.__add__, truth, weights) / len(labels)
@@ -304,7 +301,8 @@ class ScoringClassifierMixin(ClassifierMixin):
         float
         """
         table, decision = self._read("score", X)
-        return decision.accuracy(table, read_labels(y, table.shape[0]), sample_weight)
+        labels = read_held_out(y, table.shape[0], decision.classes)
+        return decision.accuracy(table, labels, sample_weight)
 
     def certify(
         self,

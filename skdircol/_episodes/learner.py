@@ -13,7 +13,7 @@ from .._base.any_classifier import require_plain_rows, rows_of
 from .._base.estimators import steps_of
 from .._base.progress import with_progress
 from .._blocks.rows import Rows
-from .._input.labels import positions_in, read_labels
+from .._input.labels import positions_in, read_discrete
 from ..backends import HostArray, Indices, backend_of
 from .nearest import NearestCentroidRunner
 from .pool import Episodes, LabelledPool
@@ -137,4 +137,4 @@ def _fit_and_predict(
     with backend_of(X).active():  # a worker does not inherit the caller's device
         estimator.fit(rows_of(X, train), labels)
         predicted = estimator.predict(rows_of(X, test))
-    return test, read_labels(predicted, len(test), name="estimator.predict(X)")
+    return test, read_discrete(predicted, len(test), "estimator.predict(X)")

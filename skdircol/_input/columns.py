@@ -75,7 +75,7 @@ def _on_host(values: Any, name: str) -> HostArray:
     if scipy.sparse.issparse(values):
         raise ValueError(f"{name} is sparse, and should be a dense 1d array, one value a row.")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Drop those rows.")
+        return np.where(values.mask, np.array(None), values.data)
     if isinstance(values, list | tuple) and len(values):
         return _from_list(values, name)
     return np.asarray(move(values, HOST))
@@ -114,7 +114,7 @@ def _from_objects(column: HostArray, name: str, advice: str) -> HostArray:
         return np.array(column.tolist())
     problem = f"Unknown label type: {name} must be all strings or all numbers, with none missing"
     for row, value in enumerate(column):
-        if is_missing(value):
+        if is_missing(value) or (isinstance(value, str) and not value.strip()):
             shown = "masked" if value is np.ma.masked else repr(value)
             raise ValueError(f"{problem}; row {row} is {shown}. Drop the unlabelled rows.")
     held = ", ".join(sorted(kind.__name__ for kind in kinds))

@@ -8,14 +8,41 @@ from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
 from ..backends._foreign import survives_as
 from .columns import exact_numbers, read_column
 from .containers import column_names, named_columns
+from .spelling import (
+    are_like_no_label,
+    are_minus_one,
+    caseless,
+    check_minus_one,
+    clean,
+    is_text,
+    warn_of_doubtful_classes,
+    with_one_spelling,
+)
 from .warn import warn
 
 _TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
+_DROP_OR_LEARN = "Drop the unlabelled rows, or learn from them with SemiSupervisedClassifier."
 _COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
 
 
 def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = False) -> HostArray:
-    """Return discrete labels as a 1-D array. ``ids`` may be any floats, and not just whole ones."""
+    """Return a label for each row, with one spelling each. ``ids`` may be any floats."""
+    labels = read_discrete(y, n_rows, name, ids=ids)
+    if not is_text(labels):
+        return labels
+    blanks = [cell for cell in set(labels.tolist()) if not clean(cell)]
+    if blanks:
+        rows = np.flatnonzero(np.isin(labels, blanks))
+        remedy = "Give every row an id." if ids else _DROP_OR_LEARN
+        raise ValueError(
+            f"{name} is blank in {len(rows):,} rows, first in row {rows[0]}, and a blank is a "
+            f"missing value. {remedy}"
+        )
+    return with_one_spelling(labels)
+
+
+def read_discrete(y: Any, n_rows: int | None, name: str, *, ids: bool = False) -> HostArray:
+    """Return discrete values as a 1-D array, unchanged. That is all a model's predictions need."""
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
     advice = _COMBINE_IDS if ids else ""
@@ -38,49 +65,64 @@ def read_classes(
 ) -> tuple[HostArray, Indices]:
     """Return the sorted classes, of which there must be two, and the code of each row."""
     classes, codes = np.unique(read_labels(y, n_rows, name=name), return_inverse=True)
-    if len(classes) < 2:
-        cause = f"{name} has {len(classes)} class, and at least 2 classes are needed."
-        raise ValueError(f"{cause} {advice}".rstrip())
-    warn_of_unlabelled(classes, codes, name)
+    require_two_classes(classes, name, advice)
+    check_classes(classes, codes, name)
     return classes, codes
 
 
-def warn_of_unlabelled(labels: HostArray, codes: Indices, name: str = "y") -> None:
-    """Warn if -1, among these distinct labels, seems to mean "no label"."""
-    is_marker = marks_no_label(labels)
-    if not is_marker.any():
-        return
-    others, n_marked = labels[~is_marker], int(is_marker[codes].sum())
-    # -1 is a class on a scale that goes lower, beside +1 alone, and as a minority beside 0 and 1.
-    is_scale = any(str(label).startswith("-") for label in others.tolist())
-    signs = {str(label).removesuffix(".0") for label in others.tolist()}
-    if not (is_scale or signs == {"1"} or (signs == {"0", "1"} and 2 * n_marked <= len(codes))):
-        warn(
-            f"{name} is -1 in {n_marked:,} of {len(codes):,} rows, and that is taken as a label "
-            "like any other. If it marks unlabelled rows, drop them, or learn from them with "
-            "SemiSupervisedClassifier. If it is a real label, use another to silence this."
-        )
+def require_two_classes(classes: HostArray, name: str = "y", advice: str = "") -> None:
+    if len(classes) < 2:
+        cause = f"{name} has {len(classes)} class, and at least 2 classes are needed."
+        raise ValueError(f"{cause} {advice}".rstrip())
 
 
-def warn_of_unknown(classes: HostArray, labels: HostArray, tolerated: float = 0.0) -> None:
-    """Warn if no held-out label is a class, or if more than a share are a -1 that is none."""
+def check_classes(
+    classes: HostArray, codes: Indices, name: str = "y", *, is_batch: bool = False
+) -> None:
+    """Speak up where a class may be none. One batch may well be mostly of a class named -1."""
+    counts = np.bincount(codes, minlength=len(classes))
+    check_minus_one(classes, counts, name, refuse=not is_batch)
+    warn_of_doubtful_classes(classes, name)
+
+
+def read_held_out(y: Any, n_rows: int, classes: HostArray, name: str = "y") -> HostArray:
+    """Return the true labels of rows that a model is judged on, spelt as its classes are.
+
+    A label that is no class is out of scope, and counts as an error.
+    """
+    labels = as_classes(read_labels(y, n_rows, name=name), classes, name)
     distinct, counts = np.unique(labels, return_counts=True)
-    is_unknown = positions_in(classes, distinct) < 0
-    n_marked = int(counts[is_unknown & marks_no_label(distinct)].sum())
-    if n_marked > tolerated * len(labels) or is_unknown.all():
-        warn(
-            f"y has labels that are not among the classes ({format_labels(classes)}), so their "
-            f"{counts[is_unknown].sum():,} of {len(labels):,} rows count as errors: "
-            f"{format_labels(distinct[is_unknown])}. Drop the unlabelled rows. For rows that are "
-            "out of scope, use a label other than -1."
+    is_unknown = positions_in(classes, distinct, name) < 0
+    is_marker = is_unknown & are_minus_one(distinct)
+    if 2 * counts[is_marker].sum() > n_rows:
+        raise ValueError(
+            f"{name} is -1 in {counts[is_marker].sum():,} of {n_rows:,} rows, and that is no "
+            "class. Drop the unlabelled rows. For rows that are out of scope, use another label."
         )
+    if is_unknown.all() or np.any(is_marker | (is_unknown & are_like_no_label(distinct))):
+        warn(
+            f"{name} has labels that are not among the classes ({format_labels(classes)}), so "
+            f"their {counts[is_unknown].sum():,} of {n_rows:,} rows count as errors: "
+            f"{format_labels(distinct[is_unknown])}. Label those rows if they were skipped. If "
+            "they are out of scope, use a label such as 'other' or 999."
+        )
+    return labels
 
 
-def marks_no_label(labels: HostArray) -> Mask:
-    """Tell which labels are -1. Among strings, NumPy turns it into "-1"."""
-    marker = "-1" if len(labels) and _type_of(labels) == "strings" else -1
-    is_comparable = labels.dtype.kind in "ifUTO"
-    return np.asarray(labels == marker) if is_comparable else np.zeros(len(labels), bool)
+def as_classes(labels: HostArray, classes: HostArray, name: str = "y") -> HostArray:
+    """Respell each text that is no class, but differs from just one by its case or its spaces."""
+    if not is_text(labels):
+        return labels
+    distinct, codes = np.unique(labels, return_inverse=True)
+    alike: dict[str, list[int]] = {}
+    for position, label in enumerate(classes.tolist()):
+        alike.setdefault(caseless(label), []).append(position)
+    spelt = distinct.astype(object)
+    for place, position in enumerate(positions_in(classes, distinct, name).tolist()):
+        matches = [position] if position >= 0 else alike.get(caseless(spelt[place]), [])
+        if len(matches) == 1:
+            spelt[place] = str(classes[matches[0]])
+    return np.asarray(spelt.astype(object if labels.dtype == object else str)[codes])
 
 
 def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
@@ -120,7 +162,7 @@ def check_label_type(classes: HostArray, labels: HostArray, name: str = "y") -> 
 def positions_in(classes: HostArray, labels: HostArray, name: str = "y") -> Indices:
     """Return where each label is in ``classes``, in any order, or -1 if it is not there.
 
-    Labels of another type than the classes are refused.
+    Stray spaces are passed over. Labels of another type than the classes are refused.
     """
     check_label_type(classes, labels, name)
     distinct, codes = np.unique(labels, return_inverse=True)
@@ -128,7 +170,11 @@ def positions_in(classes: HostArray, labels: HostArray, name: str = "y") -> Indi
         unit = np.result_type(classes, distinct)  # `tolist` gives another type for each unit
         classes, distinct = classes.astype(unit), distinct.astype(unit)
     lookup = {label: position for position, label in enumerate(classes.tolist())}
-    return np.array([lookup.get(label, -1) for label in distinct.tolist()], np.intp)[codes]
+    wanted = distinct.tolist()
+    if is_text(distinct) and not lookup.keys() >= set(wanted):
+        lookup = {clean(label): position for label, position in lookup.items()} | lookup
+        wanted = [label if label in lookup else clean(label) for label in wanted]
+    return np.array([lookup.get(label, -1) for label in wanted], np.intp)[codes]
 
 
 def are_wrong(predicted: HostArray, labels: HostArray, name: str = "y") -> Mask:

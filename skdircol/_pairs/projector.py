@@ -428,7 +428,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
             return sources.from_augment(table, self.augment, rng, self.backend, pooled)
         if self.n_neighbors is not None:
             return sources.from_neighbors(table, self.n_neighbors, self.backend)
-        return sources.from_labels(table, y)
+        return sources.from_labels(table, y, is_batch=like_fitted)
 
 
 def _prepare(

@@ -19,9 +19,9 @@ from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, read_seed
-from .._input.labels import read_weights, take_labels
+from .._input.labels import read_held_out, read_weights, take_labels
 from .._input.matrix import read_matrix
-from .._input.partial_labels import read_known_labels, read_partial_classes
+from .._input.partial_labels import read_known_labels, read_partial_classes, warn_if_gaps_were_encoded
 from .._input.priors import read_priors
 from ..backends import HOST, Backend, HostArray, Indices, move
 from .pool_fit import learn_from_pool
@@ -149,6 +149,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         check_count("max_unlabeled", self.max_unlabeled, 0, also=["auto"])
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
         classes, codes = read_partial_classes(y, table.shape[0])
+        warn_if_gaps_were_encoded(classes, codes)
         all_rows = LabelledRows.read(table, classes, codes, sample_weight, groups)
         labelled = all_rows.without_unused()
         classes, counts = labelled.classes, np.bincount(labelled.codes, labelled.weights)
@@ -206,6 +207,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         positions, labels = read_known_labels(y, table.shape[0], decision.classes)
         if len(positions) == 0:
             raise ValueError("No row has a label in y, so there is nothing to score.")
+        labels = read_held_out(labels, len(labels), decision.classes)
         weights = read_weights(sample_weight, table.shape[0])
         # An unlabelled row borrows a label, and has no weight.
         places = np.full(table.shape[0], -1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks
+from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks, rows_of
 from .._base.entry_point import entry_point
 from .._base.labelled import LabelledRows, merge_copies
 from .._base.result_table import ResultTable
@@ -18,8 +18,9 @@ from .._dependence.any_input import find_groups_in
 from .._dependence.copies import Copies
 from .._dependence.groups import find_groups
 from .._input.arguments import read_seed
-from .._input.labels import read_classes, read_groups
+from .._input.labels import read_groups
 from .._input.matrix import read_matrix
+from .._input.partial_labels import read_classes_among
 from ..backends import HostArray, Indices
 
 _N_FOLDS = 5
@@ -33,6 +34,7 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     ----------
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
+        Rows with no label, marked as for `~skdircol.SemiSupervisedClassifier`, are passed over.
     estimator : classifier or Pipeline, optional
         Cloned, and judged in 5 folds. By default `~skdircol.FewShotClassifier`, which up to 3,000
         distinct rows leaves out one row at a time.
@@ -43,11 +45,11 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     Returns
     -------
     ResultTable
-        One line for each row, worst first. ``row`` is its position in X, ``label`` its label, and
-        ``suggested`` the class that the other rows give it. ``score`` is one less the probability
-        that they give its label. For an estimator with no probabilities, it is the best other
-        class's decision function less the label's. No other row can support the label of a class
-        of one row or group, so its score says little.
+        One line for each labelled row, worst first. ``row`` is its position in X, ``label`` its
+        label, and ``suggested`` the class that the other rows give it. ``score`` is one less the
+        probability that they give its label. For an estimator with no probabilities, it is the best
+        other class's decision function less the label's. No other row can support the label of a
+        class of one row or group, so its score says little.
 
     See Also
     --------
@@ -63,13 +65,16 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     >>> suspect_labels(X[:200], y)[0]
     {'row': 30, 'label': 7, 'suggested': 0, 'score': ...}
     """
-    table = read_matrix(X) if estimator is None else None
-    classes, codes = read_classes(y, count_rows(X) if table is None else table.shape[0])
-    given = read_groups(groups, len(codes))
-    if table is None:
-        judged = _held_out(estimator, X, classes, codes, given)
+    n_rows = read_matrix(X).shape[0] if estimator is None else count_rows(X)
+    labelled, classes, codes = read_classes_among(y, n_rows)
+    given = read_groups(groups, n_rows)
+    if len(labelled) < n_rows:
+        X, given = rows_of(X, labelled), None if given is None else given[labelled]
+    if estimator is None:
+        rows = LabelledRows.read(read_matrix(X), classes, codes, groups=given)
+        judged = _by_few_shot_classifier(X, rows)
     else:
-        judged = _by_few_shot_classifier(X, LabelledRows.read(table, classes, codes, groups=given))
+        judged = _held_out(estimator, X, classes, codes, given)
     own, rival, rivals = judged[:, 0], judged[:, 1], judged[:, 2].astype(np.intp)
     margins = rival - own
     suggested = np.where(margins > 0, rivals, codes)
@@ -78,7 +83,7 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     names = classes.tolist()
     return ResultTable(
         {
-            "row": row,
+            "row": int(labelled[row]),
             "label": names[codes[row]],
             "suggested": names[suggested[row]],
             "score": float(doubts[row]),

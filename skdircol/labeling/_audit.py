@@ -31,7 +31,7 @@ from .._input.arguments import (
     read_seed,
 )
 from .._input.columns import read_cells
-from .._input.labels import are_wrong, by_first_appearance, format_labels, warn_of_unknown
+from .._input.labels import are_wrong, by_first_appearance, format_labels, read_held_out
 from .._input.matrix import read_matrix
 from .._input.partial_labels import read_known_labels
 from .._pool.semi_supervised import SemiSupervisedClassifier
@@ -115,9 +115,7 @@ class Audit:
                 "voids the audit, as hard rows are the ones skipped. If no class fits, give any "
                 "unused label of the same type, other than -1: it counts as an error."
             )
-        is_wrong = are_wrong(self._predicted, truth, "labels")
-        warn_of_unknown(classes, truth)
-        return int(is_wrong.sum())
+        return int(are_wrong(self._predicted, read_held_out(truth, n_rows, classes, "labels")).sum())
 
 
 @entry_point

@@ -79,7 +79,7 @@ def rows_to_label(
     table = read_matrix(X)
     n_samples, none = table.shape[0], np.zeros(0, np.intp)
     labelled, labels = (none, none) if y is None else read_partial_labels(y, n_samples)
-    excluded = none if exclude is None else read_positions(exclude, n_samples, "exclude")
+    excluded = none if exclude is None else read_positions(exclude, X, n_samples, "exclude")
     # Each round draws other rows, so that no part of a large pool stays out of reach.
     rng = read_seed(random_state, len(labelled))
 

@@ -60,7 +60,7 @@ def labeling_curve(X: Any, y: Any, batches: Iterable[Any]) -> ResultTable:
     codes[labelled] = np.unique(labels, return_inverse=True)[1]
 
     curve, before = [], np.full(n_rows, -1)
-    for known in _labels_after_each(batches, codes):
+    for known in _labels_after_each(batches, X, codes):
         classes = np.unique(known[known >= 0])
         after = _transduce(X, known) if len(classes) > 1 else np.full(n_rows, classes[0])
         n_labels, changed = int(np.sum(known >= 0)), float(np.mean(after != before))
@@ -70,16 +70,18 @@ def labeling_curve(X: Any, y: Any, batches: Iterable[Any]) -> ResultTable:
 
 
 def _transduce(X: Any, known: Indices) -> HostArray:
-    return np.asarray(move(SemiSupervisedClassifier().fit(X, known).transduction_, HOST))
+    """Number the classes from 2, so that neither -1 and 1 alone nor a common 0 draws a warning."""
+    fitted = SemiSupervisedClassifier().fit(X, np.where(known < 0, -1, known + 2))
+    return np.asarray(move(fitted.transduction_, HOST)) - 2
 
 
-def _labels_after_each(batches: Iterable[Any], codes: Indices) -> list[Indices]:
+def _labels_after_each(batches: Iterable[Any], X: Any, codes: Indices) -> list[Indices]:
     """Return the codes that are known after each batch, with -1 for the others."""
     stages = [np.full(len(codes), -1)]
     for number, batch in enumerate(batches):
         if np.isscalar(batch):
             raise ValueError(f"batches must hold arrays of positions, one a batch; got {batch!r}.")
-        rows, known = read_positions(batch, len(codes), f"batches[{number}]"), stages[-1].copy()
+        rows, known = read_positions(batch, X, len(codes), f"batches[{number}]"), stages[-1].copy()
         known[rows] = codes[rows]
         if np.array_equal(known, stages[-1]):  # it would look like a batch that did not help
             raise ValueError(f"batches[{number}] has no new row with a label in y.")

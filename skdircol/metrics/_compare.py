@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from .._base.entry_point import check_index
+from .._input.indexes import check_index
 from .._base.progress import with_progress
 from .._base.result_table import ResultTable
 from .._blocks.rows import Rows
@@ -17,7 +17,7 @@ from .._episodes.pool import pool_of
 from .._input.arguments import Seed, brief, check_count, check_flag, check_fraction, fixed_seed
 from .._input.labels import read_classes, read_groups
 from .._input.matrix import read_local_matrix
-from .._input.representations import Representations, read_labelings, read_representations
+from .._base.representations import Representations, read_labelings, read_representations
 from .._input.warn import warn
 from ..backends import HostArray, Indices
 
@@ -123,13 +123,13 @@ def compare_representations(
     table, jackknives, fewer_shots = [], [], {}
     # All are measured on the same rows, so look at every representation that is at hand first.
     kept: dict[Any, Indices] = {}
-    for name, X in representations.items() if isinstance(representations, Mapping) else ():
+    for name, X in read_representations(representations, "") if total is not None else ():
         for labeling, labels in labelings.items():
-            rows, _, codes = _read(name, X, labeling, labels)
+            rows, _, codes = _read(name, X, labeling, labels, groups)
             kept[labeling] = _independent(rows, codes, groups, kept.get(labeling))
     for name, X in with_progress(items, total, "representations", progress):
         for labeling, labels in labelings.items():
-            rows, classes, codes = _read(name, X, labeling, labels)
+            rows, classes, codes = _read(name, X, labeling, labels, groups)
             if total is None:
                 own = _independent(rows, codes, groups, kept.get(labeling))
                 if len(own) < len(kept.setdefault(labeling, own)):
@@ -177,9 +177,9 @@ def compare_representations(
     return ResultTable(table)
 
 
-def _read(name: Any, X: Any, labeling: Any, labels: Any) -> tuple[Rows, HostArray, Indices]:
+def _read(name: Any, X: Any, labeling: Any, labels: Any, groups: Any) -> tuple[Rows, HostArray, Indices]:
     rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
-    check_index(**{rows.name: X, str(labeling): labels})
+    check_index(**{rows.name: X, str(labeling): labels, "groups": groups})
     return rows, *read_classes(labels, rows.shape[0], name=str(labeling))
 
 

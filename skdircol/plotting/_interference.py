@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._input.representations import Representations
+from .._base.representations import Representations
 from ..metrics import TaskInterference, task_interference
 from ._canvas.axes import Axes, add_legend, get_axes
 from ._canvas.checkpoints import check_one_each, is_sequence, measure_each, place_names

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._input.representations import Representations
+from .._base.representations import Representations
 from ..metrics import compare_representations
 from ._canvas.axes import Axes, add_legend, get_axes, literal, literal_names, pyplot
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from .._input.arguments import check_count
+from .._input.indexes import check_index
 from .._input.labels import read_labels
 from .._input.per_class import shown_names
 from ..backends import HOST, HostArray, move
@@ -59,6 +60,7 @@ class ProjectionDisplay:
     """
 
     def __init__(self, Z: Any, y: Any = None, *, class_names: Any = None) -> None:
+        check_index(Z=Z, y=y)
         self.Z = Z.tocsc() if scipy.sparse.issparse(Z) else move(Z, HOST)
         if self.Z.ndim != 2 or self.Z.shape[0] < 1 or self.Z.shape[1] < 2:
             raise ValueError(
@@ -90,6 +92,7 @@ class ProjectionDisplay:
         ProjectionDisplay
         """
         pyplot()
+        check_index(X=X, y=y)
         if not hasattr(estimator, "transform"):
             raise ValueError(
                 f"estimator must be a transformer; {estimator!r} has no transform. Of a Pipeline "

@@ -11,7 +11,7 @@ from ..._blocks.dask_rows import DaskRows
 from ..._blocks.neighbors import neighbor_means
 from ..._blocks.rows import Rows, Table, result_dtype
 from ..._input.containers import column_names
-from ..._input.labels import by_first_appearance, read_ids, read_labels, warn_of_unlabelled
+from ..._input.labels import by_first_appearance, read_ids, read_labels, check_classes
 from ..._input.matrix import read_matrix
 from ...backends import HOST, Array, Backend
 from .moments import N_FOLDS
@@ -91,11 +91,11 @@ def from_neighbors(table: Table, n_neighbors: int, backend: str | Backend) -> Pa
     return Pairs("neighbors", two_views(table, second), np.arange(table.shape[0]), pooled=False)
 
 
-def from_labels(table: Table, y: Any) -> Pairs:
+def from_labels(table: Table, y: Any, *, is_batch: bool = False) -> Pairs:
     if y is None:
         raise ValueError(_NO_SOURCE)
     labels, codes = by_first_appearance(read_labels(y, table.shape[0]))
-    warn_of_unlabelled(labels, codes)
+    check_classes(labels, codes, is_batch=is_batch)
     return Pairs("y", (table,), codes, labels=labels)
 
 

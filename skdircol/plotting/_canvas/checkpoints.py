@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._input.representations import Representations, read_representations
+from ..._base.representations import Representations, read_representations
 from ...backends import HostArray
 from .axes import Axes, Line2D, literal, literal_names, pyplot, use_log_y, use_whole_x
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from .containers import column_names, named_columns
+from .._input.containers import column_names, named_columns
+from .._input.indexes import check_order, index_of
 
 Representations: TypeAlias = Mapping[Any, Any] | Iterable[tuple[Any, Any]]
 
@@ -14,9 +15,14 @@ def read_representations(representations: Any, for_one: str) -> Iterator[tuple[A
     if hasattr(representations, "shape") or not isinstance(representations, Iterable):
         raise ValueError(f"{wanted} For one matrix, {for_one}.")
     entries = representations.items() if isinstance(representations, Mapping) else representations
+    first: dict[str, Any] = {}  # the index of the first frame
     for entry in entries:
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise ValueError(f"{wanted} Got an entry of type {type(entry).__name__}.")
+        if (index := index_of(entry[1])) is not None:
+            own = {f"representations[{entry[0]!r}]": index}
+            check_order(first | own)
+            first = first or own
         yield entry[0], entry[1]
 
 
