@@ -12,8 +12,7 @@ import numpy as np
 from ._input.arguments import check_number
 from ._input.partial_labels import read_known_labels
 from ._input.spelling import clean
-from .backends import Array, HostArray
-from .backends._traced import device_of, full_precision, namespace_of
+from .backends import Array, HostArray, device_of, full_precision, namespace_of
 
 __all__ = ["cdnv", "directional_cdnv", "spectral_contrastive_loss"]
 
@@ -212,10 +211,6 @@ def _as_numbers(y: Any, n_rows: int) -> HostArray:
     numbers = np.full(n_rows, np.nan, np.float32)
     numbers[positions] = np.array([sign or code + 2 for code, sign in enumerate(signs)])[codes]
     return numbers
-
-
-
-
 
 
 def _or_one(xp: Any, value: Array) -> Array:

@@ -7,17 +7,14 @@ import array_api_compat
 import numpy as np
 import sklearn
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._dependence.fingerprints import count_overlap
 from .._input.containers import libraries_of
 from .._input.labels import are_wrong, read_discrete, read_held_out
 from .._input.matrix import read_matrix
-from .._input.warn import warn
 from ..backends import HOST, HostArray, Indices, Mask, move
 from .estimators import steps_of
 
@@ -134,37 +131,11 @@ def classes_of(estimator: Any, predicted: HostArray) -> HostArray:
     return np.asarray(move(estimator.classes_, HOST)) if has_classes else np.unique(predicted)
 
 
-def warn_if_fitted_on(estimator: Any, X: Any) -> None:
-    n_shared = count_fitted_rows(estimator, X)
-    if n_shared:
-        warn(
-            f"About {n_shared:,} of these {count_rows(X):,} rows are among those that the "
-            "classifier was fitted on, so the certificate does not hold. Pass held-out rows."
-        )
-
-
-def count_fitted_rows(estimator: Any, X: Any) -> int:
-    """Tell how many rows of X a skdircol classifier, or a cross-fitted step, was fitted on."""
-    steps = steps_of(estimator) or [None]
-    for position, step in enumerate(steps):
-        if getattr(step, "_cross_fitted_rows", None) is not None:
-            table = read_matrix(_transformed(steps[:position], X), for_fit=False)
-            fingerprints, n_fitted = step._cross_fitted_rows
-            if n_shared := count_overlap(fingerprints, n_fitted, table):
-                return n_shared
-    last = steps[-1]
-    inner = getattr(last, "estimator", None)
-    if isinstance(inner, FrozenEstimator):  # as in CalibratedClassifierCV
-        return count_fitted_rows(inner, as_last_step_sees(estimator, X))
-    is_ours = hasattr(last, "_count_fitted_rows")
-    return int(last._count_fitted_rows(as_last_step_sees(estimator, X))) if is_ours else 0
-
-
 def as_last_step_sees(estimator: Any, X: Any) -> Any:
-    return _transformed(steps_of(estimator)[:-1], X)
+    return transformed(steps_of(estimator)[:-1], X)
 
 
-def _transformed(steps: list[Any], X: Any) -> Any:
+def transformed(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X) if hasattr(step, "transform") else X  # a resampler has none
     return X

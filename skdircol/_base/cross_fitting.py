@@ -63,7 +63,7 @@ def cross_fitted(
             unseen = xp.where(backend.asarray(folds == fold)[:, None], rotated, unseen)
     result = _about_fitted_means(unseen, seen, codes, sizes)
     result = move(result, table.input_backend, result_dtype(table, table.input_backend))
-    swap_in(estimator, {"_cross_fitted_rows": (Fingerprints.of(copies), len(codes))})
+    swap_in(estimator, {"_fingerprints": Fingerprints.of(copies)})
     return table.like(Rows.of(result)).data if isinstance(table, DaskRows) else result
 
 

@@ -76,5 +76,3 @@ def _matrices(values: Iterable[Any]) -> Iterator[Any]:
             yield from _matrices(getattr(value, "__dict__", {}).values())
         elif getattr(value, "ndim", None) == 2:
             yield value
-
-

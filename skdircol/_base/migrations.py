@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._dependence.fingerprints import shortened
+
 # The modules that format 1 names, and the classes in each.
 _FORMAT_1_NAMES = {
     "_estimators.class_state": ["ClassState"],
@@ -54,9 +56,12 @@ def from_format_3(attributes: dict[str, Any], *, is_classifier: bool) -> dict[st
     attributes.pop("_fitted_priors", None)
     state = attributes.get("_state") or {"_record": None}
     if state["_record"] == "KernelState":
-        state.setdefault("n_rows", int(state["counts"].sum()))
+        n_rows = state.pop("n_rows", int(state["counts"].sum()))
+        state["fingerprints"] = _fingerprints(state["calibrated"].pop("fingerprints"), n_rows)
     elif state["_record"] in ("ClassState", "CentroidState"):
         state = attributes["_state"] = _class_state(state, is_classifier)
+    if places := attributes.get("_labelled"):
+        places["fingerprints"] = _fingerprints(places["fingerprints"], len(places["positions"]))
     if state["_record"] == "PairState" or state.get("sketch") or state.get("sample"):
         attributes["resumable"] = True
     return attributes
@@ -72,10 +77,18 @@ def _renewed(value: Any) -> Any:
     if record["_record"] == "Calibration":
         record.pop("is_clumped", None)
         record.pop("is_carried_over", None)
-        if isinstance(record["fingerprints"], np.ndarray):  # format 2
-            hashes = record["fingerprints"]
-            record["fingerprints"] = {"_record": "ExactFingerprints", "hashes": hashes}
     return record
+
+
+def _fingerprints(old: Any, n_rows: int) -> dict[str, Any] | None:
+    """They were part of the calibration, and of a few hundred of the rows."""
+    if old is None:
+        return None
+    if isinstance(old, np.ndarray):  # format 2
+        return {"_record": "ExactFingerprints", "hashes": old, "n_rows": n_rows}
+    hashes = old["hashes"][0]  # of the first of four grids
+    hashed = min(len(hashes) / n_rows, 1.0)
+    return {**old, "hashes": np.unique(shortened(hashes)), "n_rows": n_rows, "hashed": hashed}
 
 
 def _class_state(old: dict[str, Any], is_classifier: bool) -> dict[str, Any]:
@@ -85,12 +98,17 @@ def _class_state(old: dict[str, Any], is_classifier: bool) -> dict[str, Any]:
     new = {name: old.get(name) for name in names}
     # Every row counted as independent, and a weight as that many rows.
     counts = old["summary"]["counts"]
-    new |= {"squares": counts, "n_rows": old.get("n_rows") or int(counts.sum())}
+    n_rows = old.get("n_rows") or int(counts.sum())
+    new |= {"squares": counts, "n_rows": n_rows}
     if not is_classifier:
         return {**new, "_record": "ClassState"}
     new |= {
         name: old.get(name) for name in ("priors", "listed", "calibration", "sample", "earlier")
     }
+    # A sample gives more fingerprints, unless it is of later batches alone.
+    hashed = [old[name].pop("fingerprints") for name in ("earlier", "calibration") if new[name]]
+    if hashed and not (new["sample"] and new["sample"]["n_seen"].sum() == n_rows):
+        new["fingerprints"] = _fingerprints(hashed[0], n_rows)
     new["has_queries"] = bool(new["sample"] and (old.get("has_queries") or old.get("conditional")))
     if new["sample"] and new["calibration"]:
         # In format 2, a class whose rows all came after the calibration is not covered by it.

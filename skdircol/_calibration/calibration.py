@@ -10,7 +10,6 @@ from scipy import special
 
 from .._blocks.groups import count_groups
 from .._blocks.records import ON_HOST, stored
-from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.labels import positions_in
 from .._input.warn import warn
 from ..backends import HostArray, Indices
@@ -28,7 +27,6 @@ class Calibration:
     Probabilities are ``softmax(scores / temperature + log priors)``. ``log_probabilities`` are
     those that left-out rows gave to their own label, rising. ``shares[i]`` is the share of rows
     that a set misses if it cuts just above entry i. Both are empty if no row could be left out.
-    ``fingerprints`` are of some training rows, by which a certificate recognises them.
 
     ``n_groups`` counts the independent rows among those left out, if that is not all of them.
     ``uncalibrated`` has the labels of the classes of which no row could be left out.
@@ -38,7 +36,6 @@ class Calibration:
     temperature: float
     log_probabilities: HostArray = field(metadata=ON_HOST)
     shares: HostArray = field(metadata=ON_HOST)
-    fingerprints: Fingerprints | ExactFingerprints | None
     n_groups: int | None = None
     uncalibrated: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
     classes: HostArray | None = field(default=None, metadata=ON_HOST)
@@ -77,7 +74,6 @@ def calibrate(
     left_out: LeftOutScores,
     classes: HostArray,
     priors: HostArray | None,
-    fingerprints: Fingerprints | ExactFingerprints | None,
     pool_scores: HostArray | None = None,
 ) -> Calibration:
     """Fit the temperature, add the priors, and rank the rows by the probability of their label.
@@ -87,7 +83,7 @@ def calibrate(
     unknown_share = float(np.average(left_out.is_single, weights=priors))
     temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
     if not left_out.weights.any():
-        return Calibration(temperature, np.zeros(0), np.zeros(0), fingerprints)
+        return Calibration(temperature, np.zeros(0), np.zeros(0))
 
     def log_probabilities(scores: HostArray) -> HostArray:
         logits = scores / temperature + (0.0 if priors is None else np.log(priors))
@@ -108,9 +104,7 @@ def calibrate(
     if left_out.groups is not None:
         n_groups = int(count_groups(codes[order], left_out.groups[order]).sum())
     uncalibrated = classes[left_out.is_single]
-    return Calibration(
-        temperature, cuts, shares, fingerprints, n_groups, uncalibrated, classes, codes[order]
-    )
+    return Calibration(temperature, cuts, shares, n_groups, uncalibrated, classes, codes[order])
 
 
 def set_thresholds(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,26 +14,48 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.any_classifier import (
-    count_fitted_rows,
+    classes_of,
     count_rows,
     fit_on_rows,
-    judge_answers,
+    predicted_labels,
+    rows_of,
     top_scores,
-    warn_if_fitted_on,
 )
 from .._base.entry_point import entry_point
 from .._base.estimators import steps_of, swap_in
 from .._base.storage import StoredEstimator
 from .._confidence import abstention
 from .._confidence.certificate import Certificate, by_group
-from .._dependence.any_input import find_groups_in
-from .._dependence.groups import COUNTED_ONCE, first_of_each, independent_rows
+from .._dependence.any_input import find_groups_in, fingerprints_of
+from .._dependence.fingerprints import Fingerprints
+from .._dependence.groups import COUNTED_ONCE, independent_rows
 from .._input.arguments import Seed, check_fraction, read_seed
-from .._input.labels import read_groups, read_labels, read_weights
-from .._input.partial_labels import read_partial_labels
+from .._input.labels import (
+    are_wrong,
+    check_classes,
+    distinct_hashes,
+    positions_in,
+    read_groups,
+    read_held_out,
+    read_labels,
+    read_weights,
+)
+from .._input.partial_labels import read_known_labels
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
-from .snapshot import FitSnapshot
+from .enclosing import steps_ahead
+from .lengths import (
+    AcceptedLengths,
+    accepted_lengths,
+    are_within,
+    have_accepted_lengths,
+    row_lengths,
+)
+from .seen import held_out_samples
+from .snapshot import FitSnapshot, checksum
+from .split import samples_after_split, split_rows
+
+AMONG_ANSWERED = "the error among answered rows"
 
 
 def _has_probabilities(wrapper: AbstainingClassifier) -> bool:
@@ -45,8 +68,10 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     With probability ``confidence`` over the draw of the calibration rows, the error among the rows
     that `answers` accepts is at most ``target_error``. Those rows must be i.i.d. with the ones in
     use, which chosen rows are not. A label that the classifier does not know is out of scope, and
-    answering it is an error. If the classifier is fitted again or changed afterwards, nothing is
-    answered.
+    answering it is an error.
+
+    A row that is far longer or shorter than the calibration rows is not answered. If the classifier
+    is fitted again or changed afterwards, or a step ahead of it in a Pipeline, no row is.
 
     Parameters
     ----------
@@ -103,6 +128,10 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     estimator_: Any
     threshold_: float
     _certified: FitSnapshot | None
+    # A model from an audit or from an earlier release lacks some of these.
+    _accepted_lengths: AcceptedLengths = None
+    _checksums_ahead: tuple[int, ...] = ()
+    _calibration_rows: Fingerprints | None = None
 
     def __init__(
         self,
@@ -140,36 +169,47 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         """
         for name in "target_error", "confidence", "test_size":
             check_fraction(name, getattr(self, name))
-        _refuse_unlabelled(self.estimator, y, count_rows(X))
-        labels, rng = read_labels(y, count_rows(X)), read_seed(self.random_state)
-        if len(labels) == 0:
+        ahead, n_rows = steps_ahead(self), count_rows(X)
+        _refuse_unlabelled(self.estimator, y, n_rows)
+        labels, rng = read_labels(y, n_rows), read_seed(self.random_state)
+        if n_rows == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to calibrate on.")
-        weights = read_weights(sample_weight, len(labels), rescale=False)
-        rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
-        classes, codes = np.unique(labels, return_inverse=True)
-        given = read_groups(groups, len(labels))
-        found = find_groups_in(X, codes, given)
+        weights, given = (
+            read_weights(sample_weight, n_rows, rescale=False),
+            read_groups(groups, n_rows),
+        )
+        rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
         is_weighted = weights is not None and np.ptp(weights[rows]) > 0
+        classes, codes = np.unique(labels, return_inverse=True)
+        found = find_groups_in(X, codes, given)
+
+        # Fit on some of the rows, unless the classifier is frozen.
         fitted = self.estimator
+        remembered: dict[str, Any] = {"_fingerprints": None, "_fitted_groups": None}
         if isinstance(fitted, FrozenEstimator):
             if is_weighted:
                 raise ValueError(
                     "estimator is frozen, and a certificate counts all rows equally, so nothing "
                     "would use sample_weight. Pass none, or 0 to remove a row and 1 to keep it."
                 )
-            warn_if_fitted_on(fitted, X)
             samples = independent_rows(found, given, rows)
         else:
+            if not _is_ours(fitted):
+                check_classes(classes, codes)
             sides = found if given is None else given
-            training, held_out = _split(rows, codes, sides, is_weighted, self.test_size, rng)
+            training, held_out = split_rows(rows, codes, sides, is_weighted, self.test_size, rng)
             fitted = fit_on_rows(fitted, X, labels, training, sample_weight=weights, groups=given)
-            samples = _rows_to_count(found, given, training, held_out)
+            samples = samples_after_split(found, given, training, held_out)
+            remembered["_fingerprints"] = fingerprints_of(X, codes, training)
+            remembered["_fitted_groups"] = distinct_hashes(groups, training)
+
+        # Certify a threshold on the others.
+        samples = held_out_samples(fitted, X, groups, found, samples)
         calibration = self._calibrate(fitted, X, labels, samples, rng)
         if given is not None and calibration["certificate_"] is not None:
             calibration["certificate_"] = by_group(calibration["certificate_"])
-        return swap_in(
-            self, {"estimator_": fitted, "_certified": FitSnapshot.of(fitted), **calibration}
-        )
+        remembered["_calibration_rows"] = fingerprints_of(X, codes, samples[0])
+        return swap_in(self, {**watching(fitted, ahead), **calibration, **remembered})
 
     @entry_point
     def answers(self, X: Any) -> Mask:
@@ -185,7 +225,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         """
         check_is_fitted(self, "estimator_")
         scores = top_scores(self.estimator_, X)
-        return np.asarray((scores >= self.threshold_) & (self.certificate_ is not None))
+        is_usual = have_accepted_lengths(self.estimator_, X, self._accepted_lengths, len(scores))
+        return np.asarray((scores >= self.threshold_) & is_usual & (self.certificate_ is not None))
 
     def predict(self, X: Any) -> Array:
         """Return the classifier's best guess for every row. Use `answers` to tell which to trust.
@@ -216,6 +257,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         check_is_fitted(self, "estimator_")
         return self.estimator_.predict_proba(X)
 
+    @entry_point
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the classifier's accuracy on all rows, answered or not.
 
@@ -230,6 +272,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         float
         """
         check_is_fitted(self, "estimator_")
+        if not _is_ours(self.estimator_):
+            y = read_held_out(y, count_rows(X), move(self.classes_, HOST))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(self.estimator_.score(X, y, **weights))
 
@@ -239,9 +283,9 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         check_is_fitted(self, "estimator_")
         if self._is_stale():
             warn(
-                "The classifier has been refitted or changed since it was certified, so the "
-                "certificate no longer holds and nothing is answered. Fit this "
-                "AbstainingClassifier again, on held-out rows."
+                "The classifier has been refitted or changed since it was certified, or a step "
+                "ahead of it has, so the certificate no longer holds and nothing is answered. Fit "
+                "this AbstainingClassifier again, on held-out rows."
             )
             return None
         certificate: Certificate | None = vars(self)["certificate_"]
@@ -282,9 +326,6 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     def _is_stale(self) -> bool:
         return self._certified is None or not self._certified.is_that_of(self.estimator_)
 
-    def _count_fitted_rows(self, X: Any) -> int:
-        return count_fitted_rows(self.estimator_, X)
-
     def _calibrate(
         self,
         fitted: Any,
@@ -293,34 +334,38 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         samples: list[Indices],
         rng: np.random.Generator,
     ) -> dict[str, Any]:
+        """Certify a threshold for all the samples. The first holds the rows of the others."""
         rows, goal = samples[0], (self.target_error, self.confidence)
-        chosen = None if len(rows) == len(labels) else rows
-        _, is_wrong = judge_answers(fitted, X, labels[rows], chosen)
-        scores, is_distinct = top_scores(fitted, X, chosen), np.isin(rows, samples[-1])
+        X = X if len(rows) == len(labels) else rows_of(X, rows)
+        scores, predicted = top_scores(fitted, X), predicted_labels(fitted, X)
+        classes, lengths = classes_of(fitted, predicted), row_lengths(fitted, X)
+        is_wrong = are_wrong(predicted, read_held_out(labels[rows], len(rows), classes))
+        accepted = accepted_lengths(lengths)
+        is_usual = are_within(lengths, accepted, len(rows))
+        subsets = [np.isin(rows, sample) & is_usual for sample in samples]
 
         # The pilot rows place the starts, so they are not tested.
-        distinct = rng.permutation(np.flatnonzero(is_distinct))
+        distinct = rng.permutation(np.flatnonzero(subsets[-1]))
         pilot = distinct[: abstention.n_pilot_rows(len(distinct), *goal)]
-        is_tested = ~np.isin(np.arange(len(rows)), pilot)
+        tested = np.setdiff1d(np.flatnonzero(is_usual), pilot)
         starts = abstention.starting_thresholds(scores[pilot], len(distinct) - len(pilot), *goal)
         threshold = abstention.certified_threshold(
-            scores[is_tested], is_wrong[is_tested], starts, *goal, is_distinct[is_tested]
+            scores[tested], is_wrong[tested], starts, *goal, [s[tested] for s in subsets[1:]]
         )
+        is_answered, certificate = is_usual & (scores >= threshold), None
         if threshold == math.inf:
             self._warn_of_no_answer(scores[distinct], is_wrong[distinct])
-            return {"threshold_": threshold, "coverage_": 0.0, "certificate_": None}
-
-        errors = is_wrong[is_tested & is_distinct & (scores >= threshold)]
-        upper, confidence = float(self.target_error), float(self.confidence)
-        subject = "the error among answered rows"
-        certificate = Certificate(
-            upper, float(errors.mean()), confidence, len(errors), None, subject
-        )
-        return {
-            "threshold_": threshold,
-            "coverage_": float(np.mean(scores >= threshold)),
-            "certificate_": certificate,
-        }
+        else:
+            errors = is_wrong[tested][(subsets[-1] & is_answered)[tested]]
+            certificate = Certificate(
+                float(self.target_error),
+                float(errors.mean()),
+                float(self.confidence),
+                len(errors),
+                subject=AMONG_ANSWERED,
+                never_answered=never_answered(classes, predicted[is_answered]),
+            )
+        return answering(threshold, accepted, float(is_answered.mean()), certificate)
 
     def _warn_of_no_answer(self, scores: HostArray, is_wrong: Mask) -> None:
         goal = self.target_error, self.confidence
@@ -340,52 +385,46 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         )
 
 
+def watching(fitted: Any, ahead: Sequence[Any] = ()) -> dict[str, Any]:
+    """Return the attributes that hold a classifier, and notice a change to it or to its input."""
+    return {
+        "estimator_": fitted,
+        "_certified": FitSnapshot.of(fitted, ahead),
+        "_checksums_ahead": tuple(map(checksum, ahead)),
+    }
+
+
+def answering(
+    threshold: float, accepted: AcceptedLengths, coverage: float, certificate: Certificate | None
+) -> dict[str, Any]:
+    """Return the attributes that tell which rows are answered, and what is promised of them."""
+    return {
+        "threshold_": threshold,
+        "_accepted_lengths": accepted,
+        "coverage_": coverage,
+        "certificate_": certificate,
+    }
+
+
+def never_answered(classes: HostArray, answers: HostArray) -> tuple[Any, ...]:
+    """Return the classes that are not among the answers, as values that any file can hold."""
+    missing = classes[positions_in(np.unique(answers), classes) < 0]
+    values = missing.astype(str) if missing.dtype.kind in "mM" else missing
+    return tuple(v.item() if isinstance(v, np.generic) else v for v in values.tolist())
+
+
+def _is_ours(estimator: Any) -> bool:
+    """Tell whether an estimator reads its labels as skdircol does."""
+    return isinstance(steps_of(estimator)[-1], StoredEstimator)
+
+
 def _refuse_unlabelled(estimator: Any, y: Any, n_rows: int) -> None:
     """The labelled rows of a pool are usually chosen, so no part of them can be held out."""
     takes_a_pool = any(hasattr(step, "max_unlabeled") for step in steps_of(estimator))
     is_fitted_here = takes_a_pool and not isinstance(estimator, FrozenEstimator)
-    if is_fitted_here and len(read_partial_labels(y, n_rows)[0]) < n_rows:
+    if is_fitted_here and len(read_known_labels(y, n_rows, np.zeros(0))[0]) < n_rows:
         raise ValueError(
             "y has unlabelled rows, and a certificate needs labelled ones that are random. Fit the "
             "SemiSupervisedClassifier first, and then use skdircol.labeling.plan_audit, or pass it "
             "here in a FrozenEstimator with held-out rows."
         )
-
-
-def _split(
-    rows: Indices,
-    codes: Indices,
-    groups: Indices,
-    is_weighted: bool,
-    test_size: float,
-    rng: np.random.Generator,
-) -> tuple[Indices, Indices]:
-    """Return the training rows and the held-out ones. A group stays together."""
-    groups = groups[rows]
-    firsts = np.unique(groups, return_index=True)[1]
-    # Groups are numbered by their values, so that a weight of 2 and a row given twice split alike.
-    if not is_weighted and len(firsts) == len(rows):
-        firsts = np.sort(firsts)
-    shuffled = firsts[rng.permutation(len(firsts))]
-    # Train on more rows if it takes more to see two classes. That rule reads no held-out label, so
-    # the held-out rows stay i.i.d.
-    n_for_two_classes = int(np.argmax(codes[rows[shuffled]] != codes[rows[shuffled[0]]])) + 1
-    n_training = max(len(firsts) - math.ceil(test_size * len(firsts)), n_for_two_classes)
-    if n_training == len(firsts):
-        what = "sample(s)" if len(firsts) == len(rows) else "group(s) or distinct row(s)"
-        raise ValueError(f"X has {len(firsts)} {what}, too few to fit on some and hold out others.")
-    is_training = np.isin(groups, groups[shuffled[:n_training]])
-    return rows[is_training], rows[~is_training]
-
-
-def _rows_to_count(
-    groups: Indices, given: Indices | None, training: Indices, held_out: Indices
-) -> list[Indices]:
-    """Return the `independent_rows` after a split. None of the last depends on a training row."""
-    samples = independent_rows(groups, given, held_out)
-    if given is not None:
-        return [samples[0], samples[-1][~np.isin(groups[samples[-1]], groups[training])]]
-    # The split keeps copies together, so a common message would be missing from the traffic if it
-    # went to training. Its other copies stand in for it.
-    repeats = np.setdiff1d(training, first_of_each(training, groups))
-    return [np.union1d(samples[0], repeats), samples[-1]]

@@ -1,11 +1,13 @@
 """Certificates for a fitted classifier, from held-out rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._base.any_classifier import judge_answers, warn_if_fitted_on
+from .._base.any_classifier import as_last_step_sees, judge_answers
 from .._base.entry_point import entry_point
+from .._base.estimators import steps_of
 from .._base.result_table import ResultTable
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate, by_group
@@ -15,7 +17,9 @@ from .._dependence.groups import independent_rows
 from .._input.arguments import brief, check_fraction
 from .._input.labels import format_labels, positions_in, read_groups
 from .._input.per_class import by_label, is_unlabelled_series, read_keys
-from ..backends import HOST, HostArray, Indices, move
+from ..backends import HOST, HostArray, Indices, Mask, move
+from .abstain import AbstainingClassifier
+from .seen import find_matches, has_enough_unseen, held_out_samples
 
 
 @entry_point
@@ -33,6 +37,7 @@ def certify(
     Parameters
     ----------
     fitted_estimator : classifier or Pipeline
+        An `AbstainingClassifier` is judged on all rows, answered or not.
     X : array-like of shape (n_samples, n_features)
         I.i.d. rows that played no part in fitting or choosing the model or its representation.
         With ``class_weight`` they need only be i.i.d. within each class. Rows from
@@ -65,6 +70,9 @@ def certify(
     If over 5% of the rows are near copies of others, or lie in tight clusters, the bound is the
     higher of two: on all rows, and on one row of each such set.
 
+    skdircol's classifiers recognise the rows and the ``groups`` that they were fitted on. The bound
+    is then the higher of those with and without them. If under a quarter are new, it is refused.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -76,12 +84,15 @@ def certify(
     on 75 held-out rows; assumes i.i.d. rows that no fit has seen)
     """
     check_fraction("confidence", confidence)
-    labels, known, samples = _count_misses(fitted_estimator, X, y, groups)
-    certificates = []
-    for n_errors, n_rows in samples:
-        shares = None if class_weight is None else _read_shares(class_weight, labels, known, n_rows)
-        certificates.append(_certificate(n_errors, n_rows, float(confidence), shares))
+    labels, known, codes, is_missed, samples = _judge(fitted_estimator, X, y, groups)
+    counts, shares = [_count(codes, is_missed, rows, len(labels)) for rows in samples], None
+    if class_weight is not None:
+        shares = _read_shares(class_weight, labels, known, counts[0][1])
+    certificates = [_certificate(*each, float(confidence), shares) for each in counts]
     highest = max(certificates, key=lambda certificate: certificate.upper)
+    if _wrapper_of(fitted_estimator) is not None:
+        subject = highest.subject or "this fitted model's error"
+        highest = replace(highest, subject=f"{subject} on all rows, answered or not,")
     return highest if groups is None else by_group(highest)
 
 
@@ -94,6 +105,8 @@ def certify_classes(
     Parameters
     ----------
     fitted_estimator : classifier or Pipeline
+        An `AbstainingClassifier` is judged on the rows that it answers. They must not be those on
+        which it chose its threshold.
     X : array-like of shape (n_samples, n_features)
         Rows, i.i.d. within each class, that played no part in fitting or choosing the model or
         its representation. Rows that were chosen for labelling are not i.i.d.
@@ -101,14 +114,15 @@ def certify_classes(
     confidence : float, default=0.95
         The least probability that all bounds hold at once, so you may pick out any of them.
     groups : array-like of shape (n_samples,), optional
-        As in `certify`. Copies are treated as they are there.
+        As in `certify`. Copies and training rows are treated as they are there.
 
     Returns
     -------
     skdircol.metrics.ResultTable
         With the columns ``label``, ``n_rows``, ``error`` and ``upper``: the model's classes in
         order, and then any others in ``y``. A class without rows has an error of NaN and a bound
-        of 1.
+        of 1. For a model that abstains, these are of each class's answered rows, and the column
+        ``answered`` has the share of the class that those are: an estimate.
 
     See Also
     --------
@@ -127,11 +141,36 @@ def certify_classes(
     2      25      0.0000  0.1505
     """
     check_fraction("confidence", confidence)
-    labels, _, samples = _count_misses(fitted_estimator, X, y, groups)
-    tables = [_class_bounds(labels, *counts, confidence) for counts in samples]
-    return ResultTable(
-        max(rows, key=lambda row: row["upper"]) for rows in zip(*tables, strict=True)
+    labels, _, codes, is_missed, samples = _judge(fitted_estimator, X, y, groups)
+    wrapper, sizes = (
+        _wrapper_of(fitted_estimator),
+        np.bincount(codes[samples[0]], None, len(labels)),
     )
+    if wrapper is not None:
+        is_answered = _answers(wrapper, as_last_step_sees(fitted_estimator, X), samples)
+        samples = [rows[is_answered[rows]] for rows in samples]
+    counts = [_count(codes, is_missed, rows, len(labels)) for rows in samples]
+    tables = [_class_bounds(labels, *each, confidence) for each in counts]
+    table = [max(rows, key=lambda row: row["upper"]) for rows in zip(*tables, strict=True)]
+    if wrapper is not None:
+        for row, n_answered, size in zip(table, counts[0][1], sizes, strict=True):
+            row["answered"] = float(n_answered / size) if size else np.nan
+    return ResultTable(table)
+
+
+def _wrapper_of(estimator: Any) -> AbstainingClassifier | None:
+    last = steps_of(estimator)[-1]
+    return last if isinstance(last, AbstainingClassifier) else None
+
+
+def _answers(wrapper: AbstainingClassifier, X: Any, samples: list[Indices]) -> Mask:
+    is_answered = wrapper.answers(X)
+    if not has_enough_unseen(samples, find_matches(wrapper._calibration_rows, X, len(is_answered))):
+        raise ValueError(
+            "This AbstainingClassifier was fitted on these rows, and their labels chose which it "
+            "answers. Pass other held-out rows, or its estimator_ for the errors on all rows."
+        )
+    return np.asarray(move(is_answered, HOST))
 
 
 def _certificate(
@@ -141,7 +180,8 @@ def _certificate(
         total_errors, total = int(n_errors.sum()), int(n_rows.sum())
         upper = clopper_pearson_upper(total_errors, total, confidence)
         return Certificate(upper, total_errors / total, confidence, total)
-    upper = weighted_upper(n_errors, n_rows, shares, confidence)
+    # A class whose rows were all fitted on may be wholly missed.
+    upper = weighted_upper(n_errors + (n_rows == 0), np.maximum(n_rows, 1), shares, confidence)
     error = float(shares @ (n_errors / np.maximum(n_rows, 1)))
     kind = "class-balanced error" if np.ptp(shares) == 0 else "error at the given class shares"
     n_used = int(n_rows[shares > 0].sum())
@@ -152,7 +192,7 @@ def _class_bounds(
     labels: list[Any], n_errors: Indices, n_rows: Indices, confidence: float
 ) -> list[dict[str, Any]]:
     # Given their sizes the classes are independent, so their confidences multiply.
-    each = confidence ** (1 / int(np.count_nonzero(n_rows)))
+    each = confidence ** (1 / max(int(np.count_nonzero(n_rows)), 1))
     return [
         {
             "label": label,
@@ -164,30 +204,36 @@ def _class_bounds(
     ]
 
 
-def _count_misses(
+def _judge(
     fitted_estimator: Any, X: Any, y: Any, groups: Any
-) -> tuple[list[Any], HostArray, list[tuple[Indices, Indices]]]:
-    """Return all labels, the model's classes among them, and the misses and rows of each label.
+) -> tuple[list[Any], HostArray, Indices, Mask, list[Indices]]:
+    """Return all labels, the model's classes, each row's code, the misses, and the samples.
 
-    The model's classes come first. There is a count for each of the `independent_rows`.
+    The model's classes come first among the labels. A bound must hold on each sample of the rows.
     """
     if not hasattr(fitted_estimator, "predict"):
         raise ValueError(
             f"fitted_estimator must be a classifier; {fitted_estimator!r} has no predict."
         )
     truth, is_missed = judge_answers(fitted_estimator, X, y, name="fitted_estimator")
-    warn_if_fitted_on(fitted_estimator, X)
     present, codes = np.unique(truth, return_inverse=True)
     known = move(getattr(fitted_estimator, "classes_", present), HOST)
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))
     labels = [*known.astype(object), *present[is_new].astype(object)]
-    codes, given, counts = places[codes], read_groups(groups, len(codes)), []
-    for rows in independent_rows(find_groups_in(X, codes, given), given):
-        n_errors = np.bincount(codes[rows[is_missed[rows]]], minlength=len(labels))
-        counts.append((n_errors, np.bincount(codes[rows], minlength=len(labels))))
-    return labels, known, counts
+    codes, given = places[codes], read_groups(groups, len(codes))
+    found = find_groups_in(X, codes, given)
+    samples = held_out_samples(fitted_estimator, X, groups, found, independent_rows(found, given))
+    return labels, known, codes, is_missed, samples
+
+
+def _count(
+    codes: Indices, is_missed: Mask, rows: Indices, n_labels: int
+) -> tuple[Indices, Indices]:
+    """Return the misses and the rows of each label."""
+    n_errors = np.bincount(codes[rows[is_missed[rows]]], minlength=n_labels)
+    return n_errors, np.bincount(codes[rows], minlength=n_labels)
 
 
 def _read_shares(

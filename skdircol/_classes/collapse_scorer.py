@@ -32,9 +32,9 @@ from .._bounds.methods import error_bound
 from .._bounds.moments import ClassSpreads
 from .._input.arguments import check_count, check_flag
 from .._input.labels import (
+    as_classes,
     format_labels,
     positions_in,
-    as_classes,
     read_classes,
     read_groups,
     read_labels,
@@ -146,7 +146,7 @@ class DirectionalCollapseScorer(BoundsMixin, MatrixTransformerMixin, StoredEstim
         classes, codes = read_classes(y, table.shape[0], advice=_STRATIFY)
         resumable = keeps_resume_state(self.resumable, math.prod(table.shape))
         state = self._learn(LabelledRows.read(table, classes, codes, groups=groups), resumable)
-        attributes = _attributes(state, table, y) | {"_cross_fitted_rows": None}
+        attributes = _attributes(state, table, y) | {"_fingerprints": None}
         return swap_in(self, attributes, columns_of(X, table))
 
     @entry_point

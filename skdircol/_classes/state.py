@@ -15,10 +15,10 @@ from .._bounds.debias import corrected_moments
 from .._bounds.moments import ClassMoments
 from .._dependence.groups import effective_sizes, screened_groups, squared_weights
 from .._input.labels import (
+    check_classes,
     format_labels,
     positions_in,
     read_labels,
-    check_classes,
     with_new_labels,
 )
 from ..backends import HOST, Backend, HostArray, Indices, backend_of

@@ -16,7 +16,7 @@ from .._classes.queries import query_moments, query_sample_size
 from .._classes.sample import RowSample, choose_rows
 from .._classes.state import ClassState
 from .._dependence.copies import Copies
-from .._dependence.fingerprints import Fingerprints
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._dependence.groups import find_groups, screened_groups, squared_weights
 from .._input.labels import positions_in
 from .._input.priors import priors_among, read_priors
@@ -37,6 +37,7 @@ class CentroidState(ClassState):
     While ``calibration`` is None, it is worked out on first use from the ``sample`` of training
     rows. If ``has_queries``, that sample also serves the conditional bound. If batches came after
     the sample was given up, it is of those alone, and ``earlier`` is the calibration before them.
+    While ``fingerprints`` is None, the sample holds every row, and they too are left for later.
     """
 
     priors: HostArray | None = field(default=None, metadata=ON_HOST)
@@ -45,6 +46,7 @@ class CentroidState(ClassState):
     sample: RowSample | None = None
     has_queries: bool = False
     earlier: Calibration | None = None
+    fingerprints: Fingerprints | ExactFingerprints | None = None
 
     @cached_property
     def rule(self) -> CentroidRule:
@@ -54,7 +56,13 @@ class CentroidState(ClassState):
     def calibrated(self) -> Calibration | None:
         if self.calibration is not None or self.sample is None:
             return self.calibration
-        return self.calibration_of_sample(*self.left_out_of_sample())
+        return self.calibration_of_sample(self.left_out_of_sample())
+
+    @cached_property
+    def remembered(self) -> Fingerprints | ExactFingerprints | None:
+        if self.fingerprints is not None or self.sample is None:
+            return self.fingerprints
+        return self._fingerprints_of_sample()
 
     @property
     def sampled_rows(self) -> LabelledRows:
@@ -64,9 +72,7 @@ class CentroidState(ClassState):
         sample = self.sample.first(size)
         return LabelledRows.read(Rows.of(sample.rows), self.classes, sample.codes, sample.weights)
 
-    def left_out_of_sample(
-        self, given: Indices | None = None
-    ) -> tuple[LeftOutScores, Fingerprints]:
+    def left_out_of_sample(self, given: Indices | None = None) -> LeftOutScores:
         assert self.sample is not None
         rows, n_seen = self.sampled_rows, np.maximum(self.sample.n_seen, 1)
         missing = 1 - count_by_code(rows.codes, len(self.classes)) / n_seen
@@ -76,16 +82,13 @@ class CentroidState(ClassState):
             # The rows outside the sample are in a row's group at the rate at which those in it are.
             unsampled = missing * _match_rates(rows, groups)
             merged = merge_copies(rows, copies, groups)
-            left_out = left_out_scores(self.rule, self.summary, merged, unsampled)
-        return left_out, Fingerprints.of(copies)
+            return left_out_scores(self.rule, self.summary, merged, unsampled)
 
-    def calibration_of_sample(
-        self, left_out: LeftOutScores, fingerprints: Fingerprints
-    ) -> Calibration:
+    def calibration_of_sample(self, left_out: LeftOutScores) -> Calibration:
         assert self.sample is not None
         # A sample of the later batches alone may lack some classes, or be the smaller one.
         sampled = self._shares() * (self.sample.n_seen > 0)
-        fresh = self._calibrate(left_out, fingerprints)
+        fresh = self._calibrate(left_out)
         fresh = fresh.carried_over(sampled / sampled.sum(), self._shares())
         return max(fresh, self.earlier or fresh, key=_rows_in_the_tail)
 
@@ -94,13 +97,25 @@ class CentroidState(ClassState):
         size = _calibration_size(rows.table.shape[1], len(self.classes))
         if given is None and (rows.groups is None or len(rows.codes) <= size):
             return self
-        rows, fingerprints = merge_and_group(replace(rows, groups=given), self.rule.origin)
+        rows, _ = merge_and_group(replace(rows, groups=given), self.rule.origin)
         scored, _ = choose_rows(rows.codes, size, np.zeros(len(self.classes), np.intp))
         left_out = left_out_scores(
             self.rule, self.summary, rows, np.zeros(len(self.classes)), scored
         )
-        calibration = self._calibrate(left_out, fingerprints)
-        return replace(self, calibration=calibration, sample=None, has_queries=False)
+        return replace(self._without_sample(), calibration=self._calibrate(left_out))
+
+    def remembering(self, rows: LabelledRows, before: Self | None = None) -> Self:
+        """Add the fingerprints of new rows, once the sample no longer holds every row."""
+        assert self.sample is not None
+        known = self.fingerprints
+        if known is None:
+            if len(self.sample.codes) == self.sample.n_seen.sum():
+                return self
+            known = replace(self._fingerprints_of_sample(), n_rows=0)
+            if before is not None and before.sample is not None:
+                known = known.with_rows(Rows.of(before.sample.rows))
+        used = rows.select(np.flatnonzero(rows.codes >= 0))
+        return replace(self, fingerprints=known.with_rows(used.table))
 
     def after_batch(
         self, batch: LabelledRows, bound: str | None, debias: bool, priors: Any, declared: Any
@@ -118,9 +133,10 @@ class CentroidState(ClassState):
         state = replace(state, priors=read_priors(priors, state.classes, state.counts))
         if earlier is not None:
             earlier = earlier.carried_over(np.append(self._shares(), 0)[places], state._shares())
-        return replace(
+        state = replace(
             state, calibration=None, sample=sample, has_queries=has_queries, earlier=earlier
         )
+        return state.remembering(batch, before=self)
 
     def with_moments(self, backend: Backend) -> Self:
         """Also work out the moments of the queries, if they are wanted."""
@@ -139,7 +155,7 @@ class CentroidState(ClassState):
 
     def for_saving(self, resumable: bool) -> Self:
         state = replace(super().for_saving(resumable), calibration=self.calibrated)
-        return state if resumable else replace(state, sample=None, has_queries=False, earlier=None)
+        return state if resumable else replace(state._without_sample(), earlier=None)
 
     def with_only(self, kept: Indices) -> Self:
         priors = None if self.priors is None else self.priors[kept] / self.priors[kept].sum()
@@ -153,12 +169,22 @@ class CentroidState(ClassState):
                 state, calibration=None, sample=self.sample.select(kept), earlier=earlier
             )
         calibration = self.calibrated and self.calibrated.carried_over(then, now)
-        return replace(state, calibration=calibration, sample=None, has_queries=False)
+        state = replace(state, calibration=calibration, fingerprints=self.remembered)
+        return state._without_sample()
 
-    def _calibrate(self, left_out: LeftOutScores, fingerprints: Fingerprints) -> Calibration:
+    def _without_sample(self) -> Self:
+        return replace(self, sample=None, has_queries=False, fingerprints=self.remembered)
+
+    def _fingerprints_of_sample(self) -> Fingerprints:
+        assert self.sample is not None
+        rows = Rows.of(self.sample.rows)
+        with rows.backend.active():
+            return Fingerprints.of(Copies.of(rows, self.sample.codes, self.rule.origin))
+
+    def _calibrate(self, left_out: LeftOutScores) -> Calibration:
         is_seen = self.counts > 0
         priors = None if self.priors is None else self.priors[is_seen]
-        return calibrate(left_out, self.classes[is_seen], priors, fingerprints)
+        return calibrate(left_out, self.classes[is_seen], priors)
 
     def _squares_across_batches(self) -> HostArray:
         """Estimate the `squared_weights` from the sample, which shows what batches share."""

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
 from .._base.estimators import read_for
@@ -16,7 +15,7 @@ from .._blocks.rows import Rows, Table
 from .._calibration.calibration import Calibration, set_thresholds
 from .._certify.certify import certify
 from .._confidence.certificate import Certificate
-from .._dependence.fingerprints import count_overlap
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.arguments import check_flag, check_fraction
 from .._input.labels import (
     format_labels,
@@ -25,7 +24,6 @@ from .._input.labels import (
     read_weights,
     take_labels,
 )
-from .._input.matrix import read_matrix
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .centroids import CentroidRule, first_best
@@ -152,7 +150,7 @@ class ScoringClassifierMixin(ClassifierMixin):
     """The methods that the classifiers share. They read the fitted ``_state``.
 
     That has the ``classes``, their ``counts`` (0 for one that was only declared), the ``priors``
-    (None for equal ones), ``n_rows``, the ``rule``, and what it is ``calibrated`` by.
+    (None for equal ones), the ``rule``, what it is ``calibrated`` by, and the rows ``remembered``.
     """
 
     _state: Any
@@ -339,14 +337,11 @@ class ScoringClassifierMixin(ClassifierMixin):
     def _read(self, method: str, X: Any) -> tuple[Table, Decision]:
         return read_for(self, method, X, "class_counts_"), Decision.of(self._state)
 
-    def _count_fitted_rows(self, X: Any) -> int:
-        """Return about how many rows of X were fitted on, or 0 if they are too few to matter."""
-        check_is_fitted(self)
-        calibration = self._state.calibrated
-        if calibration is None or calibration.fingerprints is None:
-            return 0
-        table = read_matrix(X, for_fit=False)
-        return count_overlap(calibration.fingerprints, self._state.n_rows, table)
+    @property
+    def _fingerprints(self) -> Fingerprints | ExactFingerprints | None:
+        """What a certificate recognises the training rows by."""
+        fingerprints: Fingerprints | ExactFingerprints | None = self._state.remembered
+        return fingerprints
 
     def _calibration(self) -> Calibration:
         calibration: Calibration | None = self._state.calibrated

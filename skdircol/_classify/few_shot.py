@@ -11,7 +11,7 @@ from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
 from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
-from .._input.labels import read_classes
+from .._input.labels import distinct_hashes, read_classes
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
 from ..backends import Backend
@@ -138,16 +138,18 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
 
         samples, fingerprints = merge_and_group(rows)
         fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
-        calibration = calibrate(fit.left_out, classes, priors, fingerprints)
+        calibration = calibrate(fit.left_out, classes, priors)
 
-        n_rows = len(rows.codes)
-        state = KernelState(classes, counts, fit.rule, calibration, priors, n_rows, fit.positions)
+        state = KernelState(
+            classes, counts, fit.rule, calibration, priors, fingerprints, fit.positions
+        )
         attributes = {
             **state.attributes(table, y),
             "ridge_": fit.ridge,
             "whitening_": fit.whitening,
             "n_landmarks_": len(fit.positions),
             "_lengths": fit.lengths,
+            "_fitted_groups": distinct_hashes(groups, rows.positions),
         }
         return swap_in(self, attributes, columns_of(X, table))
 

@@ -11,6 +11,7 @@ from .._base.entry_point import entry_point
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, Table, result_dtype
 from .._calibration.calibration import Calibration
+from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.arguments import check_count
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .classifier import ScoringClassifierMixin
@@ -31,8 +32,12 @@ class KernelState:
     rule: KernelRule
     calibrated: Calibration
     priors: HostArray | None = field(metadata=ON_HOST)
-    n_rows: int
+    fingerprints: Fingerprints | ExactFingerprints
     positions: Indices | None = None
+
+    @property
+    def remembered(self) -> Fingerprints | ExactFingerprints:
+        return self.fingerprints
 
     def attributes(self, table: Table, y: Any) -> dict[str, Any]:
         """Return the fitted attributes that `ScoringClassifierMixin` reads."""

@@ -27,7 +27,7 @@ from .._classes.moments import require_class_memory
 from .._classes.sample import RowSample
 from .._classes.state import with_screened_groups
 from .._input.arguments import check_flag, check_option
-from .._input.labels import format_labels, positions_in, read_classes, read_labels
+from .._input.labels import distinct_hashes, format_labels, positions_in, read_classes, read_labels
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
 from ..backends import Array, Backend, backend_of
@@ -149,9 +149,13 @@ class NearestCentroidCertified(
         sample = RowSample.of(table, rows.codes, rows.weights, len(rows.classes), size)
         priors = read_priors(self.priors, state.classes, state.counts)
         state = replace(state, sample=sample, has_queries=has_queries, priors=priors)
-        state = state.with_moments(table.backend).with_groups(rows, given)
+        state = state.remembering(rows).with_moments(table.backend).with_groups(rows, given)
         state = state if keeps_resume_state(self.resumable) else state.for_saving(False)
-        attributes = state.attributes(table, y) | {"_lengths": length_range(sample.rows)}
+        attributes = {
+            **state.attributes(table, y),
+            "_lengths": length_range(sample.rows),
+            "_fitted_groups": distinct_hashes(groups, np.flatnonzero(rows.codes >= 0)),
+        }
         return swap_in(self, attributes, columns_of(X, table))
 
     @entry_point

@@ -11,6 +11,7 @@ import numpy as np
 from .._bounds.debias import unbiased_moments, within_range
 from .._calibration.temperature import LeftOutScores
 from .._classes.state import ClassState
+from .._dependence.fingerprints import Fingerprints
 from ..backends import HOST, backend_of, move
 from .centroid_state import CentroidState
 
@@ -25,12 +26,20 @@ def as_released(state: CentroidState, version: int) -> CentroidState:
         return replace(state, moments=within_range(unbiased_moments(plain, state.counts), no_floor))
     # Every row counted as independent, which the method of the base class still takes them to be.
     state = ClassState.with_moments(state, backend).with_moments(backend)
-    if state.calibration is not None or state.sample is None:
+    if state.sample is None:
+        return state
+    if state.fingerprints is None:
+        # A release that held more rows than its sample could recognise only those.
+        assert isinstance(state.remembered, Fingerprints)
+        share = len(state.sample.codes) / int(state.sample.n_seen.sum())
+        of_sample = replace(state.remembered, n_rows=state.n_rows, hashed=share)
+        state = replace(state, fingerprints=of_sample)
+    if state.calibration is not None:
         return state
     # An id for each row says that there are no clusters.
-    left_out, fingerprints = state.left_out_of_sample(np.arange(len(state.sampled_rows.codes)))
+    left_out = state.left_out_of_sample(np.arange(len(state.sampled_rows.codes)))
     left_out = left_out if version == 3 else _left_out_in_format_2(state)
-    return replace(state, calibration=state.calibration_of_sample(left_out, fingerprints))
+    return replace(state, calibration=state.calibration_of_sample(left_out))
 
 
 def _left_out_in_format_2(state: CentroidState) -> LeftOutScores:

@@ -1,6 +1,7 @@
 """The lowest confidence score at which a target error is certified. See doc/theory.rst."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
@@ -45,19 +46,19 @@ def certified_threshold(
     starts: HostArray,
     target_error: float,
     confidence: float,
-    is_distinct: Mask | None = None,
+    subsets: Sequence[Mask] = (),
 ) -> float:
     """Return the lowest t for which "answer if score >= t" is certified; infinity if none is.
 
     Thresholds are tested from high to low. Each start adds its share to the level, a test that
-    passes keeps the level, and one that fails spends it. With ``is_distinct``, a test must also
-    pass on those rows alone.
+    passes keeps the level, and one that fails spends it. A test must also pass on each of the
+    ``subsets`` of the rows.
     """
     thresholds = np.unique(np.append(scores, starts))[::-1]
     p_values = _p_values(scores, is_wrong, thresholds, target_error)
-    if is_distinct is not None:
-        distinct = scores[is_distinct], is_wrong[is_distinct]
-        p_values = np.maximum(p_values, _p_values(*distinct, thresholds, target_error))
+    for subset in subsets:
+        own = _p_values(scores[subset], is_wrong[subset], thresholds, target_error)
+        p_values = np.maximum(p_values, own)
     n_starts = np.sum(thresholds[:, None] == starts, axis=1)
     level, lowest = 0.0, math.inf
     for threshold, p_value, n_new in zip(

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 # A few-shot certificate that is wider than this says how many rows would bring it there.
 USEFUL_WIDTH = 0.05
+_MOST_NAMED = 20
 _FITTED_MODEL = "this fitted model's error"
 
 
@@ -32,6 +34,9 @@ class Certificate:
         of the rows a class that would bring it within 0.05, which tends to be high.
     holds_for_new_rows : bool
         False after an audit of a pool that the model was fitted on: it covers that pool alone.
+    never_answered : tuple
+        For a model that abstains: its classes that it gave to no answered row, among those that it
+        was certified on. A row of such a class is passed over or missed.
 
     See Also
     --------
@@ -46,6 +51,10 @@ class Certificate:
     subject: str | None = None
     rows_needed: int | None = None
     holds_for_new_rows: bool = True
+    never_answered: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "never_answered", tuple(self.never_answered))  # JSON gives a list
 
     def __repr__(self) -> str:
         subject, trials = _FITTED_MODEL, "held-out rows"
@@ -57,6 +66,8 @@ class Certificate:
             trials = "of them"
             scope = "new rows are not covered, as the fit may have seen this pool"
         advice = ""
+        if self.never_answered:
+            advice = f"; it never answers {_listed(self.never_answered)}"
         if self.rows_needed is not None:
             advice = (
                 f"; there are too few labelled rows: about {self.rows_needed:,} rows a class would "
@@ -67,6 +78,12 @@ class Certificate:
             f"is at most {math.ceil(1e4 * self.upper) / 1e4:.4f}; observed {self.error:.4f} on "
             f"{self.n_trials:,} {trials}; {scope}{advice})"
         )
+
+
+def _listed(classes: tuple[Any, ...]) -> str:
+    shown = ", ".join(map(repr, classes[:_MOST_NAMED]))
+    n_more = len(classes) - _MOST_NAMED
+    return f"{shown} and {n_more:,} more classes" if n_more > 0 else shown
 
 
 def by_group(certificate: Certificate) -> Certificate:

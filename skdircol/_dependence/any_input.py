@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .._blocks.rows import Table
 from .._input.containers import column_names, named_columns
 from .._input.matrix import read_matrix
 from ..backends import HostArray, Indices
+from .fingerprints import Fingerprints
 from .groups import find_groups
 
 # A column with more distinct texts than this holds messages or ids, and not categories.
@@ -21,6 +23,23 @@ def find_groups_in(X: Any, codes: Indices, given: Indices | None = None) -> Indi
         except (TypeError, ValueError):
             continue
     return np.arange(len(codes)) if given is None else given
+
+
+def as_table(X: Any) -> Table | None:
+    """Read rows or images of numbers. Return None for texts, or for columns of mixed types."""
+    try:
+        return read_matrix(_flattened(X), for_fit=False)
+    except (TypeError, ValueError):
+        return None
+
+
+def fingerprints_of(X: Any, codes: Indices, rows: Indices) -> Fingerprints | None:
+    """Return the fingerprints of some rows of X, or None unless they are finite numbers."""
+    table = as_table(X)
+    try:
+        return None if table is None else Fingerprints.of_table(table.select(rows), codes[rows])
+    except ValueError:
+        return None
 
 
 def _flattened(X: Any) -> Any:

@@ -26,10 +26,10 @@ _NEAR = 0.05
 _NEAR_BY_CHANCE = 1e-4
 # Points that share a cell of any of 4 shifted grids are compared. A cell is so many radii wide.
 # Wide ones part fewer pairs, but in a large class unrelated points would crowd them.
-_GRID_SHIFTS = np.array([0.125, 0.375, 0.625, 0.875])
+GRID_SHIFTS = np.array([0.125, 0.375, 0.625, 0.875])
 _WIDE_CELL, _NARROW_CELL, _LARGE_CLASS = 30, 5, 1000
 # Large odd multipliers, which mix 8 coordinates of a cell and a class into one hash.
-_MIX = np.random.RandomState(1).randint(2**62, size=9, dtype=np.int64) * 2 + 1
+MIX = np.random.RandomState(1).randint(2**62, size=9, dtype=np.int64) * 2 + 1
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Copies:
             first = move(table.take(np.arange(min(len(codes), 3))), HOST)
             origin = np.sort(first, axis=0)[len(first) // 2]  # a median, as one row may be wild
         origin = move(origin, HOST, np.float64)
-        points = points_of(table, origin)
+        points = project_on_host(table, origin, directions(table.shape[1]))
         order = np.argsort(points[:, -1])
         order = order[rows_by_code(codes[order])[0]]
         sizes = np.bincount(codes + 1)
@@ -85,16 +85,15 @@ class Copies:
         return rows[nearest[is_near]], np.flatnonzero(is_near)
 
 
-def points_of(table: Table, origin: HostArray) -> HostArray:
-    draw = _cached_directions if table.shape[1] <= 4096 else _directions
-    return project_on_host(table, origin, draw(table.shape[1]))
+def directions(n_features: int) -> HostArray:
+    return (_cached_directions if n_features <= 4096 else _directions)(n_features)
 
 
-def cell_hashes(points: HostArray, codes: Indices | int = 0) -> HostArray:
+def _cell_hashes(points: HostArray, codes: Indices) -> HostArray:
     """Return, for each grid, a hash of each point's class and cell. Cells have a side of 1."""
     with np.errstate(invalid="ignore"):  # a point too far for an integer gets some cell
-        cells = np.floor(points[:, :8] + _GRID_SHIFTS[:, None, None]).astype(np.int64)
-    return np.asarray(cells @ _MIX[:8] + codes * _MIX[8])
+        cells = np.floor(points[:, :8] + GRID_SHIFTS[:, None, None]).astype(np.int64)
+    return np.asarray(cells @ MIX[:8] + codes * MIX[8])
 
 
 def _nearest_within(known: HostArray, points: HostArray, radius: float) -> tuple[Mask, Indices]:
@@ -144,9 +143,9 @@ def _radii(
     # Two unrelated points lie within the share r of each other with a chance of at most the
     # product of r / spread over the k widest axes, for any k. Solve that for r.
     some = np.flatnonzero(gaps)[:: 1 + len(gaps) // 1024]
-    directions = (points[order[some]] - points[partners[some]]) / gaps[some, None]
-    variances = np.linalg.eigvalsh(directions.T @ directions)[::-1]
-    spreads = np.sqrt(np.maximum(variances, 0) / variances.sum()) if len(directions) else 1.0
+    steps = (points[order[some]] - points[partners[some]]) / gaps[some, None]
+    variances = np.linalg.eigvalsh(steps.T @ steps)[::-1]
+    spreads = np.sqrt(np.maximum(variances, 0) / variances.sum()) if len(steps) else 1.0
     volumes = np.cumprod(spreads) * _NEAR_BY_CHANCE / sizes[:, None]
     shares = np.max(volumes ** (1 / np.arange(1, volumes.shape[1] + 1)), axis=1)
     return np.minimum(shares, _NEAR), np.maximum(usual, least)
@@ -162,7 +161,7 @@ def _near_pairs(
     middle = np.mean(points, axis=0)  # so that the grids do not depend on the origin
     sides = radii * np.where(np.bincount(classes) > _LARGE_CLASS, _NARROW_CELL, _WIDE_CELL)[classes]
     grids = (
-        cell_hashes((points[rows] - middle) / sides[rows, None], classes[rows])
+        _cell_hashes((points[rows] - middle) / sides[rows, None], classes[rows])
         for rows in _in_blocks(order)
     )
     # The low bits of a key are its place in `order`, so that a plain sort does it all.

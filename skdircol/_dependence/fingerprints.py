@@ -1,49 +1,81 @@
 """What a model keeps to recognise its training rows, even if they were embedded again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
-from .._blocks.products import centred_products
+from .._blocks.products import centred_products, project_on_host
 from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Rows, Table, concat_parts
-from ..backends import HOST, HostArray, move
-from .copies import Copies, cell_hashes, points_of
+from ..backends import HOST, HostArray, Indices, Mask, move
+from .copies import GRID_SHIFTS, MIX, Copies, directions
 
-_MOST_ROWS = 256
-# Real data has a few repeated rows, so a smaller overlap with the training rows draws no warning.
-_TOLERATED_OVERLAP = 0.05
+# Past so many distinct rows the lowest hashes are kept, which are those of a random sample.
+_MOST_ROWS = 2**20
+# So many rows show the usual distance, which sets the size of a cell.
+_SAMPLED_ROWS = 1024
+# A copy may have crossed a wall of its cell, so a search also looks behind the 4 nearest walls.
+_CROSSINGS = np.array(list(product([0, 1], repeat=4))).T
 
 
 @stored
 @dataclass(frozen=True)
 class Fingerprints:
-    """The `cell_hashes` of some rows, in cells of the given side. They hold no row."""
+    """For each of ``n_rows`` rows, a hash of the cell that 8 random projections of it fall in.
+
+    The ``hashes`` are sorted and distinct, and hold no row. Releases before 0.4 hashed only a share
+    of the rows, which is ``hashed``.
+    """
 
     origin: HostArray = field(metadata=ON_HOST)
     side: float
     hashes: HostArray
+    n_rows: int
+    hashed: float = 1.0
 
     @classmethod
-    def of(cls, copies: Copies, most_rows: int = _MOST_ROWS) -> Self:
-        rows, n_copies = np.unique(copies.originals, return_counts=True)
-        if copies.by_chance:
-            # A match reveals a training row only if that row is rare, and most rows are.
-            rows = rows[(n_copies == 1) & (2 * len(rows) > len(copies.originals))]
-        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), most_rows), dtype=np.intp)]
-        side = copies.resolution
-        return cls(copies.origin, side, cell_hashes(copies.points[rows] / side))
+    def of(cls, copies: Copies) -> Self:
+        """Return the fingerprints of the rows in which these copies were sought."""
+        none = cls(copies.origin, copies.resolution, np.zeros(0, np.uint32), 0)
+        return none._with(_hashes(copies.points[:, :8] / none.side))
 
-    def __len__(self) -> int:
-        return int(self.hashes.shape[1])
+    @classmethod
+    def of_table(cls, table: Table, codes: Indices) -> Self:
+        """Return the fingerprints of any number of rows, with no search for copies among all."""
+        some = np.arange(0, len(codes), 1 + len(codes) // _SAMPLED_ROWS)
+        some = some[:: 1 + len(some) * table.shape[1] // 2**22]
+        rows = Rows.of(move(table.take(some), HOST))
+        copies = Copies.of(rows, codes[some], np.median(rows.data, axis=0))
+        return replace(cls.of(copies), n_rows=0).with_rows(table)
 
-    def count_in(self, table: Table) -> int:
-        """Return how many of these rows have a copy in the table."""
-        parts = np.array_split(points_of(table, self.origin), 1 + table.shape[0] // 4096)
-        hashes = np.hstack([cell_hashes(points / self.side) for points in parts])
-        return int(np.any(list(map(np.isin, self.hashes, hashes)), axis=0).sum())
+    @property
+    def share(self) -> float:
+        """The share of the distinct rows that can be recognised."""
+        is_full = len(self.hashes) == _MOST_ROWS
+        return self.hashed * (int(self.hashes[-1]) / 2**32 if is_full else 1.0)
+
+    def with_rows(self, table: Table) -> Self:
+        return self._with(concat_parts(table, partial(_part, self.origin, self.side, _hashes)))
+
+    def matches(self, table: Table) -> Mask:
+        """Tell which rows of the table are near copies of these."""
+        return concat_parts(table, partial(_part, self.origin, self.side, self._are_known))
+
+    def _with(self, hashes: HostArray) -> Self:
+        new = np.unique(hashes[~_are_in(self.hashes, hashes)])
+        merged = np.insert(self.hashes, np.searchsorted(self.hashes, new), new)
+        return replace(self, hashes=merged[:_MOST_ROWS], n_rows=self.n_rows + len(hashes))
+
+    def _are_known(self, points: HostArray) -> Mask:
+        from_middle = (points + GRID_SHIFTS[0]) % 1 - 0.5
+        walls = np.argsort(-np.abs(from_middle), axis=1)[:, : len(_CROSSINGS)]
+        steps = np.where(np.take_along_axis(from_middle, walls, axis=1) < 0, -1, 1) * MIX[walls]
+        nearby = shortened(_long_hashes(points)[:, None] + steps @ _CROSSINGS)
+        return np.asarray(_are_in(self.hashes, nearby).any(axis=1))
 
 
 @stored
@@ -52,43 +84,73 @@ class ExactFingerprints:
     """What skdircol 0.2 kept. They recognise exact copies only."""
 
     hashes: HostArray
+    n_rows: int
 
-    def __len__(self) -> int:
-        return len(self.hashes)
+    @property
+    def share(self) -> float:
+        return min(len(self.hashes) / self.n_rows, 1.0)
 
-    def count_in(self, table: Table) -> int:
-        hashes = concat_parts(table, _exact_hashes)
-        return int(np.isin(self.hashes, hashes).sum())
+    def with_rows(self, table: Table) -> Self:
+        return replace(self, n_rows=self.n_rows + table.shape[0])
 
-
-def count_overlap(
-    fingerprints: Fingerprints | ExactFingerprints, n_fitted: int, table: Table
-) -> int:
-    """Return about how many of the table's rows were fitted on, or 0 if too few to matter."""
-    if len(fingerprints) == 0:
-        return 0
-    n_matches, n_rows = fingerprints.count_in(table), table.shape[0]
-    if n_matches > 2:
-        n_matches -= _matches_by_chance(table, len(fingerprints))
-    # Only some training rows have a fingerprint, so the overlap is an estimate.
-    n_shared = n_matches / len(fingerprints) * n_fitted
-    matters = n_matches > 2 and n_shared > _TOLERATED_OVERLAP * min(n_rows, n_fitted)
-    return min(round(n_shared), n_rows) if matters else 0
+    def matches(self, table: Table) -> Mask:
+        return np.isin(concat_parts(table, _exact_hashes), self.hashes)
 
 
-def _matches_by_chance(table: Table, n_fingerprints: int) -> int:
-    """Return how many new rows may have a copy in the table, if its rows repeat by chance.
+def seen_rows(fingerprints: Fingerprints | ExactFingerprints, table: Table) -> Mask:
+    """Tell which rows were fitted on. If too many of those could go unrecognised, say all."""
+    is_matched = fingerprints.matches(table)
+    n_matched = np.count_nonzero(is_matched)
+    if n_matched == 0 or _match_by_chance(table, is_matched, fingerprints.n_rows):
+        return np.zeros_like(is_matched)
+    n_unrecognised = n_matched * (1 / fingerprints.share - 1)
+    return is_matched | (n_matched > 2 and n_unrecognised > 0.05 * len(is_matched))
 
-    A new row finds a copy about as often as the table's own rows do.
-    """
-    copies = Copies.of(table, np.zeros(table.shape[0], np.intp))
-    share = np.mean(np.bincount(copies.originals)[copies.originals] > 1) * copies.by_chance
-    return int(stats.binom.isf(0.01, n_fingerprints, share))
+
+def shortened(hashes: HostArray) -> HostArray:
+    """Return the upper 32 bits, which are the better mixed."""
+    return np.asarray(hashes >> 32).astype(np.uint32)
+
+
+def _match_by_chance(table: Table, is_matched: Mask, n_fitted: int) -> bool:
+    """Tell whether the columns take so few values that new rows would match about as often."""
+    (n_rows, n_features), rng = table.shape, np.random.default_rng(0)
+    matched = rng.choice(np.flatnonzero(is_matched), 9)
+    others = rng.choice(n_rows, min(n_rows, np.clip(2**22 // n_features, 8, 256)), replace=False)
+    some = move(table.take(np.append(matched, others)), HOST)
+    chances = []
+    for row, values in zip(matched, some, strict=False):
+        n_equal = np.sum(some[len(matched) :][others != row] == values, axis=0)
+        chances.append(np.prod(np.maximum(n_equal, 0.25) / len(others)))
+    # The wide margin is for columns that are correlated.
+    return bool(n_fitted * np.median(chances) > 0.05 * is_matched.mean())
+
+
+def _part(
+    origin: HostArray, side: float, function: Callable[[HostArray], HostArray], rows: Rows
+) -> HostArray:
+    """Apply a function to the rows' projections, in units of a cell, a section at a time."""
+    weights, sections = directions(rows.shape[1])[:, :8], map(rows.section, rows.slices(2**13))
+    return np.concatenate([function(project_on_host(s, origin, weights) / side) for s in sections])
+
+
+def _hashes(points: HostArray) -> HostArray:
+    return shortened(_long_hashes(points))
+
+
+def _long_hashes(points: HostArray) -> HostArray:
+    with np.errstate(invalid="ignore"):  # a point too far for an integer gets some cell
+        return np.asarray(np.floor(points + GRID_SHIFTS[0]).astype(np.int64) @ MIX[:8])
+
+
+def _are_in(known: HostArray, hashes: HostArray) -> Mask:
+    """`numpy.isin` for sorted values, which it would sort again."""
+    return np.asarray(np.searchsorted(known, hashes, "right") > np.searchsorted(known, hashes))
 
 
 def _exact_hashes(rows: Rows) -> HostArray:
-    directions = np.random.RandomState(0).uniform(1, 2, (rows.shape[1], 2))
-    blocks = centred_products(replace(rows, in_float64=True), np.zeros(rows.shape[1]), directions)
+    weights = np.random.RandomState(0).uniform(1, 2, (rows.shape[1], 2))
+    blocks = centred_products(replace(rows, in_float64=True), np.zeros(rows.shape[1]), weights)
     products = move(rows.backend.xp.concat([block for block, _ in blocks]), HOST, np.float64)
     # The last 12 bits depend on the order of a sum, so round them off. Adding 0 turns -0 into 0.
     bits = ((products + 0.0).view(np.uint64) + np.uint64(2**11)) >> np.uint64(12)

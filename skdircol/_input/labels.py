@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import murmurhash3_32
 
 from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
 from ..backends._foreign import survives_as
@@ -136,6 +137,31 @@ def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
 
 def read_groups(groups: Any, n_rows: int) -> Indices | None:
     return None if groups is None else read_ids(groups, n_rows, "groups")
+
+
+def hash_ids(ids: Any) -> HostArray | None:
+    """Return a hash of each row's id that is the same in any container, and for 7, 7.0 and "7".
+
+    The ids 0, 1, 2... only say that the rows are independent, and give None, as no ids do.
+    """
+    if ids is None:
+        return None
+    columns = [read_labels(column, None, name="groups", ids=True) for column in _columns_of(ids)]
+    if len(columns) == 1 and np.array_equal(columns[0], np.arange(len(columns[0]))):
+        return None
+    hashes = np.zeros(len(columns[0]), np.uint32)
+    for column in columns:
+        in_one_unit = column.astype("datetime64[us]") if column.dtype.kind == "M" else column
+        distinct, codes = np.unique(in_one_unit, return_inverse=True)
+        own = [murmurhash3_32(clean(str(value)), positive=True) for value in distinct.tolist()]
+        hashes = hashes * np.uint32(0x9E3779B1) + np.array(own, np.uint32)[codes]
+    return hashes
+
+
+def distinct_hashes(ids: Any, rows: Indices) -> HostArray | None:
+    """Return what a model keeps of the groups of these rows."""
+    hashes = hash_ids(ids)
+    return None if hashes is None else np.unique(hashes[rows])
 
 
 def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:

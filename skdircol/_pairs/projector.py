@@ -131,7 +131,7 @@ class PairProjector(MatrixTransformerMixin, StoredEstimator):
         state = state_after_fit(pairs, folded, settings, self.resumable, layout)
         attributes = projection_attributes(fitted, table, settings, solver, is_fault)
         attributes["_state"] = move_record(state, table.input_backend)
-        attributes |= {"_lengths": _lengths(views, is_fault, sample), "_cross_fitted_rows": None}
+        attributes |= {"_lengths": _lengths(views, is_fault, sample), "_fingerprints": None}
         attributes["_columns_pos"] = _columns_pos(views, X_pos)
         return swap_in(self, attributes, columns_of(X, table))
 

@@ -19,9 +19,13 @@ from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, read_seed
-from .._input.labels import read_held_out, read_weights, take_labels
+from .._input.labels import distinct_hashes, read_held_out, read_weights, take_labels
 from .._input.matrix import read_matrix
-from .._input.partial_labels import read_known_labels, read_partial_classes, warn_if_gaps_were_encoded
+from .._input.partial_labels import (
+    read_known_labels,
+    read_partial_classes,
+    warn_if_gaps_were_encoded,
+)
 from .._input.priors import read_priors
 from ..backends import HOST, Backend, HostArray, Indices, move
 from .pool_fit import learn_from_pool
@@ -45,8 +49,8 @@ class LabelledPlaces:
         """Tell whether a table seems to be the fitted one, and has unlabelled rows."""
         if table.shape[0] != self.n_rows or len(self.positions) == self.n_rows:
             return False
-        n_found = self.fingerprints.count_in(table.select(self.positions))
-        return n_found >= 0.9 * len(self.fingerprints)
+        is_matched = self.fingerprints.matches(table.select(self.positions))
+        return bool(is_matched.mean() >= 0.9 * self.fingerprints.share)
 
 
 class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
@@ -166,25 +170,24 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             fit, pool_weight, pool_scores = learn_from_pool(both, distinct, fit, self.n_neighbors)
 
         # Turn the left-out scores into probabilities and sets.
-        calibration = calibrate(fit.left_out, classes, priors, fingerprints, pool_scores)
-        seen = np.union1d(labelled.positions, drawn)
+        calibration = calibrate(fit.left_out, classes, priors, pool_scores)
         state = KernelState(
-            classes, counts, fit.rule, calibration, priors, len(seen), fit.positions
+            classes, counts, fit.rule, calibration, priors, fingerprints, fit.positions
         )
 
         # Label every row.
         answers = concat_parts(table, partial(_winners, Decision.of(state)))
         answers[labelled.positions] = labelled.codes
-        if len(drawn):
-            # A certificate must notice even a small sample of the pool, so every row that was seen
-            # gets a fingerprint. The answers give the distances within a class, which scale those.
-            of_seen = Fingerprints.of(Copies.of(table.select(seen), answers[seen]), len(seen))
-            state = replace(state, calibrated=replace(calibration, fingerprints=of_seen))
+        seen = np.union1d(labelled.positions, drawn)
+        if len(drawn):  # the answers give the distances within a class, which scale a fingerprint
+            of_seen = Fingerprints.of(Copies.of(table.select(seen), answers[seen]))
+            state = replace(state, fingerprints=of_seen)
         attributes = {
             **state.attributes(table, y),
             "transduction_": take_labels(classes, answers, table.input_backend),
             "pool_weight_": pool_weight,
             "_lengths": fit.lengths,
+            "_fitted_groups": distinct_hashes(groups, seen),
             "_labelled": LabelledPlaces(len(codes), labelled.positions, fingerprints),
         }
         return swap_in(self, attributes, columns_of(X, table))

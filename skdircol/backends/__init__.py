@@ -8,5 +8,6 @@ from ._cupy import CupyBackend
 from ._numpy import NumpyBackend
 from ._select import HOST, backend_of, get_backend, move
 from ._torch import TorchBackend
+from ._traced import device_of, full_precision, namespace_of
 
 __all__ = ["Backend", "CupyBackend", "NumpyBackend", "TorchBackend", "get_backend"]

@@ -3,39 +3,48 @@
 import copy
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Self
 
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimators import steps_of
 from .._certify.abstain import AbstainingClassifier
+from .._certify.lengths import count_steps_before
+from .._certify.snapshot import checksum
 from .._classify.classifier import ScoringClassifierMixin
 from .._confidence.certificate import Certificate
 from .._input.warn import warn
 
 # Above this, float32 has too few values to rank probabilities as the certificate did.
-_SUREST_IN_FLOAT32 = 0.9999
+SUREST_IN_FLOAT32 = 0.9999
 
 
 @dataclass(frozen=True)
 class Chain:
-    """``threshold`` is None unless the model abstains, and infinite if it answers nothing."""
+    """The steps, and the `AbstainingClassifier` that has all but the first ``n_ahead``, if any.
+
+    ``threshold`` is None unless the model abstains, and infinite if it answers nothing.
+    """
 
     steps: list[Any]
+    wrapper: AbstainingClassifier | None = None
+    n_ahead: int = 0
     threshold: float | None = None
     certificate: Certificate | None = None
 
     @classmethod
     def of(cls, fitted: Any) -> Self:
         check_is_fitted(fitted)
-        steps, wrappers = steps_of(fitted), []
+        outer = steps_of(fitted)
+        steps = list(outer)
         while steps and isinstance(steps[-1], AbstainingClassifier):
-            wrappers.append(steps.pop())
-            check_is_fitted(wrappers[-1])
-            steps += steps_of(wrappers[-1].estimator_)
+            check_is_fitted(steps[-1])
+            steps += steps_of(steps.pop().estimator_)
         if not steps:
             raise ValueError("The Pipeline has no step to export.")
         for step in steps:
@@ -43,10 +52,13 @@ class Chain:
             if step is not steps[-1] or not is_classifier(step):
                 _require_transformer(step)
         steps = list(map(_by_position, steps))
-        return cls._abstaining(steps, wrappers[0]) if wrappers else cls(steps)
+        if not isinstance(outer[-1], AbstainingClassifier):
+            return cls(steps)
+        _require_certified_steps(outer[:-1], outer[-1])
+        return cls._abstaining(steps, outer[-1], len(outer) - 1)
 
     @classmethod
-    def _abstaining(cls, steps: list[Any], wrapper: AbstainingClassifier) -> Self:
+    def _abstaining(cls, steps: list[Any], wrapper: AbstainingClassifier, n_ahead: int) -> Self:
         name, certificate = type(steps[-1]).__name__, wrapper.certificate_
         if not hasattr(steps[-1], "predict_proba"):
             raise ValueError(
@@ -54,21 +66,33 @@ class Chain:
                 "scale that was certified. Certify a classifier that has probabilities."
             )
         if certificate is None:
-            return cls(steps, math.inf)
+            return cls(steps, wrapper, n_ahead, math.inf)
         if not certificate.holds_for_new_rows:
             warn(
                 "This certificate covers the audited pool, and not the new rows that an exported "
                 "model meets. For those, audit rows that the model was not fitted on."
             )
         # If every row is answered the threshold is minus infinity, which JSON cannot hold.
-        chain = cls(steps, max(float(wrapper.threshold_), 0.0), certificate)
-        if chain.needs_float64 and not chain.ends_with_ours:
-            raise ValueError(
-                f"The threshold is {chain.threshold}, and ONNX gives the probabilities of {name} "
-                "in float32, so it may answer rows that the certificate does not cover. "
-                "Regularise the classifier more, or use one of skdircol's."
-            )
-        return chain
+        return cls(steps, wrapper, n_ahead, max(float(wrapper.threshold_), 0.0), certificate)
+
+    @property
+    def names(self) -> str:
+        return ", ".join(type(step).__name__ for step in self.steps)
+
+    @property
+    def accepted_lengths(self) -> tuple[float, float] | None:
+        return None if self.wrapper is None else self.wrapper._accepted_lengths
+
+    @property
+    def measured_step(self) -> int | None:
+        """The position of the step whose input must have the `accepted_lengths`."""
+        if self.wrapper is None or self.accepted_lengths is None:
+            return None
+        return self.n_ahead + count_steps_before(self.wrapper.estimator_)
+
+    @property
+    def fills_nan(self) -> bool:
+        return isinstance(self.steps[0], SimpleImputer | KNNImputer)
 
     @property
     def ends_with_ours(self) -> bool:
@@ -76,7 +100,7 @@ class Chain:
 
     @property
     def needs_float64(self) -> bool:
-        return self.threshold is not None and _SUREST_IN_FLOAT32 < self.threshold < math.inf
+        return self.threshold is not None and SUREST_IN_FLOAT32 < self.threshold < math.inf
 
     @property
     def reader(self) -> Any:
@@ -90,6 +114,22 @@ class Chain:
             f"{type(self.steps[0]).__name__} does not take a matrix of numbers. Export the steps "
             "after it, or call skl2onnx.to_onnx with initial_types."
         )
+
+
+def _require_certified_steps(ahead: list[Any], wrapper: AbstainingClassifier) -> None:
+    """Refuse a step that is not the one whose output the wrapper was certified on."""
+    for step, then in zip_longest(reversed(ahead), reversed(wrapper._checksums_ahead)):
+        if step is None or (then is None and not get_tags(step).requires_fit):
+            continue
+        if checksum(step) != then:
+            cause = (
+                "was not fitted with it" if then is None else "has changed since it was certified"
+            )
+            raise ValueError(
+                f"{type(step).__name__}, ahead of the AbstainingClassifier, {cause}, so the "
+                "certificate may not hold for its output. Certify the whole Pipeline, as "
+                "AbstainingClassifier(pipeline) and plan_audit(pipeline, X) do."
+            )
 
 
 def _require_transformer(step: Any) -> None:

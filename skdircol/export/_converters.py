@@ -5,6 +5,7 @@ skl2onnx asks three things of an estimator. A *parser* declares its operators an
 """
 
 import math
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from sklearn.base import is_classifier
 from sklearn.impute import KNNImputer, SimpleImputer
 
 from .._blocks.records import move_record
+from .._blocks.rows import needs_float64_range
 from .._certify.abstain import AbstainingClassifier
 from .._classes.collapse_scorer import DirectionalCollapseScorer
 from .._classify.classifier import Decision
@@ -33,6 +35,7 @@ from .._pool.semi_supervised import SemiSupervisedClassifier
 from ..backends import HOST, HostArray
 from . import _formulas
 from ._chain import Chain
+from ._compare import require_rankable
 from ._graph import OnnxGraph, Value
 from ._labels import no_label, onnx_classes
 
@@ -88,7 +91,12 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
 def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
     """Declare each step, and after a classifier one more operator, which decides what to answer."""
     chain, last_inputs = model if isinstance(model, Chain) else Chain.of(model), inputs
-    for step in chain.steps:
+    if chain is not model:  # skl2onnx's own functions have no rows to judge by
+        require_rankable(chain, None)
+    measured = []
+    for position, step in enumerate(chain.steps):
+        if position == chain.measured_step:
+            measured = inputs
         if is_classifier(step) and scope.get_options(step, {"zipmap": True}, fail=False):
             scope.add_options(id(step), {"zipmap": False})
         last_inputs, inputs = inputs, _parse_sklearn(scope, step, inputs, custom_parsers)
@@ -102,7 +110,7 @@ def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any 
     if chain.needs_float64 and chain.ends_with_ours:
         probabilities.type = DoubleTensorType()
     operator = scope.declare_local_operator("SkdircolChain", chain)
-    operator.inputs = [label, probabilities, *last_inputs]
+    operator.inputs, operator.measured = [label, probabilities, *last_inputs], measured
     operator.outputs = [scope.declare_local_variable(*output) for output in outputs.items()]
     return operator.outputs
 
@@ -125,8 +133,26 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
         top = graph.by_row("ReduceMax", probabilities, keepdims=False)
         if float(np.float32(least)) == least:  # it was certified on probabilities rounded so
             top = graph.cast(top, np.float32)
-        results.append(graph.apply("GreaterOrEqual", top, least, dtype=np.bool_))
+        answers = graph.apply("GreaterOrEqual", top, least, dtype=np.bool_)
+        if operator.measured:
+            answers = graph.apply("And", answers, _have_accepted_lengths(graph, operator))
+        results.append(answers)
     graph.output(operator.outputs, *results)
+
+
+def _have_accepted_lengths(graph: OnnxGraph, operator: Any) -> Value:
+    """`lengths.have_accepted_lengths` again. It compares squares."""
+    chain, by_variable = operator.raw_operator, []
+    low, high = chain.accepted_lengths
+    for variable in operator.measured:
+        X = graph.cast(Value.of(variable), np.float64 if needs_float64_range(high) else np.float32)
+        if isinstance(chain.steps[chain.measured_step], SimpleImputer | KNNImputer):
+            is_nan, zero = graph.apply("IsNaN", X, dtype=np.bool_), graph.constant(0, X.dtype)
+            X = graph.apply("Where", is_nan, zero, X, dtype=X.dtype)
+        by_variable.append(graph.by_row("ReduceSumSquare", X, keepdims=False))
+    squares = reduce(partial(graph.apply, "Add"), by_variable)
+    is_long = graph.apply("GreaterOrEqual", squares, low**2, dtype=np.bool_)
+    return graph.apply("And", is_long, graph.apply("LessOrEqual", squares, high**2, dtype=np.bool_))
 
 
 def _read_rows(graph: OnnxGraph, operator: Any) -> Value:

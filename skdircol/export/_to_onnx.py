@@ -1,28 +1,34 @@
 """One call from a fitted model to an ONNX model that carries its certificate."""
 
 import json
+import math
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from sklearn.base import is_classifier
 
 from .. import __version__
+from .._classify.kernel import KernelRule
 from ._chain import Chain
+from ._compare import python_outputs, require_agreement, require_rankable, rows_to_compare
 from ._labels import no_label, onnx_classes
-from ._tested_steps import warn_of_untested
 
 # ONNX Runtime has read these since 1.13. The onnx package's own defaults can be too new for it.
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
+# The attributes that can be large.
+_WEIGHTS = "centroids_", "components_", "coef_", "support_vectors_", "_fit_X"
 
 
-def to_onnx(fitted: Any) -> Any:
+def to_onnx(fitted: Any, X: Any = None) -> Any:
     """Convert a fitted model to ONNX, with its certificate in the metadata.
 
     The model takes ``X``, a float32 matrix with any number of rows. A transformer has one output.
     A classifier has ``label`` and ``probabilities``, and an
     `~skdircol.fewshot.AbstainingClassifier` also ``answers``. One with no certificate answers no
-    row. A threshold above 0.9999 is refused unless the classifier is one of skdircol's, as ONNX
-    gives the probabilities of others in float32.
+    row.
+
+    The file is run beside the model, and refused if they disagree by more than rounding.
 
     A row with NaN or infinity is never answered: its probabilities are NaN, and its label is the
     metadata's ``no_label``. A NaN counts as a number only if the first step is an imputer.
@@ -30,14 +36,24 @@ def to_onnx(fitted: Any) -> Any:
     Parameters
     ----------
     fitted : estimator or Pipeline
-        Any of skdircol's, with any steps that skl2onnx converts. Labels are strings or integers.
-        skl2onnx converts some steps wrongly, so any that skdircol has not tested draws a warning.
+        Any of skdircol's, with any steps that skl2onnx converts. A classifier gives one label a
+        row, a string or an integer.
+    X : array-like of shape (n_samples, n_features), optional
+        Rows like those in use, to compare the two on. Up to 5,000 are used, and none is stored.
+        By default, synthetic rows are drawn about what the steps have learnt.
 
     Returns
     -------
     onnx.ModelProto
         Write ``SerializeToString()`` to a file. That of a kernel classifier holds training rows.
         :ref:`export` lists them, and the metadata.
+
+    Notes
+    -----
+    A runtime scores all rows of a call at once. A kernel classifier then takes about 8 bytes of
+    memory for each pair of a row and a stored row, so send batches of about 1,000 rows.
+
+    One ONNX file holds at most 2 GB.
 
     Examples
     --------
@@ -50,27 +66,59 @@ def to_onnx(fitted: Any) -> Any:
     """
     try:
         import onnx
+        import onnxruntime  # noqa: F401
         import skl2onnx
     except ImportError as error:
         raise ImportError(
             "Exporting needs onnx and skl2onnx: install skdircol's onnx extra "
-            "(pip install onnx skl2onnx)."
+            "(pip install onnx skl2onnx onnxruntime)."
         ) from error
     chain = Chain.of(fitted)
-    X = skl2onnx.common.data_types.FloatTensorType([None, int(chain.reader.n_features_in_)])
-    metadata = _metadata(chain)
+    shape = [None, int(chain.reader.n_features_in_)]
+    _require_one_file(chain)
+    rows = rows_to_compare(chain, X)
+    expected = python_outputs(chain, rows)
+    require_rankable(chain, expected.get("probabilities"))
+    metadata, inputs = _metadata(chain), [("X", skl2onnx.common.data_types.FloatTensorType(shape))]
     try:
-        model = skl2onnx.convert_sklearn(chain, "skdircol", [("X", X)], target_opset=_OPSETS)
+        model = skl2onnx.convert_sklearn(chain, "skdircol", inputs, target_opset=_OPSETS)
     except Exception as error:  # its converters raise errors of every kind
-        names = ", ".join(type(step).__name__ for step in chain.steps)
         raise ValueError(
-            f"skl2onnx cannot convert a step of [{names}]. Replace that step, run it outside the "
-            "exported model, or give it a converter with skl2onnx.update_registered_converter. "
+            f"skl2onnx cannot convert a step of [{chain.names}]. Replace that step, run it outside "
+            "the exported model, or give it a converter with skl2onnx.update_registered_converter. "
             "The cause: " + str(error).split("\n")[0]
         ) from error
-    warn_of_untested(chain.steps)
+    # A runtime that lacks a declared domain refuses the file, even if no operator is of it.
+    versions = {opset.domain: opset.version for opset in model.opset_import}
+    del model.opset_import[:]
+    for domain in sorted(set(_domains(model.graph))):
+        model.opset_import.append(onnx.helper.make_opsetid(domain, versions[domain]))
     onnx.helper.set_model_props(model, metadata)
+    require_agreement(chain, model.SerializeToString(), rows, expected, on_probes=X is None)
     return model
+
+
+def _require_one_file(chain: Chain) -> None:
+    n_bytes = 4 * sum(map(_count_weights, chain.steps))
+    if n_bytes >= 2**31:
+        raise ValueError(
+            f"The weights of [{chain.names}] take {n_bytes / 1e9:.1f} GB, and one ONNX file holds "
+            "at most 2 GB, the limit of Protocol Buffers. Use fewer features, classes or landmarks."
+        )
+
+
+def _count_weights(step: Any) -> int:
+    rule = getattr(getattr(step, "_state", None), "rule", None)
+    if isinstance(rule, KernelRule):
+        return int(math.prod(rule.kernel.weights.shape) + math.prod(rule.coefficients.shape))
+    return sum(math.prod(getattr(vars(step).get(name), "shape", [0])) for name in _WEIGHTS)
+
+
+def _domains(graph: Any) -> Iterator[str]:
+    for node in graph.node:
+        yield node.domain
+        for attribute in node.attribute:  # a loop or a branch holds a graph
+            yield from _domains(attribute.g)
 
 
 def _metadata(chain: Chain) -> dict[str, str]:
@@ -83,5 +131,7 @@ def _metadata(chain: Chain) -> dict[str, str]:
     if chain.certificate is not None:
         entries["certificate"] = {"statement": repr(chain.certificate), **asdict(chain.certificate)}
         entries["threshold"] = chain.threshold
+        if chain.accepted_lengths is not None:
+            entries["accepted_lengths"] = chain.accepted_lengths
     as_json = {key: json.dumps(value, ensure_ascii=False) for key, value in entries.items()}
     return {"skdircol_version": __version__, **as_json}

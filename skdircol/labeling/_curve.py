@@ -72,7 +72,7 @@ def labeling_curve(X: Any, y: Any, batches: Iterable[Any]) -> ResultTable:
 def _transduce(X: Any, known: Indices) -> HostArray:
     """Number the classes from 2, so that neither -1 and 1 alone nor a common 0 draws a warning."""
     fitted = SemiSupervisedClassifier().fit(X, np.where(known < 0, -1, known + 2))
-    return np.asarray(move(fitted.transduction_, HOST)) - 2
+    return np.asarray(move(fitted.transduction_, HOST) - 2)
 
 
 def _labels_after_each(batches: Iterable[Any], X: Any, codes: Indices) -> list[Indices]:

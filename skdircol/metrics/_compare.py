@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from .._input.indexes import check_index
 from .._base.progress import with_progress
+from .._base.representations import Representations, read_labelings, read_representations
 from .._base.result_table import ResultTable
 from .._blocks.rows import Rows
 from .._classes.collapse import mean_cdnv
@@ -15,9 +15,9 @@ from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import pool_of
 from .._input.arguments import Seed, brief, check_count, check_flag, check_fraction, fixed_seed
+from .._input.indexes import check_index
 from .._input.labels import read_classes, read_groups
 from .._input.matrix import read_local_matrix
-from .._base.representations import Representations, read_labelings, read_representations
 from .._input.warn import warn
 from ..backends import HostArray, Indices
 
@@ -177,7 +177,9 @@ def compare_representations(
     return ResultTable(table)
 
 
-def _read(name: Any, X: Any, labeling: Any, labels: Any, groups: Any) -> tuple[Rows, HostArray, Indices]:
+def _read(
+    name: Any, X: Any, labeling: Any, labels: Any, groups: Any
+) -> tuple[Rows, HostArray, Indices]:
     rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
     check_index(**{rows.name: X, str(labeling): labels, "groups": groups})
     return rows, *read_classes(labels, rows.shape[0], name=str(labeling))

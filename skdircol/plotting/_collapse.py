@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._classes.collapse import both_cdnvs
 from .._base.representations import Representations, read_labelings
+from .._classes.collapse import both_cdnvs
 from ._canvas.axes import Axes, add_legend, get_axes, literal_names
 from ._canvas.checkpoints import check_one_each, draw_levels, measure_each
 

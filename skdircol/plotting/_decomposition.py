@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._input.arguments import Seed, fixed_seed
 from .._base.representations import Representations
+from .._input.arguments import Seed, fixed_seed
 from ..metrics import VarianceDecomposition, variance_decomposition
 from ._canvas.axes import WIDE, Axes, add_legend, get_axes, pyplot
 from ._canvas.checkpoints import check_one_each, draw_levels, measure_each

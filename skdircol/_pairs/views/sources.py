@@ -11,7 +11,7 @@ from ..._blocks.dask_rows import DaskRows
 from ..._blocks.neighbors import neighbor_means
 from ..._blocks.rows import Rows, Table, result_dtype
 from ..._input.containers import column_names
-from ..._input.labels import by_first_appearance, read_ids, read_labels, check_classes
+from ..._input.labels import by_first_appearance, check_classes, read_ids, read_labels
 from ..._input.matrix import read_matrix
 from ...backends import HOST, Array, Backend
 from .moments import N_FOLDS

@@ -1,0 +1,69 @@
+"""Rows to compare a model with its export on, if the user gives none.
+
+They are drawn about what the last step has learnt, and taken back through the earlier steps. So
+they lie where real rows do, as far as the steps can tell.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._classify.classifier import ScoringClassifierMixin
+from .._classify.kernel import KernelRule
+from ..backends import HOST, HostArray, move
+from ._chain import Chain
+
+_N_PROBES = 600
+# The attributes in which estimators keep points among their rows.
+_ANCHORS = (
+    "centroids_", "means_", "theta_", "support_vectors_", "cluster_centers_", "quantiles_", "mean_",
+    "center_", "statistics_",
+)  # fmt: skip
+
+
+def probes(chain: Chain) -> HostArray:
+    """Return float64 rows that float32 holds exactly."""
+    rng, rows = np.random.default_rng(0), None
+    for step in reversed(chain.steps):
+        if hasattr(step, "n_features_in_"):
+            rows = _input_for(step, rows, rng)
+    assert rows is not None  # the chain has a reader
+    if chain.fills_nan:
+        rows[::10][rng.random(rows[::10].shape) < 0.1] = np.nan
+    return rows.astype(np.float32).astype(np.float64)
+
+
+def _input_for(step: Any, output: HostArray | None, rng: np.random.Generator) -> HostArray:
+    """Return rows that a step turns into about the given ones, or else rows like its own."""
+    width = int(step.n_features_in_)
+    if output is not None and not hasattr(step, "statistics_"):  # an imputer changes no value
+        try:
+            output = np.array(move(step.inverse_transform(output), HOST), np.float64)
+        except (AttributeError, TypeError, ValueError):  # it has no inverse, or none for these
+            output = output if _anchors(step, width) is None else None
+    if output is not None and output.shape[1] == width and np.isfinite(output).all():
+        return output
+    return _rows_about(step, width, rng)
+
+
+def _rows_about(step: Any, width: int, rng: np.random.Generator) -> HostArray:
+    """Mix two of a step's anchors and add noise: of their spread, or else of many sizes."""
+    anchors = _anchors(step, width)
+    anchors = np.zeros((1, width)) if anchors is None else anchors
+    first, second = anchors[rng.integers(len(anchors), size=(2, _N_PROBES))]
+    spread, decades = np.sqrt(anchors.var(axis=0).mean()), rng.uniform(-1, 0.5, (_N_PROBES, 1))
+    sizes = spread * 10**decades if spread > 0 else 10 ** (3 * decades + 0.5)
+    noise = sizes * rng.standard_normal((_N_PROBES, width))
+    return np.asarray(first + rng.random((_N_PROBES, 1)) * (second - first) + noise)
+
+
+def _anchors(step: Any, width: int) -> HostArray | None:
+    if isinstance(step, ScoringClassifierMixin) and isinstance(step._state.rule, KernelRule):
+        kernel = step._state.rule.kernel
+        steps = np.array([[-1.0], [1.0]]) * kernel.scale * np.resize([1, -1], width) / width**0.5
+        return np.asarray(move(kernel.origin, HOST, np.float64) + steps)
+    for name in _ANCHORS:
+        points = move(getattr(step, name, None), HOST)
+        if points.dtype.kind in "iuf" and points.shape[-1:] == (width,):
+            return np.asarray(np.nan_to_num(points.reshape(-1, width)), np.float64)
+    return None

@@ -1,0 +1,67 @@
+"""Reading the labels of an audit, which have often been through a spreadsheet."""
+
+from typing import Any
+
+import numpy as np
+
+from .._input.columns import read_cells
+from .._input.indexes import index_of
+from .._input.labels import are_wrong, format_labels, read_held_out
+from .._input.partial_labels import read_known_labels
+from ..backends import HostArray, Indices, Mask
+
+_IN_ORDER = (
+    "Put them in the order of audit.rows and pass labels.to_numpy(), or pass a Series whose index "
+    "is audit.rows."
+)
+
+
+def wrong_answers(
+    labels: Any, rows: Indices, index: list[str] | None, predicted: HostArray, classes: HostArray
+) -> Mask:
+    """Tell which of the audit's ``rows`` were missed. ``index`` is theirs in X, if it had one."""
+    n_given = len(read_cells(labels, None, "labels"))
+    if n_given != len(rows):
+        raise ValueError(
+            f"labels must have one label for each of the {len(rows):,} audit.rows, in that order; "
+            f"got {n_given:,}."
+        )
+    order = _order(index_of(labels), rows, index)
+    given, truth = read_known_labels(labels, len(rows), classes, "labels")
+    if len(given) < len(rows):
+        raise ValueError(
+            f"Rows {format_labels(rows[~np.isin(order, given)])} have no label. To skip a row "
+            "voids the audit, as hard rows are the ones skipped. If no class fits, give any "
+            "unused label of the same type, other than -1: it counts as an error."
+        )
+    truth = read_held_out(truth, len(rows), classes, "labels")[order]
+    is_wrong = are_wrong(predicted, truth, "labels")
+    # A sheet that was sorted and saved has lost its index.
+    n_if_sorted = are_wrong(predicted[np.argsort(rows)], truth, "labels").sum()
+    if is_wrong.sum() > 2 * n_if_sorted + 10:
+        raise ValueError(
+            f"labels seem to be sorted by row: {n_if_sorted} are errors in that order, and "
+            f"{is_wrong.sum()} as they are. {_IN_ORDER}"
+        )
+    return is_wrong
+
+
+def _order(own: Any, rows: Indices, index: list[str] | None) -> Indices:
+    """Return where each row's label is, given the labels' ``own`` index."""
+    in_order = np.arange(len(rows))
+    # The default index names no rows, even if all of the first n were drawn.
+    if own is None or (type(own).__name__ == "RangeIndex" and own.tolist() == in_order.tolist()):
+        return in_order
+    keys, numbers = list(map(str, own)), list(map(str, in_order))
+    candidates = [*filter(None, [index]), list(map(str, rows))]
+    if keys in candidates:
+        return in_order
+    places = {key: place for place, key in enumerate(keys)}
+    for wanted in candidates:
+        if len(places) == len(keys) and places.keys() == set(wanted):
+            return np.array([places[key] for key in wanted])
+    # As after sorting a sheet that had the default index, or rows of X whose index repeats.
+    is_shuffled = places.keys() == set(numbers) and keys != numbers
+    if is_shuffled or places.keys() == set(candidates[0]):
+        raise ValueError(f"The index of labels is in another order than the rows. {_IN_ORDER}")
+    return in_order
