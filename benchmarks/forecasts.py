@@ -23,13 +23,15 @@ from skdircol.metrics import ResultTable
 N_SHOTS = 30
 
 
-def labelled_sets(paths: list[Path]) -> Iterator[tuple[str, NDArray, NDArray]]:
+def labelled_sets(
+    paths: list[Path], least_rows: int = N_SHOTS + 5
+) -> Iterator[tuple[str, NDArray, NDArray]]:
     for path in paths:
         data = np.load(path)
         X, y = data["X"].astype(np.float32), np.unique(data["y"], return_inverse=True)[1]
         if np.isnan(X).any():
             X = scale(SimpleImputer().fit_transform(X.astype(float)))
-        kept = np.bincount(y)[y] >= N_SHOTS + 5
+        kept = np.bincount(y)[y] >= least_rows
         yield path.stem, X[kept], y[kept]
     if not paths:
         yield "digits", *load_digits(return_X_y=True)

@@ -106,7 +106,7 @@ def class_scores(estimator: Any, X: Any) -> HostArray:
 def top_scores(estimator: Any, X: Any, rows: Indices | None = None) -> HostArray:
     """Return the highest of the `class_scores` of each row of X, or of the given rows."""
     blocks = in_blocks(estimator, X, rows)
-    return np.concatenate([class_scores(estimator, block).max(axis=1) for block in blocks])
+    return np.concatenate([_row_maxima(class_scores(estimator, block)) for block in blocks])
 
 
 def predicted_labels(
@@ -139,6 +139,11 @@ def transformed(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X) if hasattr(step, "transform") else X  # a resampler has none
     return X
+
+
+def _row_maxima(scores: HostArray) -> HostArray:
+    """`numpy.max` is several times slower along short rows."""
+    return np.asarray(scores[np.arange(len(scores)), scores.argmax(axis=1)])
 
 
 def _may_hold_anything(X: Any) -> bool:

@@ -49,7 +49,7 @@ from .lengths import (
     accepted_lengths,
     are_within,
     have_accepted_lengths,
-    row_lengths,
+    squared_lengths,
 )
 from .seen import held_out_samples
 from .snapshot import FitSnapshot, checksum
@@ -338,10 +338,10 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         rows, goal = samples[0], (self.target_error, self.confidence)
         X = X if len(rows) == len(labels) else rows_of(X, rows)
         scores, predicted = top_scores(fitted, X), predicted_labels(fitted, X)
-        classes, lengths = classes_of(fitted, predicted), row_lengths(fitted, X)
+        classes, squares = classes_of(fitted, predicted), squared_lengths(fitted, X)
         is_wrong = are_wrong(predicted, read_held_out(labels[rows], len(rows), classes))
-        accepted = accepted_lengths(lengths)
-        is_usual = are_within(lengths, accepted, len(rows))
+        accepted = accepted_lengths(squares)
+        is_usual = are_within(squares, accepted, len(rows))
         subsets = [np.isin(rows, sample) & is_usual for sample in samples]
 
         # The pilot rows place the starts, so they are not tested.

@@ -4,80 +4,87 @@ Rows of another scale, as when only one side was normalised, can get high scores
 """
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import Normalizer
 
-from .._base.any_classifier import transformed
 from .._base.estimators import steps_of
-from .._blocks.rows import Rows, concat_parts, needs_float64_range
+from .._blocks.rows import Rows, concat_parts
 from .._dependence.any_input import as_table
 from ..backends import HOST, HostArray, Mask, move
 
 # The least and the greatest Euclidean length that is answered. None accepts every row.
 AcceptedLengths: TypeAlias = tuple[float, float] | None
 
-# So large a share of the rows at each end may be wild, and does not widen the range.
-_TAIL = 0.01
+# The first step of a Pipeline may undo a scale, or drop an id. Rows are then measured after it.
+MEASURED_AFTER = Normalizer, ColumnTransformer
+# In this share of the rows at each end, one that is so many times beyond the others is wild.
+_TAIL, _WILD = 0.01, 4
 _SLACK = 1.25
 
 
-def count_steps_before(estimator: Any) -> int:
-    """Return after how many steps a row is measured. One may undo a scale, or drop an id."""
-    return sum(isinstance(step, Normalizer | ColumnTransformer) for step in steps_of(estimator)[:1])
-
-
-def row_lengths(estimator: Any, X: Any, *, in_float64: bool = True) -> HostArray | None:
-    """Return the length of each row, in which a NaN counts as 0; None unless X is of numbers."""
-    X = transformed(steps_of(estimator)[: count_steps_before(estimator)], X)
-    dtypes = (np.float64,) if in_float64 else (np.float32, np.float64)
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in dtypes:  # in one call, as most rows are
-        squares = np.einsum("ij,ij->i", X, X)
-        if not math.isnan(squares.max()):
-            return np.asarray(np.sqrt(squares))
+def squared_lengths(estimator: Any, X: Any, *, in_float64: bool = True) -> HostArray | None:
+    """Return each row's sum of squares, without its NaNs; None unless X is of numbers."""
+    first = steps_of(estimator)[0]
+    X = first.transform(X) if isinstance(first, MEASURED_AFTER) else X
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in ("d" if in_float64 else "fd"):
+        with np.errstate(over="ignore"):
+            squares: HostArray = np.vecdot(X, X)
+        if not np.isnan(squares).any():
+            return squares
     table = as_table(X)
-    return None if table is None else np.sqrt(concat_parts(table, _squared_lengths))
-
-
-def accepted_lengths(lengths: HostArray | None) -> AcceptedLengths:
-    """Go beyond each tail by as much again as it lies from the median, on a log scale."""
-    if lengths is None:
+    if table is None:
         return None
-    rising, n_wild = np.sort(lengths).tolist(), int(_TAIL * len(lengths))
-    low, middle, high = rising[n_wild], rising[len(rising) // 2], rising[-1 - n_wild]
+    squares = concat_parts(table, partial(_squares, in_float64, False))
+    has_nan = np.isnan(squares).any()
+    return concat_parts(table, partial(_squares, in_float64, True)) if has_nan else squares
+
+
+def accepted_lengths(squares: HostArray | None) -> AcceptedLengths:
+    """Widen the range of the rows that are not wild: more if they vary, and if they are few."""
+    if squares is None:
+        return None
+    rising, n_tail = np.sqrt(np.sort(squares)), int(_TAIL * len(squares))
+    low, middle, high = rising[[n_tail, len(rising) // 2, -1 - n_tail]].tolist()
     if not 0 < middle <= high < math.inf:
         return None
-    reach = 1 + 20 / len(lengths)  # a few rows show little of the tails
+    is_wild = (rising < low * (low / middle) / _WILD) | (rising > high * (high / middle) * _WILD)
+    low, high = rising[~is_wild][[0, -1]].tolist()
+    reach = min(0.1 + 100 / len(rising), 2)
     return low * (low / middle) ** reach / _SLACK, high * (high / middle) ** reach * _SLACK
 
 
-def are_within(lengths: HostArray | None, accepted: AcceptedLengths, n_rows: int) -> Mask:
-    if lengths is None or accepted is None:
+def are_within(squares: HostArray | None, accepted: AcceptedLengths, n_rows: int) -> Mask:
+    if squares is None or accepted is None:
         return np.ones(n_rows, bool)
-    return np.asarray((lengths >= accepted[0]) & (lengths <= accepted[1]))
+    return (squares >= accepted[0] ** 2) & (squares <= accepted[1] ** 2)
 
 
 def have_accepted_lengths(estimator: Any, X: Any, accepted: AcceptedLengths, n_rows: int) -> Mask:
     if accepted is None:
         return np.ones(n_rows, bool)
-    lengths = row_lengths(estimator, X, in_float64=needs_float64_range(accepted[1]))
-    return are_within(lengths, accepted, n_rows)
+    squares = squared_lengths(estimator, X, in_float64=squares_need_float64(accepted))
+    return are_within(squares, accepted, n_rows)
 
 
-def _squared_lengths(rows: Rows) -> HostArray:
+def squares_need_float64(accepted: tuple[float, float]) -> bool:
+    return not 1e-12 < accepted[1] < 1e18
+
+
+def _squares(in_float64: bool, skips_nan: bool, rows: Rows) -> HostArray:
     if rows.is_sparse:
-        squares = (block.power(2) for _, block in rows.sparse_blocks())
-        return np.concatenate([_sum_without_nan(block) for block in squares])
-    xp, by_block = rows.backend.xp, []
-    for block in rows.blocks():
-        wide = rows.backend.asarray(block, rows.backend.float64)
-        wide = xp.where(xp.isnan(wide), 0.0, wide)
-        by_block.append(xp.vecdot(wide, wide))
-    return np.asarray(move(xp.concat(by_block), HOST, np.float64))
+        return np.concatenate([_sparse_squares(block) for _, block in rows.sparse_blocks()])
+    xp, blocks = rows.backend.xp, replace(rows, in_float64=in_float64).blocks()
+    if skips_nan:
+        blocks = (xp.where(xp.isnan(block), 0.0, block) for block in blocks)
+    return np.asarray(move(xp.concat([xp.vecdot(b, b) for b in blocks]), HOST, np.float64))
 
 
-def _sum_without_nan(squares: Any) -> HostArray:
+def _sparse_squares(block: Any) -> HostArray:
+    squares = block.power(2)
     squares.data[np.isnan(squares.data)] = 0
     return np.asarray(squares @ np.ones(squares.shape[1]))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimators import steps_of
 from .._certify.abstain import AbstainingClassifier
-from .._certify.lengths import count_steps_before
+from .._certify.lengths import MEASURED_AFTER
 from .._certify.snapshot import checksum
 from .._classify.classifier import ScoringClassifierMixin
 from .._confidence.certificate import Certificate
@@ -88,7 +88,7 @@ class Chain:
         """The position of the step whose input must have the `accepted_lengths`."""
         if self.wrapper is None or self.accepted_lengths is None:
             return None
-        return self.n_ahead + count_steps_before(self.wrapper.estimator_)
+        return self.n_ahead + isinstance(steps_of(self.wrapper.estimator_)[0], MEASURED_AFTER)
 
     @property
     def fills_nan(self) -> bool:

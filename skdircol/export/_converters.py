@@ -23,8 +23,8 @@ from sklearn.base import is_classifier
 from sklearn.impute import KNNImputer, SimpleImputer
 
 from .._blocks.records import move_record
-from .._blocks.rows import needs_float64_range
 from .._certify.abstain import AbstainingClassifier
+from .._certify.lengths import squares_need_float64
 from .._classes.collapse_scorer import DirectionalCollapseScorer
 from .._classify.classifier import Decision
 from .._classify.few_shot import FewShotClassifier
@@ -141,11 +141,12 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _have_accepted_lengths(graph: OnnxGraph, operator: Any) -> Value:
-    """`lengths.have_accepted_lengths` again. It compares squares."""
+    """`lengths.have_accepted_lengths` again."""
     chain, by_variable = operator.raw_operator, []
     low, high = chain.accepted_lengths
+    dtype = np.float64 if squares_need_float64((low, high)) else np.float32
     for variable in operator.measured:
-        X = graph.cast(Value.of(variable), np.float64 if needs_float64_range(high) else np.float32)
+        X = graph.cast(Value.of(variable), dtype)
         if isinstance(chain.steps[chain.measured_step], SimpleImputer | KNNImputer):
             is_nan, zero = graph.apply("IsNaN", X, dtype=np.bool_), graph.constant(0, X.dtype)
             X = graph.apply("Where", is_nan, zero, X, dtype=X.dtype)

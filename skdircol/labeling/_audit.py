@@ -26,7 +26,7 @@ from .._certify.abstain import (
     never_answered,
     watching,
 )
-from .._certify.lengths import accepted_lengths, are_within, row_lengths
+from .._certify.lengths import accepted_lengths, are_within, squared_lengths
 from .._certify.seen import (
     find_seen,
     has_enough_unseen,
@@ -207,14 +207,14 @@ def plan_audit(
     seed = fixed_seed(random_state)
     check_is_fitted(fitted)
     scores, predicted = top_scores(fitted, X), predicted_labels(fitted, X)
-    given, lengths = read_groups(groups, len(scores)), row_lengths(fitted, X)
+    given, squares = read_groups(groups, len(scores)), squared_lengths(fitted, X)
     population, subject = _population(fitted, X, len(scores))
     if given is not None:
         population = first_of_each(read_seed(seed).permutation(population), given)
 
     # Fix which rows are answered, and draw some of them.
-    accepted = accepted_lengths(None if lengths is None else lengths[population])
-    usual = population[are_within(lengths, accepted, len(scores))[population]]
+    accepted = accepted_lengths(None if squares is None else squares[population])
+    usual = population[are_within(squares, accepted, len(scores))[population]]
     n_needed = int(np.clip(math.ceil(round(coverage * len(population), 6)), 1, len(usual)))
     least = float(np.sort(scores[usual])[-n_needed])
     threshold = _just_below(least, scores[usual])

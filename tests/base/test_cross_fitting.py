@@ -129,10 +129,11 @@ def test_a_certificate_still_knows_the_training_rows(projection):
     X, y, X_new, y_new = draw(0, 8)
     pipeline = make_pipeline(StandardScaler(), clone(projection), NearestCentroidCertified())
     loaded = pickle.loads(pickle.dumps(pipeline.fit(X, y)))
-    with pytest.warns(UserWarning, match="About 64 of these 64 rows"):
+    with pytest.raises(ValueError, match="was fitted on"):
         certify(loaded, X, y)
-    with pytest.warns(UserWarning, match="About 64 of these 864 rows"):
-        certify(loaded, np.vstack([X, X_new]), np.append(y, y_new))
+    assert certify(loaded, np.vstack([X, X_new]), np.append(y, y_new)) == certify(
+        loaded, X_new, y_new
+    )
 
 
 @pytest.mark.simulation

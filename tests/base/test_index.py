@@ -7,9 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from entry_points import ENTRY_POINTS, make_data
+from sklearn.linear_model import LogisticRegression
 
-from skdircol import NearestCentroidCertified
-from skdircol._base.entry_point import check_index
+from skdircol import NearestCentroidCertified, PCAPlus
+from skdircol._input.indexes import check_index
+from skdircol.fewshot import AbstainingClassifier
+from skdircol.labeling import labeling_curve, rows_to_label
+from skdircol.metrics import compare_representations
+from skdircol.plotting import CollapseDisplay, ProjectionDisplay
 
 ONLY_X = {"subspace_distance", "effective_rank", "PCAPlusPlus n_neighbors"}
 
@@ -24,6 +29,30 @@ def test_every_entry_point_refuses(name):
     }
     with pytest.raises(ValueError, match=r"has the index of \S+ in another order"):
         ENTRY_POINTS[name](replace(data, **reordered))
+
+
+def test_masks_frames_and_groups_in_another_order(labelled):
+    X, y = pd.DataFrame(labelled[0]), pd.Series(labelled[1])
+    mask, frames = pd.Series(X.index < 70)[::-1], {"a": X, "b": X.to_numpy(), "c": X[::-1]}
+    wrapper = AbstainingClassifier(LogisticRegression(), target_error=0.3).fit(X, y)
+    for call in (
+        lambda: rows_to_label(X, exclude=mask),
+        lambda: labeling_curve(X, y, [mask]),
+        lambda: compare_representations(frames, y.to_numpy()),
+        lambda: compare_representations(iter(frames.items()), y.to_numpy(), n_episodes=2),
+        lambda: compare_representations({"a": X}, y.to_numpy(), groups=y[::-1]),
+        lambda: CollapseDisplay.from_representations(frames, y.to_numpy()),
+        lambda: ProjectionDisplay.from_estimator(PCAPlus(2).fit(X, y), X, y[::-1]),
+        lambda: wrapper.score(X, y[::-1]),
+    ):
+        with pytest.raises(ValueError, match="in another order"):
+            call()
+
+
+@pytest.mark.parametrize("dtype", ["boolean", object, float])
+def test_a_blank_in_a_mask_is_false(labelled, dtype):
+    X, mask = labelled[0], pd.Series([True] * 70 + [None] * 70, dtype=dtype)
+    assert rows_to_label(X, exclude=mask).tolist() == rows_to_label(X, exclude=range(70)).tolist()
 
 
 def test_the_error_names_the_argument_and_its_advice_works(labelled):

@@ -75,7 +75,8 @@ def test_results_are_lazy_and_keep_their_dtype(labelled):
             expected.dtype,
             expected.dtype,
         )
-    assert fitted.certify(blocks(X), y) == fitted.certify(X, y)
+    half_seen = NearestCentroidCertified().fit(X[::2], y[::2])
+    assert half_seen.certify(blocks(X), y) == half_seen.certify(X, y)
 
 
 def test_augment_and_metrics(labelled):

@@ -139,8 +139,8 @@ def test_a_label_never_seen(labelled):
     held = np.where(y == 3, 7, y)
     with pytest.raises(ValueError, match="labels not seen in fit: 7"):
         DirectionalCollapseScorer().fit(X, y).score(X, held)
-    fitted = NearestCentroidCertified().fit(X, y)
-    assert fitted.certify(X, held).error == np.mean(fitted.predict(X) != held) >= 20 / 140
+    fitted, X, held = NearestCentroidCertified().fit(X[::2], y[::2]), X[1::2], held[1::2]
+    assert fitted.certify(X, held).error == np.mean(fitted.predict(X) != held) >= np.mean(held == 7)
 
 
 @pytest.mark.parametrize("scale", [1e-15, 1e15])

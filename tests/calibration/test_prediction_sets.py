@@ -34,7 +34,7 @@ def test_thresholds_by_class_equal_a_plain_computation(confidence, n_groups):
     values, weights = rng.normal(size=200) - codes, rng.dirichlet(np.full(200, 5))
     order, labels = np.argsort(values), np.array(["a", "b", "c"])
     calibration = Calibration(
-        1.0, values[order], np.cumsum(weights[order]), None, n_groups=n_groups,
+        1.0, values[order], np.cumsum(weights[order]), n_groups=n_groups,
         classes=labels, codes=codes[order],
     )  # fmt: skip
 

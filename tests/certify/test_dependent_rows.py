@@ -237,7 +237,7 @@ def test_training_rows_are_known_when_embedded_again_and_through_wrappers(kind, 
     wrapper = AbstainingClassifier(FrozenEstimator(inner), target_error=0.4).fit(*draw(200, 2))
     for model in inner, make_pipeline(FrozenEstimator(inner)), make_pipeline(wrapper):
         certify(model, *draw(100, 3))
-        with pytest.warns(UserWarning, match="was fitted on"):
+        with pytest.raises(ValueError, match="was fitted on"):
             certify(model, X.astype(np.float16), y)
 
 
@@ -247,7 +247,7 @@ def test_training_rows_are_known_on_a_device_without_float64():
 
     X, y = draw(100, 1)
     fitted = FewShotClassifier(backend=Narrow(np)).fit(X, y)
-    with pytest.warns(UserWarning, match="About 100 of these 100 rows"):
+    with pytest.raises(ValueError, match="was fitted on"):
         fitted.certify(X, y)
 
 

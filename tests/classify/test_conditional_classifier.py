@@ -54,7 +54,7 @@ def test_sparse_rows(labelled, sampled):
     np.testing.assert_allclose(actual, answers(model().fit(X, y)))
 
 
-def test_a_dask_array_is_read_four_times(labelled, sampled):
+def test_a_dask_array_is_read_five_times(labelled, sampled):
     (X, y), reads = labelled, []
 
     def note(block):
@@ -63,7 +63,7 @@ def test_a_dask_array_is_read_four_times(labelled, sampled):
 
     blocks = pytest.importorskip("dask.array").from_array(X, chunks=(33, -1))
     fitted = model(resumable=False).fit(blocks.map_blocks(note, meta=X[:0]), y)
-    assert sum(reads) == 4 * len(X)
+    assert sum(reads) == 5 * len(X)
     np.testing.assert_allclose(answers(fitted), answers(model().fit(X, y)))
 
 
@@ -105,11 +105,12 @@ def test_dropping_a_class_and_storing(backend, labelled, fit, resumable):
     np.testing.assert_array_equal(answers(pickle.loads(data)), answers(fitted))
 
 
-def test_the_state_does_not_grow_with_the_rows(sampled):
+def test_the_state_grows_only_by_a_fingerprint_a_row(sampled):
     sizes = []
     for n_per_class in 300, 3000:
         data = make_anisotropic_classes(n_per_class, 8, random_state=0)
         sizes.append(len(pickle.dumps(model(resumable=False).fit(data.X, data.y))))
+        sizes[-1] -= 4 * len(data.y)
     assert sizes[1] < 1.01 * sizes[0]
 
 

@@ -169,7 +169,7 @@ def test_every_route_to_the_centroids_gives_one_calibration(route):
         model.fit(pytest.importorskip("dask.array").from_array(X, chunks=(900, -1)), y)
     else:
         model.set_params(**{"bound": None} if "bound" in route else {"resumable": False}).fit(X, y)
-        assert len(pickle.dumps(model)) < 70_000
+        assert len(pickle.dumps(model)) - 4 * len(y) < 70_000  # a fingerprint for each row
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)
     np.testing.assert_array_equal(model.predict_set(X), expected.predict_set(X))
 
@@ -243,19 +243,21 @@ def test_inside_mapie(kind):
 @both
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("in_pipeline", [False, True])
-def test_certifying_on_training_rows_draws_a_warning(kind, in_pipeline):
+def test_training_rows_do_not_narrow_a_bound(kind, in_pipeline):
     (X, y), (fresh, truth) = gaussians(20, 0), gaussians(20, 1)
     model = make_pipeline(StandardScaler(), kind()) if in_pipeline else kind()
     fitted = pickle.loads(pickle.dumps(model.fit(X, y)))
-    certify(fitted, np.vstack([fresh, X[:2]]), np.append(truth, y[:2]))
-    with pytest.warns(UserWarning, match="was fitted on"):
-        certify(fitted, np.vstack([fresh, X[::3]]), np.append(truth, y[::3]))
-    with pytest.warns(UserWarning, match="was fitted on"):
+    alone = certify(fitted, fresh, truth)
+    for rows in slice(2), slice(None, None, 3):
+        mixed = certify(fitted, np.vstack([fresh, X[rows]]), np.append(truth, y[rows]))
+        assert mixed.upper >= alone.upper
+    with pytest.raises(ValueError, match="was fitted on"):
         AbstainingClassifier(FrozenEstimator(fitted), target_error=0.4).fit(X, y)
 
 
 @pytest.mark.filterwarnings("error")
-def test_discrete_rows_that_match_by_chance_draw_no_warning():
+def test_discrete_rows_that_match_by_chance_all_count():
     rng, y = np.random.default_rng(0), np.arange(800) % 2
     X = rng.poisson(1 + y[:, None], size=(800, 3))
-    NearestCentroidCertified().fit(X[:400], y[:400]).certify(X[400:], y[400:])
+    fitted = NearestCentroidCertified().fit(X[:400], y[:400])
+    assert fitted.certify(X[400:], y[400:]).n_trials == 400

@@ -97,5 +97,5 @@ def test_fingerprints_match_their_rows_and_no_others(n_features):
     X, y = classes(100, n_features)
     fingerprints = Fingerprints.of(Copies.of(Rows.of(X), y))
     again = jittered(X, 1e-3).astype(np.float32) if n_features > 2 else X
-    assert fingerprints.count_in(Rows.of(again)) > 95
-    assert fingerprints.count_in(Rows.of(classes(50_000, n_features, seed=1)[0])) <= 2
+    assert fingerprints.matches(Rows.of(again)).all()
+    assert fingerprints.matches(Rows.of(classes(50_000, n_features, seed=1)[0])).sum() <= 2

@@ -74,8 +74,7 @@ def test_an_imputer_of_some_columns_lets_no_nan_by():
         (SimpleImputer(), [0]), (KBinsDiscretizer(encode="ordinal", strategy="uniform"), [1, 2, 3])
     )
     model = abstaining(make_pipeline(columns, FewShotClassifier())).fit(X, y)
-    with pytest.warns(UserWarning, match="SimpleImputer, KBinsDiscretizer"):
-        exported = to_onnx(model)
+    exported = to_onnx(model)
     assert run(exported, X)["answers"].any()
     assert not run(exported, np.where(np.arange(6) == 2, np.nan, X))["answers"].any()
 
@@ -103,10 +102,18 @@ def test_a_threshold_near_one_is_kept(doubt, certified_in):
     """In float32, hundreds of these rows would have a probability of exactly 1."""
     model = abstaining(NearestCentroidCertified()).fit(X, y)
     model.threshold_, rows = 1 - doubt, np.vstack([3 * X, 10 * X])
+    model._accepted_lengths = None  # only long rows are so sure
     found, expected = run(to_onnx(model), rows), model.answers(rows.astype(certified_in))
     assert 0.1 < expected.mean() < 0.9
     assert np.sum(found["answers"] != expected) <= 1
     assert found["probabilities"].dtype == np.float32
+
+
+def test_a_forest_may_answer_only_where_all_trees_agree():
+    model = abstaining(RandomForestClassifier(30, random_state=0)).fit(X, y)
+    model.threshold_ = 1.0
+    np.testing.assert_array_equal(run(to_onnx(model), X)["answers"], model.answers(X))
+    assert model.answers(X).any()
 
 
 def test_another_classifiers_threshold_near_one_is_refused():

@@ -7,6 +7,7 @@ import pytest
 from exported import assert_same_answers, blobs, metadata, run
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 
 import skdircol
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
@@ -82,7 +83,6 @@ def test_a_model_on_a_device(kind, backend):
     ("classes", "exported", "no_label"),
     [
         (np.array(["a", "b c", "é", "猫"]), ["a", "b c", "é", "猫"], ""),
-        (np.array(["", "?", "??", "x"], object), ["", "?", "??", "x"], "???"),
         (np.array([3, 5, 7, 200], np.uint8), [3, 5, 7, 200], -1),
         (np.array([-4, -2, 0, 2**60 + 1]), [-4, -2, 0, 2**60 + 1], -5),
         (np.array([1.0, 2.0, 3.0, 4.0]), [1, 2, 3, 4], -1),
@@ -96,6 +96,11 @@ def test_labels(classes, exported, no_label):
     expected = {"classes": exported, "no_label": no_label, "skdircol_version": version}
     assert metadata(to_onnx(model)) == expected
     assert run(to_onnx(model), np.full((1, 6), np.nan))["label"].tolist() == [no_label]
+
+
+def test_a_blank_class_of_another_classifier_is_not_taken_for_no_label():
+    model = LogisticRegression().fit(X, np.array(["", "?", "??", "x"])[y])
+    assert metadata(to_onnx(model))["no_label"] == "???"
 
 
 @each_kind

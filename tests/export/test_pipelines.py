@@ -91,7 +91,6 @@ def test_a_transformer_on_a_device(model, backend):
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The export of VotingClassifier")
 def test_pipelines(model):
     model = clone(model).fit(FRAME[:60], np.array(["n", "e", "s", "w"])[y[:60]])
     assert_same_answers(model, FRAME)

@@ -1,10 +1,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading
@@ -55,7 +57,22 @@ def test_the_limit_misses_as_often_as_allowed(errors, n_runs):
         audit = plan_audit(AlwaysOne().fit(), levels[:, None] + 1.0, random_state=rng)
         upper = audit.certify(y[audit.rows], confidence=0.8).certificate_.upper
         n_misses += upper < errors[round(audit.threshold) - 1 :].mean()
-    assert 0.1 * n_audits < n_misses <= stats.binom.isf(0.01, n_audits, 0.2)
+    assert n_misses <= stats.binom.isf(0.01, n_audits, 0.2)
+    # Where the higher scores are the worse ones, the bound without the ties is a loose one.
+    assert n_misses > (0.1 if errors[0] >= errors[-1] else 0.04) * n_audits
+
+
+@pytest.mark.simulation
+def test_ties_that_are_answered_by_bad_luck(n_runs):
+    """Half of the rows are sure and often wrong. The others are answered if those are too few."""
+    rng, n_audits, n_misses = np.random.default_rng(0), n_runs(quick=500, long=8000), 0
+    for _ in range(n_audits):
+        is_sure = rng.random(60) < 0.5
+        audit = plan_audit(AlwaysOne().fit(), 1.0 + is_sure[:, None], random_state=rng)
+        upper = audit.certify(1 - is_sure[audit.rows], confidence=0.6).certificate_.upper
+        n_misses += audit.threshold < 1.5 and upper < 0.5
+    # With the ties counted, about 35% of all audits would miss, which is most of those with ties.
+    assert n_misses <= stats.binom.isf(0.01, n_audits, 0.4 / 2)
 
 
 def test_the_threshold_the_rows_and_the_model():
@@ -136,10 +153,11 @@ def test_an_audit_of_the_fitted_pool_is_of_its_unlabelled_rows(in_pipeline):
         (SemiSupervisedClassifier(), slice(400, 800), True),
         (SemiSupervisedClassifier(), slice(40, 400), False),
         (SemiSupervisedClassifier(), slice(399, None, -1), False),
-        (SemiSupervisedClassifier(max_unlabeled=30), slice(40, 400), False),
+        (SemiSupervisedClassifier(max_unlabeled=30), slice(40, 400), True),
         (LabelSpreading(kernel="knn"), slice(40, 400), False),
         (FewShotClassifier(), slice(40, 400), True),
-        (FewShotClassifier(), slice(0, 400), False),
+        (FewShotClassifier(), slice(0, 400), True),
+        (FewShotClassifier(), slice(0, 40), False),
     ],
 )
 def test_the_certificate_says_which_rows_it_covers(model, rows, holds):
@@ -185,6 +203,65 @@ def test_bad_arguments(name, value):
         plan_audit(AlwaysOne().fit(), np.ones((9, 1)), **{name: value})
     with pytest.raises(NotFittedError):
         plan_audit(FewShotClassifier(), np.ones((9, 1)))
+
+
+def planned(X=None, n_rows=100):
+    clusters, y, _ = pool_of_clusters(600)
+    names = np.array(["refund", "card", "fee", "1"], object)[y]
+    classifier = FewShotClassifier().fit(clusters[:80], names[:80])
+    audit = plan_audit(classifier, clusters[80:] if X is None else X(clusters[80:]), n_rows=n_rows)
+    return audit, names[80:][audit.rows]
+
+
+@pytest.mark.parametrize(
+    "respell", [str.title, " {}\u00a0".format, lambda s: s.replace("1", "1.0")]
+)
+@pytest.mark.parametrize("share", [3, 1])
+def test_labels_as_people_type_them(respell, share):
+    audit, labels = planned()
+    typed = [label if i % share else respell(label) for i, label in enumerate(labels)]
+    assert audit.certify(typed).certificate_ == audit.certify(labels).certificate_
+
+
+@pytest.mark.parametrize("index", [np.arange(520)[::-1] + 1000, [f"t{i}" for i in range(520)]])
+def test_a_sorted_sheet_is_aligned_by_its_index_or_refused(index):
+    audit, labels = planned(lambda X: pd.DataFrame(X, index=index))
+    audit, expected = pickle.loads(pickle.dumps(audit)), audit.certify(labels).certificate_
+    for keys in audit.rows, np.array(index)[audit.rows]:
+        for column in pd.Series(labels, keys), pd.Series(labels, keys).sort_index():
+            assert audit.certify(column).certificate_ == expected
+    sheet = pd.DataFrame({"row": audit.rows, "label": labels})
+    assert audit.certify(sheet["label"]).certificate_ == expected
+    with pytest.raises(ValueError, match="index of labels is in another order"):
+        audit.certify(sheet.sort_values("label")["label"])
+    with pytest.raises(ValueError, match="sorted by row"):
+        audit.certify(sheet.sort_values("row", ignore_index=True)["label"])
+    with pytest.raises(ValueError, match=f"Rows {audit.rows[0]} have no label"):
+        audit.certify(pd.Series([" ", *labels[1:]], audit.rows).sort_index())
+
+
+def test_the_statement_names_the_classes_that_are_never_answered():
+    rng, y = (
+        np.random.default_rng(0),
+        np.array(["other"] * 8 + ["card", "fee"])[np.arange(900) % 10],
+    )
+    X = rng.normal(size=(900, 8)) + 6 * (y == "other")[:, None] * np.eye(8)[0]
+    classifier = FewShotClassifier().fit(X[:200], y[:200])
+    audit = plan_audit(classifier, X[200:])
+    certificate = audit.certify(y[200:][audit.rows]).certificate_
+    assert "it never answers 'card', 'fee')" in repr(certificate)
+    wrapper = AbstainingClassifier(FrozenEstimator(AlwaysOne().fit()))
+    assert wrapper.fit(1 + rng.random((100, 1)), [1] * 100).certificate_.never_answered == (0,)
+    audit = plan_audit(classifier, X[200:], coverage=1)
+    assert "never" not in repr(audit.certify(y[200:][audit.rows]).certificate_)
+
+
+def test_one_row_is_drawn_from_each_group():
+    X, y, _ = pool_of_clusters(1000)
+    groups = np.arange(900) // 3
+    audit = plan_audit(FewShotClassifier().fit(X[:100], y[:100]), X[100:], groups=groups)
+    assert len(set(groups[audit.rows])) == 100
+    assert "random group" in repr(audit.certify(y[100:][audit.rows]).certificate_)
 
 
 def test_every_backend_gives_one_audit(backend):

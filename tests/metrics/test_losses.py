@@ -59,6 +59,53 @@ def test_the_gradient_in_jax_is_the_slope_of_the_metric(name, jax):
 
 
 @every_loss
+def test_a_loss_compiles_whole_and_quietly(name, torch):
+    torch._dynamo.reset()
+    tensor, y = torch.tensor(Z, dtype=torch.float32), torch.tensor([-1, *Y[1:]])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # torch's own, as it loads
+        compiled = torch.compile(partial(call, losses, name), backend="eager", fullgraph=True)
+        with torch.autocast("cpu"):
+            assert compiled(tensor, y) == pytest.approx(call(losses, name, Z, y.numpy()), rel=1e-5)
+
+
+def test_tau_may_be_learnt_or_traced(torch, jax):
+    loss, expected = losses.spectral_contrastive_loss, metrics.spectral_contrastive_loss
+    tau, tensor = torch.tensor([0.5], requires_grad=True), torch.tensor(Z)
+    value = loss(tensor, tensor, tau=tau)
+    value.backward()
+    assert (value.shape, value.item()) == ((), pytest.approx(expected(Z, Z, tau=0.5)))
+    assert tau.grad.item() == pytest.approx(expected(Z, Z, tau=1) - expected(Z, Z, tau=0))
+    assert jax.jit(loss)(Z, Z, tau=0.5) == pytest.approx(value.item(), rel=1e-5)
+    with pytest.raises(ValueError, match="tau must be one number"):
+        loss(tensor, tensor, tau=torch.ones(2))
+
+
+@every_loss
+def test_jax_is_asked_for_full_products(name, jax):
+    traced = str(jax.make_jaxpr(jax.grad(partial(call, losses, name)))(Z, Y))
+    assert 0 < traced.count("dot_general") == traced.count("(Precision.HIGHEST, Precision.HIGHEST)")
+
+
+@both_cdnvs
+def test_unlabelled_rows_are_left_out(name, backend):
+    rows, expected = np.vstack([Z, 5 * Z[:7] + 1]), call(metrics, name, Z)
+    for gap in -1, np.nan:
+        y = np.append(Y, [gap] * 7)
+        for labels in y, backend.asarray(y):
+            assert float(call(losses, name, backend.asarray(rows), labels)) == pytest.approx(
+                expected
+            )
+    assert call(losses, name, rows, [*map(str, Y), *[None, "", " "] * 2, "-1"]) == pytest.approx(
+        expected
+    )
+    signs = np.where(Y == 7, -1, 1)
+    for labels in signs, backend.asarray(signs):
+        found = call(losses, name, backend.asarray(Z), labels)
+        assert float(found) == pytest.approx(call(metrics, name, Z, signs))
+
+
+@every_loss
 def test_no_value_is_read(name, torch):
     # A tensor on the meta device has a shape and no values.
     tensor = torch.empty(12, 3, device="meta", requires_grad=True)

@@ -1,6 +1,10 @@
 """Storing models without pickle."""
 
+import doctest
+import lzma
+import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import skdircol
 from skdircol.fewshot import AbstainingClassifier, Certificate
 
+ROOT = Path(__file__).parents[2]
 # A skops file names the module of each class, so stored files need these to stay where they are.
 TRUSTED = [
     "skdircol._certify.abstain.AbstainingClassifier",
@@ -51,6 +56,17 @@ def test_each_estimator_comes_back_whole(name):
         assert_equal(
             *(stored_cases.readings_after_a_batch(m, X, arguments) for m in (loaded, model))
         )
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_the_guides_list_opens_the_files_of_every_release(version):
+    examples = doctest.DocTestParser().get_examples((ROOT / "doc/guide/ship.rst").read_text())
+    (source,), names = (e.source for e in examples if e.source.startswith("trusted =")), {}
+    exec(source, names)
+    assert set(TRUSTED) <= set(names["trusted"])
+    with lzma.open(ROOT / f"tests/package/stored/copies_{version}.pickle.xz") as file:
+        for stored, _ in pickle.load(file).values():
+            assert sio.loads(stored["skops"], trusted=names["trusted"]).n_features_in_ == 4
 
 
 def test_a_certificate_comes_back_and_a_void_one_stays_void(labelled):

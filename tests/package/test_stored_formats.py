@@ -129,7 +129,7 @@ def test_format_2_still_knows_its_training_rows(case):
     fitted = pickle.loads(pickle.dumps(pickle.loads(stored["pickle"])))
     with warnings.catch_warnings(action="error"):
         fitted.certify(X + 1, **arguments)
-    with pytest.warns(UserWarning, match="was fitted on"):
+    with pytest.raises(ValueError, match="was fitted on"):
         fitted.certify(X, **arguments)
 
 

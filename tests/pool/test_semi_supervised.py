@@ -166,6 +166,10 @@ def with_gaps(gap, labels="abcd"):
     return lambda y: [labels[code] if code >= 0 else gap for code in y]
 
 
+def da_array(values):
+    return pytest.importorskip("dask.array").from_array(values, chunks=50)
+
+
 BIG = [2**60 + code for code in range(4)]
 GAPS = {
     "NaN": (lambda y: np.where(y < 0, np.nan, y), range(4)),
@@ -178,6 +182,8 @@ GAPS = {
     "-1 among strings": (with_gaps(-1), "abcd"),
     "-1 turned to text": (lambda y: np.array(with_gaps(-1)(y)), "abcd"),
     "NaN turned to text": (lambda y: np.array(with_gaps(np.nan)(y)), "abcd"),
+    "cells of spaces": (with_gaps(" \u00a0"), "abcd"),
+    "masked in Dask": (lambda y: da_array(np.ma.masked_less(y, 0)), range(4)),
     "empty cells": (with_gaps(""), "abcd"),
     "a class named None": (with_gaps(None, ["None", *"bcd"]), ["None", *"bcd"]),
     "pandas strings": (lambda y: pd.Series(with_gaps(None)(y), dtype="string"), "abcd"),
@@ -215,7 +221,6 @@ def test_minus_one_that_may_be_a_class_draws_a_warning(labelled):
         lambda y: y.astype("U1"),
         lambda y: np.where(y < 0, -100, y),
         with_gaps("None"),
-        with_gaps(" "),
         with_gaps(b"", [b"a", b"b", b"c", b"d"]),
     ],
 )
@@ -263,10 +268,10 @@ def test_cross_validation_scores_the_labelled_rows_alone(labelled):
 def test_even_a_few_rows_of_the_pool_are_refused_a_certificate():
     X, y = clusters(0, 1300)
     model = SemiSupervisedClassifier().fit(X[:1000], shots(y[:1000], 3))
-    with pytest.warns(UserWarning, match="About 12 of these 12 rows .* does not hold"):
+    with pytest.raises(ValueError, match="was fitted on"):
         model.certify(X[988:1000], y[988:1000])
     calibrated = CalibratedClassifierCV(FrozenEstimator(model)).fit(X[1000:], y[1000:])
-    with pytest.warns(UserWarning, match="does not hold"):
+    with pytest.raises(ValueError, match="was fitted on"):
         certify(calibrated, X[900:1000], y[900:1000])
     assert model.certify(X[1000:], y[1000:]).upper < 0.2
 
