@@ -46,8 +46,9 @@ def _supervised(step: Any, wrapper: Any) -> list[Any]:
     if not isinstance(step, Pipeline):
         if _ends_with(step, wrapper):
             return []
-        # A projection that was cross-fitted has fingerprints.
-        if get_tags(step).target_tags.required or getattr(step, "_fingerprints", None):
+        # Neither a cross-fitted projection nor a selector such as SelectKBest has that tag.
+        is_untagged = getattr(step, "_fingerprints", None) or hasattr(step, "score_func")
+        if get_tags(step).target_tags.required or is_untagged:
             return [step]
     members = [value for name, value in step.get_params().items() if "__" not in name]
     return [found for member in members for found in _supervised(member, wrapper)]

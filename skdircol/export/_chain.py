@@ -54,7 +54,7 @@ class Chain:
         steps = list(map(_by_position, steps))
         if not isinstance(outer[-1], AbstainingClassifier):
             return cls(steps)
-        _require_certified_steps(outer[:-1], outer[-1])
+        _require_certified_steps(fitted)
         return cls._abstaining(steps, outer[-1], len(outer) - 1)
 
     @classmethod
@@ -116,8 +116,18 @@ class Chain:
         )
 
 
-def _require_certified_steps(ahead: list[Any], wrapper: AbstainingClassifier) -> None:
-    """Refuse a step that is not the one whose output the wrapper was certified on."""
+def _require_certified_steps(fitted: Any) -> None:
+    """Refuse a step that is not the one whose output the wrapper was certified on.
+
+    The end of a Pipeline may be exported alone, as it takes what the earlier steps give.
+    """
+    *ahead, wrapper = steps_of(fitted)
+    is_shorter = len(ahead) < len(wrapper._checksums_ahead)
+    if is_shorter and any(not steps_of(step) for _, step in getattr(fitted, "steps", ())):
+        raise ValueError(
+            "A step ahead of the AbstainingClassifier has changed since it was certified: it is "
+            "now 'passthrough'. Fit the Pipeline again."
+        )
     for step, then in zip_longest(reversed(ahead), reversed(wrapper._checksums_ahead)):
         if step is None or (then is None and not get_tags(step).requires_fit):
             continue

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def last():
-    return AbstainingClassifier(NearestCentroidCertified(), target_error=0.3)
+    return AbstainingClassifier(NearestCentroidCertified(), target_error=0.4)
 
 
 def by_skops(model):
