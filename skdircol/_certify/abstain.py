@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,14 +27,12 @@ from .._base.estimators import steps_of, swap_in
 from .._base.storage import StoredEstimator
 from .._confidence import abstention
 from .._confidence.certificate import Certificate, by_group
-from .._dependence.any_input import find_groups_in, fingerprints_of
-from .._dependence.fingerprints import Fingerprints
+from .._dependence.any_input import Remembered, find_groups_in, fingerprints_of
 from .._dependence.groups import COUNTED_ONCE, independent_rows
 from .._input.arguments import Seed, check_fraction, read_seed
 from .._input.labels import (
     are_wrong,
     check_classes,
-    distinct_hashes,
     positions_in,
     read_groups,
     read_held_out,
@@ -43,7 +42,7 @@ from .._input.labels import (
 from .._input.partial_labels import read_known_labels
 from .._input.warn import warn
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
-from .enclosing import steps_ahead
+from .enclosing import enclosing_pipeline, refuse_supervised_steps
 from .lengths import (
     AcceptedLengths,
     accepted_lengths,
@@ -51,7 +50,7 @@ from .lengths import (
     have_accepted_lengths,
     squared_lengths,
 )
-from .seen import held_out_samples
+from .seen import held_out_samples, remember
 from .snapshot import FitSnapshot, checksum
 from .split import samples_after_split, split_rows
 
@@ -130,8 +129,12 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     _certified: FitSnapshot | None
     # A model from an audit or from an earlier release lacks some of these.
     _accepted_lengths: AcceptedLengths = None
+    _calibration_rows: Remembered = None
+    # Of the steps ahead in a Pipeline: the steps, their checksums, and the lengths of their input.
+    _ahead: Sequence[Any] = ()
     _checksums_ahead: tuple[int, ...] = ()
-    _calibration_rows: Fingerprints | None = None
+    _lengths_ahead: AcceptedLengths = None
+    _pipeline: Callable[[], Any] | None = None  # a weak reference
 
     def __init__(
         self,
@@ -169,7 +172,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         """
         for name in "target_error", "confidence", "test_size":
             check_fraction(name, getattr(self, name))
-        ahead, n_rows = steps_ahead(self), count_rows(X)
+        (pipeline, raw_X), n_rows = enclosing_pipeline(self), count_rows(X)
+        refuse_supervised_steps(pipeline, self)
         _refuse_unlabelled(self.estimator, y, n_rows)
         labels, rng = read_labels(y, n_rows), read_seed(self.random_state)
         if n_rows == 0:
@@ -185,7 +189,9 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
 
         # Fit on some of the rows, unless the classifier is frozen.
         fitted = self.estimator
-        remembered: dict[str, Any] = {"_fingerprints": None, "_fitted_groups": None}
+        remembered: dict[str, Any] = dict.fromkeys(
+            ["_fingerprints", "_fitted_groups", "_pipeline_rows"]
+        )
         if isinstance(fitted, FrozenEstimator):
             if is_weighted:
                 raise ValueError(
@@ -200,16 +206,16 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             training, held_out = split_rows(rows, codes, sides, is_weighted, self.test_size, rng)
             fitted = fit_on_rows(fitted, X, labels, training, sample_weight=weights, groups=given)
             samples = samples_after_split(found, given, training, held_out)
-            remembered["_fingerprints"] = fingerprints_of(X, codes, training)
-            remembered["_fitted_groups"] = distinct_hashes(groups, training)
+            remembered = remember(self, groups, training, n_rows)
+            remembered["_fingerprints"] = fingerprints_of(X, training)
 
         # Certify a threshold on the others.
         samples = held_out_samples(fitted, X, groups, found, samples)
         calibration = self._calibrate(fitted, X, labels, samples, rng)
         if given is not None and calibration["certificate_"] is not None:
             calibration["certificate_"] = by_group(calibration["certificate_"])
-        remembered["_calibration_rows"] = fingerprints_of(X, codes, samples[0])
-        return swap_in(self, {**watching(fitted, ahead), **calibration, **remembered})
+        remembered["_calibration_rows"] = fingerprints_of(X, samples[0])
+        return swap_in(self, {**watching(fitted, pipeline, raw_X), **calibration, **remembered})
 
     @entry_point
     def answers(self, X: Any) -> Mask:
@@ -315,15 +321,19 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         state = super().__getstate__()
         if "_certified" in state:  # the identity of an object does not survive saving
             state["_certified"] = not self._is_stale()
+        state.pop("_pipeline", None)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "estimator_" in state:
             is_current = state.get("_certified", True)
-            self._certified = FitSnapshot.of(self.estimator_) if is_current else None
+            self._certified = FitSnapshot.of(self.estimator_, self._ahead) if is_current else None
 
     def _is_stale(self) -> bool:
+        steps = steps_of(self._pipeline and self._pipeline())
+        if steps and steps[-1] is self and list(map(id, steps[:-1])) != list(map(id, self._ahead)):
+            return True
         return self._certified is None or not self._certified.is_that_of(self.estimator_)
 
     def _calibrate(
@@ -385,12 +395,16 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         )
 
 
-def watching(fitted: Any, ahead: Sequence[Any] = ()) -> dict[str, Any]:
-    """Return the attributes that hold a classifier, and notice a change to it or to its input."""
+def watching(fitted: Any, pipeline: Any = None, raw_X: Any = None) -> dict[str, Any]:
+    """Return the attributes that hold a classifier, and notice a change to it or its Pipeline."""
+    ahead = steps_of(pipeline)[:-1]
     return {
         "estimator_": fitted,
         "_certified": FitSnapshot.of(fitted, ahead),
+        "_ahead": ahead,
         "_checksums_ahead": tuple(map(checksum, ahead)),
+        "_lengths_ahead": accepted_lengths(squared_lengths(pipeline, raw_X)) if ahead else None,
+        "_pipeline": None if pipeline is None else weakref.ref(pipeline),
     }
 
 

@@ -12,14 +12,14 @@ from .._base.result_table import ResultTable
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate, by_group
 from .._confidence.stratified import weighted_upper
-from .._dependence.any_input import find_groups_in
+from .._dependence.any_input import find_groups_in, find_matches
 from .._dependence.groups import independent_rows
 from .._input.arguments import brief, check_fraction
 from .._input.labels import format_labels, positions_in, read_groups
 from .._input.per_class import by_label, is_unlabelled_series, read_keys
 from ..backends import HOST, HostArray, Indices, Mask, move
 from .abstain import AbstainingClassifier
-from .seen import find_matches, has_enough_unseen, held_out_samples
+from .seen import has_enough_unseen, held_out_samples
 
 
 @entry_point

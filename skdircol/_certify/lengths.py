@@ -11,17 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import Normalizer
+from sklearn.utils import _safe_indexing
 
 from .._base.estimators import steps_of
 from .._blocks.rows import Rows, concat_parts
 from .._dependence.any_input import as_table
 from ..backends import HOST, HostArray, Mask, move
 
-# The least and the greatest Euclidean length that is answered. None accepts every row.
-AcceptedLengths: TypeAlias = tuple[float, float] | None
+# The least and the greatest Euclidean length that is answered, and whether a row of zeros is too.
+# None accepts every row.
+AcceptedLengths: TypeAlias = tuple[float, float, bool] | None
 
-# The first step of a Pipeline may undo a scale, or drop an id. Rows are then measured after it.
-MEASURED_AFTER = Normalizer, ColumnTransformer
 # In this share of the rows at each end, one that is so many times beyond the others is wild.
 _TAIL, _WILD = 0.01, 4
 _SLACK = 1.25
@@ -30,7 +30,11 @@ _SLACK = 1.25
 def squared_lengths(estimator: Any, X: Any, *, in_float64: bool = True) -> HostArray | None:
     """Return each row's sum of squares, without its NaNs; None unless X is of numbers."""
     first = steps_of(estimator)[0]
-    X = first.transform(X) if isinstance(first, MEASURED_AFTER) else X
+    if isinstance(first, Normalizer):  # it undoes any scale
+        X = first.transform(X)
+    elif (columns := used_columns(first)) is not None:
+        X = _safe_indexing(X, columns, axis=1)
+        X = X.select_dtypes("number") if hasattr(X, "select_dtypes") else X
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in ("d" if in_float64 else "fd"):
         with np.errstate(over="ignore"):
             squares: HostArray = np.vecdot(X, X)
@@ -44,24 +48,39 @@ def squared_lengths(estimator: Any, X: Any, *, in_float64: bool = True) -> HostA
     return concat_parts(table, partial(_squares, in_float64, True)) if has_nan else squares
 
 
+def used_columns(first: Any) -> list[int] | None:
+    """Return the columns that a first step does not drop, as it may an id; None if it takes all."""
+    if not isinstance(first, ColumnTransformer):
+        return None
+    names = [name for name, inner, _ in first.transformers_ if inner != "drop"]
+    return sorted({int(i) for name in names for i in first._transformer_to_input_indices[name]})
+
+
 def accepted_lengths(squares: HostArray | None) -> AcceptedLengths:
     """Widen the range of the rows that are not wild: more if they vary, and if they are few."""
-    if squares is None:
+    if squares is None or not squares.any():
         return None
-    rising, n_tail = np.sqrt(np.sort(squares)), int(_TAIL * len(squares))
+    rising = np.sqrt(np.sort(squares[squares > 0]))
+    n_tail, has_zeros = int(_TAIL * len(rising)), len(rising) < (1 - _TAIL) * len(squares)
     low, middle, high = rising[[n_tail, len(rising) // 2, -1 - n_tail]].tolist()
-    if not 0 < middle <= high < math.inf:
+    if high == math.inf:
         return None
     is_wild = (rising < low * (low / middle) / _WILD) | (rising > high * (high / middle) * _WILD)
     low, high = rising[~is_wild][[0, -1]].tolist()
     reach = min(0.1 + 100 / len(rising), 2)
-    return low * (low / middle) ** reach / _SLACK, high * (high / middle) ** reach * _SLACK
+    return (
+        low * (low / middle) ** reach / _SLACK,
+        high * (high / middle) ** reach * _SLACK,
+        has_zeros,
+    )
 
 
 def are_within(squares: HostArray | None, accepted: AcceptedLengths, n_rows: int) -> Mask:
     if squares is None or accepted is None:
         return np.ones(n_rows, bool)
-    return (squares >= accepted[0] ** 2) & (squares <= accepted[1] ** 2)
+    low, high, has_zeros = accepted
+    is_within: Mask = (squares >= low**2) & (squares <= high**2)
+    return is_within | (squares == 0) if has_zeros else is_within
 
 
 def have_accepted_lengths(estimator: Any, X: Any, accepted: AcceptedLengths, n_rows: int) -> Mask:
@@ -71,8 +90,8 @@ def have_accepted_lengths(estimator: Any, X: Any, accepted: AcceptedLengths, n_r
     return are_within(squares, accepted, n_rows)
 
 
-def squares_need_float64(accepted: tuple[float, float]) -> bool:
-    return not 1e-12 < accepted[1] < 1e18
+def squares_need_float64(accepted: tuple[float, float, bool]) -> bool:
+    return not 1e-15 < accepted[0] <= accepted[1] < 1e18
 
 
 def _squares(in_float64: bool, skips_nan: bool, rows: Rows) -> HostArray:

@@ -1,20 +1,41 @@
 """Which rows a model was fitted on, and the ways to count rows that a certificate must hold for."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import TransformerMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import _safe_indexing
 
-from .._base.any_classifier import transformed
+from .._base.any_classifier import count_rows, transformed
 from .._base.estimators import steps_of
-from .._dependence.any_input import as_table
-from .._dependence.fingerprints import seen_rows
-from .._input.labels import hash_ids
+from .._dependence.any_input import find_matches, fingerprints_of
+from .._dependence.hashes import hash_ids
 from ..backends import HostArray, Indices, Mask
+from .enclosing import enclosing_pipeline
 
 # A few rows that look new among training rows are likely to be copies that went unrecognised.
 _LEAST_UNSEEN = 0.25
+
+
+def remember(classifier: Any, groups: Any, rows: Indices, n_rows: int) -> dict[str, Any]:
+    """Return what a fit on some of its rows keeps, beside their ``_fingerprints``.
+
+    A step's own ``fit_transform`` may differ from its ``transform``, as that of a randomized PCA
+    does. Behind one, the rows can be recognised only as the Pipeline got them.
+    """
+    attributes: dict[str, Any] = {"_fitted_groups": None, "_pipeline_rows": None}
+    if groups is not None:
+        hashes, is_numbering = hash_ids(groups)
+        attributes["_fitted_groups"] = np.unique(hashes[rows]), is_numbering
+    pipeline, X = enclosing_pipeline(classifier)
+    ahead = steps_of(pipeline)[:-1]
+    if any(map(_has_own_fit_transform, ahead)) and count_rows(X) == n_rows:
+        attributes["_pipeline_rows"] = len(ahead), fingerprints_of(X, rows)
+    return attributes
 
 
 def find_seen(estimator: Any, X: Any, n_rows: int) -> Mask:
@@ -23,20 +44,22 @@ def find_seen(estimator: Any, X: Any, n_rows: int) -> Mask:
     for ahead, part in _parts(estimator, []):
         if getattr(part, "_fingerprints", None) is not None:
             is_seen |= find_matches(part._fingerprints, transformed(ahead, X), n_rows)
+        n_steps, remembered = getattr(part, "_pipeline_rows", None) or (0, None)
+        if 0 < n_steps <= len(ahead):
+            is_seen |= find_matches(remembered, transformed(ahead[:-n_steps], X), n_rows)
     return is_seen
-
-
-def find_matches(fingerprints: Any, X: Any, n_rows: int) -> Mask:
-    table = None if fingerprints is None else as_table(X)
-    return np.zeros(n_rows, bool) if table is None else seen_rows(fingerprints, table)
 
 
 def in_seen_groups(estimator: Any, groups: Any, n_rows: int) -> Mask:
     """Tell which rows have an id that a skdircol classifier within this one was fitted on."""
-    is_seen, hashes = np.zeros(n_rows, bool), hash_ids(groups)
+    is_seen = np.zeros(n_rows, bool)
+    if groups is None:
+        return is_seen
+    hashes, is_numbering = hash_ids(groups)
     for _, part in _parts(estimator, []):
-        if hashes is not None and getattr(part, "_fitted_groups", None) is not None:
-            is_seen |= np.isin(hashes, part._fitted_groups)
+        fitted, was_numbering = getattr(part, "_fitted_groups", None) or ([], False)
+        if not (is_numbering and was_numbering):  # those only say that all rows are independent
+            is_seen |= np.isin(hashes, fitted)
     return is_seen
 
 
@@ -87,8 +110,18 @@ def _parts(estimator: Any, ahead: list[Any]) -> Iterator[tuple[list[Any], Any]]:
     steps = steps_of(estimator)
     for position, step in enumerate(steps):
         yield [*ahead, *steps[:position]], step
-    for member in _members(steps[-1]) if steps else ():
-        yield from _parts(member, [*ahead, *steps[:-1]])
+    last: Any = steps[-1] if steps else None
+    if hasattr(last, "estimators_features_"):  # bagging hands each member some of the columns
+        for member, columns in zip(last.estimators_, last.estimators_features_, strict=True):
+            pick = FunctionTransformer(partial(_safe_indexing, indices=columns, axis=1))
+            yield from _parts(member, [*ahead, *steps[:-1], pick])
+    else:
+        for member in _members(last):
+            yield from _parts(member, [*ahead, *steps[:-1]])
+
+
+def _has_own_fit_transform(step: Any) -> bool:
+    return getattr(type(step), "fit_transform", None) is not TransformerMixin.fit_transform
 
 
 def _members(wrapper: Any) -> list[Any]:
@@ -99,7 +132,7 @@ def _members(wrapper: Any) -> list[Any]:
     members.append(getattr(wrapper, "estimator_", None))
     if isinstance(getattr(wrapper, "estimator", None), FrozenEstimator) and members[-1] is None:
         members.append(wrapper.estimator)
-    if isinstance(getattr(wrapper, "estimators_", None), list):
+    if isinstance(getattr(wrapper, "estimators_", None), list | tuple):
         members += wrapper.estimators_
     width = getattr(wrapper, "n_features_in_", None)
     return [m for m in members if m is not None and getattr(m, "n_features_in_", None) == width]

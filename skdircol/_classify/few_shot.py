@@ -10,8 +10,9 @@ from .._base.estimators import columns_of, swap_in
 from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
+from .._certify.seen import remember
 from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
-from .._input.labels import distinct_hashes, read_classes
+from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
 from ..backends import Backend
@@ -149,7 +150,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
             "whitening_": fit.whitening,
             "n_landmarks_": len(fit.positions),
             "_lengths": fit.lengths,
-            "_fitted_groups": distinct_hashes(groups, rows.positions),
+            **remember(self, groups, rows.positions, len(codes)),
         }
         return swap_in(self, attributes, columns_of(X, table))
 

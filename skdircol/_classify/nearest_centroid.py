@@ -22,12 +22,13 @@ from .._base.labelled import LabelledRows
 from .._base.storage import StoredEstimator
 from .._blocks.rows import Rows
 from .._bounds.methods import METHODS
+from .._certify.seen import remember
 from .._classes.bounds import BoundsMixin
 from .._classes.moments import require_class_memory
 from .._classes.sample import RowSample
 from .._classes.state import with_screened_groups
 from .._input.arguments import check_flag, check_option
-from .._input.labels import distinct_hashes, format_labels, positions_in, read_classes, read_labels
+from .._input.labels import format_labels, positions_in, read_classes, read_labels
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
 from ..backends import Array, Backend, backend_of
@@ -154,7 +155,7 @@ class NearestCentroidCertified(
         attributes = {
             **state.attributes(table, y),
             "_lengths": length_range(sample.rows),
-            "_fitted_groups": distinct_hashes(groups, np.flatnonzero(rows.codes >= 0)),
+            **remember(self, groups, np.flatnonzero(rows.codes >= 0), table.shape[0]),
         }
         return swap_in(self, attributes, columns_of(X, table))
 

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks.products import centred_products, project_on_host
+from .._blocks.products import centred_products
 from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Rows, Table, concat_parts
-from ..backends import HOST, HostArray, Indices, Mask, move
+from ..backends import HOST, HostArray, Mask, move
 from .copies import GRID_SHIFTS, MIX, Copies, directions
 
 # Past so many distinct rows the lowest hashes are kept, which are those of a random sample.
@@ -44,12 +44,12 @@ class Fingerprints:
         return none._with(_hashes(copies.points[:, :8] / none.side))
 
     @classmethod
-    def of_table(cls, table: Table, codes: Indices) -> Self:
+    def of_table(cls, table: Table) -> Self:
         """Return the fingerprints of any number of rows, with no search for copies among all."""
-        some = np.arange(0, len(codes), 1 + len(codes) // _SAMPLED_ROWS)
+        some = np.arange(0, table.shape[0], 1 + table.shape[0] // _SAMPLED_ROWS)
         some = some[:: 1 + len(some) * table.shape[1] // 2**22]
         rows = Rows.of(move(table.take(some), HOST))
-        copies = Copies.of(rows, codes[some], np.median(rows.data, axis=0))
+        copies = Copies.of(rows, np.zeros_like(some), np.median(rows.data, axis=0))
         return replace(cls.of(copies), n_rows=0).with_rows(table)
 
     @property
@@ -130,11 +130,16 @@ def _part(
     origin: HostArray, side: float, function: Callable[[HostArray], HostArray], rows: Rows
 ) -> HostArray:
     """Apply a function to the rows' projections, in units of a cell, a section at a time."""
-    weights, sections = directions(rows.shape[1])[:, :8], map(rows.section, rows.slices(2**13))
-    return np.concatenate([function(project_on_host(s, origin, weights) / side) for s in sections])
+    weights, results = directions(rows.shape[1])[:, :8], []
+    for section in map(rows.section, rows.slices(2**13)):
+        blocks = [block for block, _ in centred_products(section, origin, weights)]
+        results.append(function(move(rows.backend.xp.concat(blocks), HOST, np.float64) / side))
+    return np.concatenate(results)
 
 
 def _hashes(points: HostArray) -> HostArray:
+    if not np.isfinite(points).all():
+        raise ValueError("Input X contains NaN or infinity.")
     return shortened(_long_hashes(points))
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import murmurhash3_32
 
 from ..backends import HOST, Array, Backend, HostArray, Indices, Mask, move
 from ..backends._foreign import survives_as
@@ -16,6 +15,7 @@ from .spelling import (
     check_minus_one,
     clean,
     is_text,
+    like_labels,
     warn_of_doubtful_classes,
     with_one_spelling,
 )
@@ -39,7 +39,7 @@ def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = Fals
             f"{name} is blank in {len(rows):,} rows, first in row {rows[0]}, and a blank is a "
             f"missing value. {remedy}"
         )
-    return with_one_spelling(labels)
+    return with_one_spelling(labels, name)
 
 
 def read_discrete(y: Any, n_rows: int | None, name: str, *, ids: bool = False) -> HostArray:
@@ -118,18 +118,18 @@ def as_classes(labels: HostArray, classes: HostArray, name: str = "y") -> HostAr
     alike: dict[str, list[int]] = {}
     for position, label in enumerate(classes.tolist()):
         alike.setdefault(caseless(label), []).append(position)
-    spelt = distinct.astype(object)
+    spelt, names = distinct.tolist(), classes.tolist()
     for place, position in enumerate(positions_in(classes, distinct, name).tolist()):
         matches = [position] if position >= 0 else alike.get(caseless(spelt[place]), [])
         if len(matches) == 1:
-            spelt[place] = str(classes[matches[0]])
-    return np.asarray(spelt.astype(object if labels.dtype == object else str)[codes])
+            spelt[place] = names[matches[0]]
+    return like_labels(spelt, labels)[codes]
 
 
 def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
     """Number ids by first appearance. In several columns, each distinct row is one id."""
     codes = np.zeros(n_rows, np.intp)
-    for column in _columns_of(ids):
+    for column in columns_of_ids(ids):
         _, own = by_first_appearance(read_labels(column, n_rows, name=name, ids=True))
         codes = by_first_appearance(codes * n_rows + own)[1] if codes.any() else own
     return codes
@@ -137,31 +137,6 @@ def read_ids(ids: Any, n_rows: int, name: str) -> Indices:
 
 def read_groups(groups: Any, n_rows: int) -> Indices | None:
     return None if groups is None else read_ids(groups, n_rows, "groups")
-
-
-def hash_ids(ids: Any) -> HostArray | None:
-    """Return a hash of each row's id that is the same in any container, and for 7, 7.0 and "7".
-
-    The ids 0, 1, 2... only say that the rows are independent, and give None, as no ids do.
-    """
-    if ids is None:
-        return None
-    columns = [read_labels(column, None, name="groups", ids=True) for column in _columns_of(ids)]
-    if len(columns) == 1 and np.array_equal(columns[0], np.arange(len(columns[0]))):
-        return None
-    hashes = np.zeros(len(columns[0]), np.uint32)
-    for column in columns:
-        in_one_unit = column.astype("datetime64[us]") if column.dtype.kind == "M" else column
-        distinct, codes = np.unique(in_one_unit, return_inverse=True)
-        own = [murmurhash3_32(clean(str(value)), positive=True) for value in distinct.tolist()]
-        hashes = hashes * np.uint32(0x9E3779B1) + np.array(own, np.uint32)[codes]
-    return hashes
-
-
-def distinct_hashes(ids: Any, rows: Indices) -> HostArray | None:
-    """Return what a model keeps of the groups of these rows."""
-    hashes = hash_ids(ids)
-    return None if hashes is None else np.unique(hashes[rows])
 
 
 def read_weights(sample_weight: Any, n_rows: int, *, rescale: bool = True) -> HostArray | None:
@@ -205,6 +180,8 @@ def positions_in(classes: HostArray, labels: HostArray, name: str = "y") -> Indi
 
 def are_wrong(predicted: HostArray, labels: HostArray, name: str = "y") -> Mask:
     """Tell which predictions differ from their labels. Labels of another type are refused."""
+    if is_text(predicted):  # another library's classifier may have learnt two spellings
+        predicted = with_one_spelling(predicted, "predict(X)")
     answers, codes = np.unique(predicted, return_inverse=True)
     return np.asarray(positions_in(answers, labels, name) != codes)
 
@@ -250,7 +227,7 @@ def format_labels(labels: HostArray) -> str:
     return shown if len(labels) <= 5 else f"{shown} and {len(labels) - 5:,} more"
 
 
-def _columns_of(ids: Any) -> list[Any]:
+def columns_of_ids(ids: Any) -> list[Any]:
     """Split a frame, a matrix, a MultiIndex or a list of tuples into columns of their own types."""
     if getattr(ids, "nlevels", 1) > 1:
         return [ids.get_level_values(level) for level in range(ids.nlevels)]

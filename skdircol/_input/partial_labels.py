@@ -13,10 +13,10 @@ from .spelling import are_minus_one, caseless, clean, is_minus_one_a_class, warn
 from .warn import warn
 
 # What NumPy or a spreadsheet makes of a gap among strings. "None" is not here: it is often a class.
-_GAPS_AS_TEXT = ("-1", "", "nan", "<NA>")
+_GAPS_AS_TEXT = ("-1", "nan", "<NA>")
 # These are classes, unless most rows have them. Unsigned or short dtypes make the first of -1.
 _OFTEN_GAPS = {str(2**bits - 1) for bits in (8, 16, 32, 64)} | {"-"}
-_OFTEN_GAPS |= {"-1", "-100", "", "nan", "none", "unknown", "skip", "skipped"}
+_OFTEN_GAPS |= {"-1", "-100", "nan", "none", "unknown", "skip", "skipped"}
 
 
 def read_partial_labels(y: Any, n_rows: int, name: str = "y") -> tuple[Indices, HostArray]:
@@ -131,11 +131,11 @@ def _warn_if_a_gap_may_be_a_class(classes: HostArray, gaps: HostArray, name: str
 
 
 def _are_gaps(cells: HostArray) -> Mask:
-    if cells.dtype.kind in "OUT":
-        values = cells.tolist()
-        texts = {cell for cell in values if isinstance(cell, str)}
-        gaps = {text for text in texts if clean(text) in _GAPS_AS_TEXT}
-        return np.array([c in gaps if isinstance(c, str) else _is_gap(c) for c in values], bool)
+    if cells.dtype.kind in "OSUT":
+        values, text = cells.tolist(), (str, bytes)
+        texts = {cell for cell in values if isinstance(cell, text)}
+        gaps = {cell for cell in texts if not clean(cell) or clean(cell) in _GAPS_AS_TEXT}
+        return np.array([c in gaps if isinstance(c, text) else _is_gap(c) for c in values], bool)
     is_nan = cells != cells
     return np.asarray(is_nan | (cells == -1) if cells.dtype.kind in "if" else is_nan)
 
@@ -146,6 +146,6 @@ def _is_gap(cell: Any) -> bool:
 
 def _are_marked(gaps: HostArray) -> Mask:
     """Tell which gaps are -1, and not blank or missing."""
-    if gaps.dtype.kind in "OUT":
-        return np.array([not is_missing(gap) and "1" in str(gap) for gap in gaps.tolist()], bool)
+    if gaps.dtype.kind in "OSUT":
+        return np.array([clean(str(gap)) == "-1" for gap in gaps.tolist()], bool)
     return np.asarray(gaps == gaps)

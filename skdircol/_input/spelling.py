@@ -9,8 +9,8 @@ import numpy as np
 from ..backends import HostArray, Mask
 from .warn import warn
 
-# A zero-width space, a word joiner and a byte-order mark. `str.split` knows the other spaces.
-_INVISIBLE = dict.fromkeys([0x200B, 0x2060, 0xFEFF])
+# Zero-width spaces, marks of direction, the soft hyphen and the byte-order mark.
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF])
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(\d+)(?:\.0*)?")
 # People write these for a row that they skip, but each could be a class.
 _LIKE_NO_LABEL = {"?", "??", "???", "unlabeled", "unlabelled", "no label", "todo", "tbd"}
@@ -19,6 +19,8 @@ _LIKE_NO_LABEL |= {"n/a", "#n/a", "na", "nan", "<na>", "null"}
 
 def clean(label: Any) -> Any:
     """Return text without stray spaces, with composed accents, and "1" for "1.0"."""
+    if isinstance(label, bytes):
+        return clean(label.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     if not isinstance(label, str):
         return label
     text = label if label.isascii() else unicodedata.normalize("NFC", label.translate(_INVISIBLE))
@@ -28,20 +30,31 @@ def clean(label: Any) -> Any:
 
 
 def caseless(label: Any) -> Any:
-    return clean(label).casefold() if isinstance(label, str) else label
+    return clean(label).lower() if isinstance(label, str | bytes) else label
 
 
 def is_text(labels: HostArray) -> bool:
-    return len(labels) > 0 and isinstance(labels[0], str)
+    return len(labels) > 0 and isinstance(labels[0], str | bytes)
 
 
-def with_one_spelling(labels: HostArray) -> HostArray:
+def with_one_spelling(labels: HostArray, name: str) -> HostArray:
     """Return `clean` text labels if any has two spellings, and otherwise the labels as they are."""
     cells = labels.tolist()
     cleaned = {cell: clean(cell) for cell in set(cells)}
     if len(set(cleaned.values())) == len(cleaned):
         return labels
-    return np.array([cleaned[cell] for cell in cells], object if labels.dtype == object else str)
+    for cell in cleaned:
+        if isinstance(cell, str) and re.fullmatch(r"\d+\.0", cell) and f"{cell}0" in cleaned:
+            raise ValueError(
+                f"{name} has both {cell!r} and '{cell}0'. If they are one number, write it in one "
+                "way. If they are two codes, put a letter before each."
+            )
+    return like_labels([cleaned[cell] for cell in cells], labels)
+
+
+def like_labels(texts: list[Any], labels: HostArray) -> HostArray:
+    """Return texts as objects if the labels are, and else in a dtype that is wide enough."""
+    return np.array(texts, object if labels.dtype == object else None)
 
 
 def are_minus_one(labels: HostArray) -> Mask:

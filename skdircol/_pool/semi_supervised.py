@@ -13,13 +13,14 @@ from .._base.storage import StoredEstimator
 from .._blocks.records import stored
 from .._blocks.rows import Rows, Table, concat_parts
 from .._calibration.calibration import calibrate
+from .._certify.seen import remember
 from .._classify.classifier import Decision
 from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, read_seed
-from .._input.labels import distinct_hashes, read_held_out, read_weights, take_labels
+from .._input.labels import read_held_out, read_weights, take_labels
 from .._input.matrix import read_matrix
 from .._input.partial_labels import (
     read_known_labels,
@@ -187,7 +188,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             "transduction_": take_labels(classes, answers, table.input_backend),
             "pool_weight_": pool_weight,
             "_lengths": fit.lengths,
-            "_fitted_groups": distinct_hashes(groups, seen),
+            **remember(self, groups, seen, len(codes)),
             "_labelled": LabelledPlaces(len(codes), labelled.positions, fingerprints),
         }
         return swap_in(self, attributes, columns_of(X, table))

@@ -3,18 +3,17 @@
 import copy
 import math
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any, Self
 
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.preprocessing import Normalizer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimators import steps_of
 from .._certify.abstain import AbstainingClassifier
-from .._certify.lengths import MEASURED_AFTER
 from .._certify.snapshot import checksum
 from .._classify.classifier import ScoringClassifierMixin
 from .._confidence.certificate import Certificate
@@ -80,15 +79,14 @@ class Chain:
         return ", ".join(type(step).__name__ for step in self.steps)
 
     @property
-    def accepted_lengths(self) -> tuple[float, float] | None:
-        return None if self.wrapper is None else self.wrapper._accepted_lengths
-
-    @property
-    def measured_step(self) -> int | None:
-        """The position of the step whose input must have the `accepted_lengths`."""
-        if self.wrapper is None or self.accepted_lengths is None:
-            return None
-        return self.n_ahead + isinstance(steps_of(self.wrapper.estimator_)[0], MEASURED_AFTER)
+    def accepted_lengths(self) -> dict[int, tuple[float, float, bool]]:
+        """By the position of a step, the lengths that its rows must have to be answered."""
+        if self.wrapper is None:
+            return {}
+        lengths = {self.n_ahead: self.wrapper._accepted_lengths}
+        if self.n_ahead and self.wrapper._checksums_ahead:
+            lengths = {0: self.wrapper._lengths_ahead, **lengths}
+        return {position: each for position, each in lengths.items() if each is not None}
 
     @property
     def fills_nan(self) -> bool:
@@ -117,29 +115,24 @@ class Chain:
 
 
 def _require_certified_steps(fitted: Any) -> None:
-    """Refuse a step that is not the one whose output the wrapper was certified on.
-
-    The end of a Pipeline may be exported alone, as it takes what the earlier steps give.
-    """
+    """Refuse steps that are not those whose output the wrapper was certified on."""
     *ahead, wrapper = steps_of(fitted)
-    is_shorter = len(ahead) < len(wrapper._checksums_ahead)
-    if is_shorter and any(not steps_of(step) for _, step in getattr(fitted, "steps", ())):
-        raise ValueError(
-            "A step ahead of the AbstainingClassifier has changed since it was certified: it is "
-            "now 'passthrough'. Fit the Pipeline again."
-        )
-    for step, then in zip_longest(reversed(ahead), reversed(wrapper._checksums_ahead)):
-        if step is None or (then is None and not get_tags(step).requires_fit):
-            continue
-        if checksum(step) != then:
-            cause = (
-                "was not fitted with it" if then is None else "has changed since it was certified"
-            )
-            raise ValueError(
-                f"{type(step).__name__}, ahead of the AbstainingClassifier, {cause}, so the "
-                "certificate may not hold for its output. Certify the whole Pipeline, as "
-                "AbstainingClassifier(pipeline) and plan_audit(pipeline, X) do."
-            )
+    # Alone, it takes the rows that it was certified on. If those were not normalised, and now are,
+    # their length shows it.
+    is_normalised = [type(step) for step in ahead] == [Normalizer] and not wrapper._checksums_ahead
+    is_alone = not ahead and not hasattr(fitted, "steps")
+    if is_alone or is_normalised or tuple(map(checksum, ahead)) == wrapper._checksums_ahead:
+        return
+    cause = (
+        "have changed since it was certified"
+        if wrapper._checksums_ahead
+        else "were not fitted with it"
+    )
+    raise ValueError(
+        f"The steps ahead of the AbstainingClassifier {cause}, so the certificate may not hold for "
+        "their output. Certify the whole Pipeline, as AbstainingClassifier(pipeline) and "
+        "plan_audit(pipeline, X) do."
+    )
 
 
 def _require_transformer(step: Any) -> None:

@@ -21,10 +21,11 @@ from skl2onnx.common.data_types import (
 )
 from sklearn.base import is_classifier
 from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.preprocessing import Normalizer
 
 from .._blocks.records import move_record
 from .._certify.abstain import AbstainingClassifier
-from .._certify.lengths import squares_need_float64
+from .._certify.lengths import squares_need_float64, used_columns
 from .._classes.collapse_scorer import DirectionalCollapseScorer
 from .._classify.classifier import Decision
 from .._classify.few_shot import FewShotClassifier
@@ -93,10 +94,9 @@ def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any 
     chain, last_inputs = model if isinstance(model, Chain) else Chain.of(model), inputs
     if chain is not model:  # skl2onnx's own functions have no rows to judge by
         require_rankable(chain, None)
-    measured = []
-    for position, step in enumerate(chain.steps):
-        if position == chain.measured_step:
-            measured = inputs
+    by_step = []
+    for step in chain.steps:
+        by_step.append(inputs)
         if is_classifier(step) and scope.get_options(step, {"zipmap": True}, fail=False):
             scope.add_options(id(step), {"zipmap": False})
         last_inputs, inputs = inputs, _parse_sklearn(scope, step, inputs, custom_parsers)
@@ -110,7 +110,7 @@ def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any 
     if chain.needs_float64 and chain.ends_with_ours:
         probabilities.type = DoubleTensorType()
     operator = scope.declare_local_operator("SkdircolChain", chain)
-    operator.inputs, operator.measured = [label, probabilities, *last_inputs], measured
+    operator.inputs, operator.by_step = [label, probabilities, *last_inputs], by_step
     operator.outputs = [scope.declare_local_variable(*output) for output in outputs.items()]
     return operator.outputs
 
@@ -134,26 +134,38 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
         if float(np.float32(least)) == least:  # it was certified on probabilities rounded so
             top = graph.cast(top, np.float32)
         answers = graph.apply("GreaterOrEqual", top, least, dtype=np.bool_)
-        if operator.measured:
-            answers = graph.apply("And", answers, _have_accepted_lengths(graph, operator))
+        for position in chain.accepted_lengths:
+            answers = graph.apply("And", answers, _have_accepted_lengths(graph, operator, position))
         results.append(answers)
     graph.output(operator.outputs, *results)
 
 
-def _have_accepted_lengths(graph: OnnxGraph, operator: Any) -> Value:
-    """`lengths.have_accepted_lengths` again."""
+def _have_accepted_lengths(graph: OnnxGraph, operator: Any, position: int) -> Value:
+    """`lengths.have_accepted_lengths` again, for the rows that reach one step."""
     chain, by_variable = operator.raw_operator, []
-    low, high = chain.accepted_lengths
-    dtype = np.float64 if squares_need_float64((low, high)) else np.float32
-    for variable in operator.measured:
-        X = graph.cast(Value.of(variable), dtype)
-        if isinstance(chain.steps[chain.measured_step], SimpleImputer | KNNImputer):
+    step, accepted = chain.steps[position], chain.accepted_lengths[position]
+    variables, columns = (
+        operator.by_step[position + isinstance(step, Normalizer)],
+        used_columns(step),
+    )
+    if columns is not None and len(variables) > 1:  # skl2onnx gives a frame column by column
+        variables, columns = [variables[column] for column in columns], None
+    for variable in (v for v in variables if not isinstance(v.type, StringTensorType)):
+        X = graph.cast(
+            Value.of(variable), np.float64 if squares_need_float64(accepted) else np.float32
+        )
+        if columns is not None:
+            X = graph.apply("Gather", X, graph.constant(columns, np.int64), axis=1)
+        if isinstance(step, SimpleImputer | KNNImputer):
             is_nan, zero = graph.apply("IsNaN", X, dtype=np.bool_), graph.constant(0, X.dtype)
             X = graph.apply("Where", is_nan, zero, X, dtype=X.dtype)
         by_variable.append(graph.by_row("ReduceSumSquare", X, keepdims=False))
-    squares = reduce(partial(graph.apply, "Add"), by_variable)
-    is_long = graph.apply("GreaterOrEqual", squares, low**2, dtype=np.bool_)
-    return graph.apply("And", is_long, graph.apply("LessOrEqual", squares, high**2, dtype=np.bool_))
+    squares, (low, high, has_zeros) = reduce(partial(graph.apply, "Add"), by_variable), accepted
+    compare = partial(graph.apply, dtype=np.bool_)
+    is_long = compare("GreaterOrEqual", squares, low**2)
+    if has_zeros:
+        is_long = compare("Or", is_long, compare("LessOrEqual", squares, 0))
+    return compare("And", is_long, compare("LessOrEqual", squares, high**2))
 
 
 def _read_rows(graph: OnnxGraph, operator: Any) -> Value:

@@ -38,21 +38,33 @@ def _input_for(step: Any, output: HostArray | None, rng: np.random.Generator) ->
     width = int(step.n_features_in_)
     if output is not None and not hasattr(step, "statistics_"):  # an imputer changes no value
         try:
-            output = np.array(move(step.inverse_transform(output), HOST), np.float64)
-        except (AttributeError, TypeError, ValueError):  # it has no inverse, or none for these
+            output = _inverted(step, output)
+        except Exception:  # it has no inverse, or none for these rows
             output = output if _anchors(step, width) is None else None
-    if output is not None and output.shape[1] == width and np.isfinite(output).all():
+    if output is not None and output.shape[1] == width:
         return output
     return _rows_about(step, width, rng)
+
+
+def _inverted(step: Any, output: HostArray) -> HostArray:
+    """Invert the rows. If enough lie in the step's range, so that they come back, keep those."""
+    rows = np.array(move(step.inverse_transform(output), HOST), np.float64)
+    is_finite = np.isfinite(rows.astype(np.float32)).all(axis=1)
+    rows, output = rows[is_finite], output[is_finite]
+    again = move(step.transform(rows.astype(np.float32).astype(np.float64)), HOST)
+    comes_back = np.abs(again - output).max(axis=1) <= 1e-3 * np.abs(output).max(axis=1)
+    return rows[comes_back] if comes_back.sum() >= _N_PROBES // 10 else rows
 
 
 def _rows_about(step: Any, width: int, rng: np.random.Generator) -> HostArray:
     """Mix two of a step's anchors and add noise: of their spread, or else of many sizes."""
     anchors = _anchors(step, width)
     anchors = np.zeros((1, width)) if anchors is None else anchors
-    first, second = anchors[rng.integers(len(anchors), size=(2, _N_PROBES))]
+    picks = rng.integers(len(anchors), size=_N_PROBES)
+    first, second = anchors[picks], anchors[picks - 1]
     spread, decades = np.sqrt(anchors.var(axis=0).mean()), rng.uniform(-1, 0.5, (_N_PROBES, 1))
     sizes = spread * 10**decades if spread > 0 else 10 ** (3 * decades + 0.5)
+    sizes[::3] *= spread == 0  # noise may swamp a thin class, and saturate its probabilities
     noise = sizes * rng.standard_normal((_N_PROBES, width))
     return np.asarray(first + rng.random((_N_PROBES, 1)) * (second - first) + noise)
 

@@ -49,6 +49,7 @@ from .._input.arguments import (
 from .._input.indexes import index_of
 from .._input.labels import by_first_appearance, read_groups
 from .._input.matrix import read_matrix
+from .._input.spelling import clean
 from .._pool.semi_supervised import SemiSupervisedClassifier
 from ..backends import HostArray, Indices, Mask
 from ._audit_labels import wrong_answers
@@ -244,7 +245,7 @@ def plan_audit(
         tuple(samples[1:]),
         never_answered(classes_of(fitted, predicted), predicted[answered]),
         given is not None,
-        None if index is None else list(map(str, index[rows])),
+        None if index is None else [clean(str(key)) for key in index[rows]],
     )
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._input.columns import read_cells
-from .._input.indexes import index_of
+from .._input.indexes import index_of, is_default
 from .._input.labels import are_wrong, format_labels, read_held_out
 from .._input.partial_labels import read_known_labels
+from .._input.spelling import clean
 from ..backends import HostArray, Indices, Mask
 
 _IN_ORDER = (
@@ -50,9 +51,9 @@ def _order(own: Any, rows: Indices, index: list[str] | None) -> Indices:
     """Return where each row's label is, given the labels' ``own`` index."""
     in_order = np.arange(len(rows))
     # The default index names no rows, even if all of the first n were drawn.
-    if own is None or (type(own).__name__ == "RangeIndex" and own.tolist() == in_order.tolist()):
+    if own is None or is_default(own):
         return in_order
-    keys, numbers = list(map(str, own)), list(map(str, in_order))
+    keys, numbers = [clean(str(key)) for key in own], list(map(str, in_order))
     candidates = [*filter(None, [index]), list(map(str, rows))]
     if keys in candidates:
         return in_order

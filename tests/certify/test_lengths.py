@@ -45,6 +45,7 @@ MODELS = {
     "plain": certified,
     "audited": audited,
     "scaler": lambda: certified(StandardScaler()),
+    "columns": lambda: certified(make_column_transformer((StandardScaler(), slice(0, 64)))),
     "imputer": lambda: certified(SimpleImputer()),
 }
 
@@ -94,9 +95,16 @@ def test_a_first_step_may_undo_the_scale_or_drop_an_id():
 
 def test_a_scale_is_noticed_behind_the_steps_ahead():
     last = AbstainingClassifier(LogisticRegression(), target_error=0.1)
-    exported = to_onnx(make_pipeline(StandardScaler(with_std=False), last).fit(X, y))
+    exported = to_onnx(make_pipeline(StandardScaler(), last).fit(X, y))
     assert run(exported, NEW)["answers"].mean() > 0.8
-    assert not run(exported, 16 * NEW)["answers"].any()
+    assert not run(exported, np.vstack([16 * NEW, NEW / 16]))["answers"].any()
+
+
+def test_common_rows_of_zeros_are_answered_and_leave_the_lower_limit():
+    rows = X * (np.arange(1200) % 10 > 0)[:, None]
+    model = AbstainingClassifier(LogisticRegression(), target_error=0.4).fit(rows, y)
+    for answers in model.answers, lambda rows: run(to_onnx(model), rows)["answers"]:
+        assert answers(np.vstack([0 * NEW[0], NEW[0], NEW[0] / 16])).tolist() == [True, True, False]
 
 
 def test_a_few_wild_rows_neither_widen_the_range_nor_count():

@@ -49,7 +49,7 @@ ON_TRAFFIC = judged(MODEL, *with_a_common_message(*NEW, np.random.default_rng(3)
 
 
 def copied(rng):
-    return MODEL, *(A.repeat(8, axis=0) for A in draw(40, rng)), None, ON_NEW
+    return MODEL, *(A.repeat(16, axis=0) for A in draw(20, rng)), None, ON_NEW
 
 
 def recurring(rng):

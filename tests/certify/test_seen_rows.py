@@ -6,9 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import VotingClassifier
+from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsOneClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
 from skdircol._dependence import fingerprints
@@ -41,6 +47,14 @@ FITS = {
     "batches that are saved": lambda X, y: in_batches(X, y, reload=True),
     "landmarks": FewShotClassifier(n_landmarks=60).fit,
     "calibrated": CalibratedClassifierCV(NearestCentroidCertified(bound=None), cv=2).fit,
+    "one against one": OneVsOneClassifier(NearestCentroidCertified(bound=None)).fit,
+    "bagging": BaggingClassifier(
+        NearestCentroidCertified(bound=None), 2, max_features=0.5, bootstrap=False, random_state=0
+    ).fit,
+    "randomized PCA": make_pipeline(
+        PCA(8, svd_solver="randomized", iterated_power=0, n_oversamples=1, random_state=0),
+        NearestCentroidCertified(),
+    ).fit,
     "voting": VotingClassifier(
         [("a", LogisticRegression()), ("b", NearestCentroidCertified())]
     ).fit,
@@ -131,6 +145,38 @@ def test_the_groups_of_the_fit_are_recognised(model, ids):
 def test_ids_that_only_number_the_rows_are_no_ids():
     model = FewShotClassifier().fit(*draw(100, 0), groups=np.arange(100))
     assert certify(model, *draw(100, 1), groups=np.arange(100)).n_trials == 100
+    model.fit(*draw(200, 0), groups=np.arange(200) // 2)
+    with pytest.raises(ValueError, match="groups have ids"):
+        certify(model, *draw(100, 1), groups=np.arange(100))
+
+
+def as_texts(X):
+    return [" ".join(f"w{j}x{round(v) + 9}" for j, v in enumerate(row)) for row in X]
+
+
+@pytest.mark.parametrize(
+    ("step", "convert"),
+    [(SimpleImputer(), lambda X: np.where(X > 2.5, np.nan, X)), (CountVectorizer(), as_texts)],
+)
+def test_a_wrapper_recognises_rows_with_gaps_and_texts(step, convert):
+    (X, y), (fresh, truth) = draw(400, 0, gap=1), draw(100, 1, gap=1)
+    model = AbstainingClassifier(
+        make_pipeline(step, LogisticRegression()), target_error=0.4, test_size=0.2
+    )
+    model.fit(convert(X), y)
+    assert certify(model, convert(fresh), truth).n_trials == 100
+    with pytest.raises(ValueError, match="was fitted on"):
+        certify(model, convert(X), y)
+
+
+def test_a_gap_in_new_rows_and_categories_that_recur_by_chance():
+    (X, y), (fresh, truth) = draw(2000, 0, gap=1), draw(100, 1, gap=1)
+    for step, A, B in (
+        (SimpleImputer(), X, np.where(fresh > 2.5, np.nan, fresh)),
+        (OneHotEncoder(), *(np.where(rows[:, :6] > 0, "a", "b") for rows in (X, fresh))),
+    ):
+        model = AbstainingClassifier(make_pipeline(step, LogisticRegression()), target_error=0.6)
+        assert certify(model.fit(A, y), B, truth).n_trials > 50
 
 
 def test_a_frozen_part_of_a_classifier_that_is_fitted_here():

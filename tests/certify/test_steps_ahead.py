@@ -63,16 +63,21 @@ def test_a_refitted_step_is_not_exported_even_after_saving(shape):
     for each in model, *copies, *([] if shape == "search" else [by_skops(model)]):
         assert run(to_onnx(each), X)["answers"].mean() > 0.5
         pca_of(each).fit(OTHER)
-        with pytest.raises(ValueError, match="has changed since it was certified"):
+        with pytest.raises(ValueError, match="changed since it was certified"):
             to_onnx(each)
 
 
-def test_a_refitted_step_ends_the_certificate_in_python():
-    model = make_pipeline(PCA(4), last()).fit(X, y)
-    model[0].fit(OTHER)
-    for each in model, pickle.loads(pickle.dumps(model)):
-        with pytest.warns(UserWarning, match="a step ahead of it"):
-            assert not each[-1].answers(each[0].transform(X)).any()
+def test_a_refitted_or_replaced_step_ends_the_certificate_in_python():
+    refitted, replaced = (make_pipeline(PCA(4), last()).fit(X, y) for _ in range(2))
+    loaded = pickle.loads(pickle.dumps(refitted))
+    assert loaded[-1].answers(loaded[0].transform(X)).any()
+    for model in refitted, loaded:
+        model[0].fit(OTHER)
+    replaced.set_params(pca=PCA(4).fit(OTHER))
+    for model in refitted, loaded, replaced:
+        for each in model, pickle.loads(pickle.dumps(model)):
+            with pytest.warns(UserWarning, match="a step ahead of it"):
+                assert not each[-1].answers(each[0].transform(X)).any()
 
 
 @pytest.mark.parametrize(
@@ -83,26 +88,28 @@ def test_a_refitted_step_ends_the_certificate_in_python():
         lambda model: np.negative(model[1].components_, out=model[1].components_),
         lambda model: model[0].transformers_[0][1].fit(OTHER),
         lambda model: model.set_params(columntransformer="passthrough"),
+        lambda model: model.steps.pop(0),
+        lambda model: model.steps.insert(0, ("new", Normalizer())),
     ],
 )
 def test_any_other_change_is_refused_too(change):
     columns = make_column_transformer((StandardScaler(), slice(0, 6)))
     model = make_pipeline(columns, PCA(4), last()).fit(X, y)
     change(model)
-    with pytest.raises(ValueError, match="has changed since it was certified"):
+    with pytest.raises(ValueError, match="changed since it was certified"):
         to_onnx(model)
 
 
-def test_the_end_of_a_pipeline_and_a_step_that_needs_no_fit_are_exported():
+def test_the_wrapper_alone_or_behind_a_normalizer_is_exported():
     model = make_pipeline(StandardScaler(), PCA(4), last()).fit(X, y)
     expected, rest = (
         run(to_onnx(model), X + 0.1),
-        run(to_onnx(model[1:]), model[0].transform(X + 0.1)),
+        run(to_onnx(model[-1]), model[:-1].transform(X + 0.1)),
     )
     assert rest["answers"].tolist() == expected["answers"].tolist()
     on_unit_rows = last().fit(Normalizer().transform(X), y)
     assert run(to_onnx(make_pipeline(Normalizer(), on_unit_rows)), X)["answers"].any()
-    with pytest.raises(ValueError, match=r"PCA, ahead.*was not fitted with it"):
+    with pytest.raises(ValueError, match="were not fitted with it"):
         to_onnx(make_pipeline(PCA().fit(X), on_unit_rows))
 
 

@@ -14,7 +14,14 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    KBinsDiscretizer,
+    MinMaxScaler,
+    Normalizer,
+    PowerTransformer,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, PCAPlus
@@ -60,12 +67,22 @@ def test_probes_refuse_no_good_model_for_its_origin_or_scale(first, offset, scal
         assert np.mean(run(to_onnx(model), rows)["label"] == model.predict(rows)) > 0.99
 
 
+@pytest.mark.parametrize(
+    "step", [KBinsDiscretizer(encode="ordinal", strategy="uniform"), PowerTransformer()], ids=str
+)
+def test_probes_pass_a_step_with_a_narrow_range(step):
+    rows = np.exp(X[:, 1:] / 2)
+    model = make_pipeline(step, NearestCentroidCertified()).fit(rows, y)
+    assert np.mean(run(to_onnx(model), rows)["label"] == model.predict(rows)) > 0.99
+
+
 def without_a_column(rows):
     return np.where(np.arange(6) == 1, np.nan, rows)
 
 
 WRONG = {
     "binary LDA": lambda: LinearDiscriminantAnalysis().fit(X, y % 2),
+    "thin classes": lambda: LinearDiscriminantAnalysis().fit(X * np.geomspace(1e3, 1e-3, 6), y % 2),
     "max norm": lambda: make_pipeline(Normalizer("max"), PCAPlus(2)).fit(X, y),
     "whitened constant": lambda: make_pipeline(PCA(whiten=True), FewShotClassifier()).fit(X, y),
     "dropped column": lambda: make_pipeline(
@@ -80,6 +97,7 @@ WRONG = {
 @on_rows_or_probes
 @pytest.mark.parametrize("name", WRONG)
 def test_a_step_that_converts_wrongly_is_refused(name, rows):
+    rows = rows * np.geomspace(1e3, 1e-3, 6) if name == "thin classes" and rows is X else rows
     with pytest.raises(ValueError, match=r"The export of \[.*\] (disagrees|cannot run)"):
         to_onnx(WRONG[name](), rows)
 

@@ -50,7 +50,7 @@ PARTIAL = {
     "suspects": lambda y: fewshot.suspect_labels(X, y)["row"],
 }
 JOBS = SUPERVISED | PARTIAL
-TYPED = ["1.0", "cafe\u0301 ", "\ufefftop\u00a0 up\t"]
+TYPED = ["1.0", "cafe\u0301 ", "\ufeff\u200etop\u00a0 up\t"]
 
 
 def every_fourth(labels, others):
@@ -81,6 +81,19 @@ def test_one_spelling_is_kept_and_matches_the_others():
 def test_labels_that_only_look_alike_stay_apart():
     for names in ["1.1", "1.10", "11"], ["01", "1", "-2"], ["a b", "ab", "a_b"], ["None", "b", "-"]:
         assert len(FewShotClassifier().fit(X, np.array(names)[CODES]).classes_) == 3
+
+
+def test_bytes_and_codes_that_may_be_numbers():
+    typed = np.array([label.encode() for label in every_fourth(CLEAN, TYPED)])
+    assert FewShotClassifier().fit(X, typed).classes_.tolist() == [c.encode() for c in CLEAN[:3]]
+    with pytest.raises(ValueError, match=r"both '250\.0' and '250\.00'"):
+        FewShotClassifier().fit(X, np.array(["250", "250.0", "250.00"])[CODES])
+
+
+def test_another_classifier_that_learnt_two_spellings():
+    model = LogisticRegression().fit(X, np.where(X[:, 3] > 0, CLEAN + " ", CLEAN))
+    is_wrong = np.char.strip(model.predict(FRESH).astype(str)) != CLEAN
+    assert fewshot.certify(model, FRESH, CLEAN).error == is_wrong.mean()
 
 
 def test_held_out_labels_may_be_in_another_case():

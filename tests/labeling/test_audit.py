@@ -227,7 +227,7 @@ def test_labels_as_people_type_them(respell, share):
 def test_a_sorted_sheet_is_aligned_by_its_index_or_refused(index):
     audit, labels = planned(lambda X: pd.DataFrame(X, index=index))
     audit, expected = pickle.loads(pickle.dumps(audit)), audit.certify(labels).certificate_
-    for keys in audit.rows, np.array(index)[audit.rows]:
+    for keys in audit.rows, audit.rows.astype(float), np.array(index)[audit.rows]:
         for column in pd.Series(labels, keys), pd.Series(labels, keys).sort_index():
             assert audit.certify(column).certificate_ == expected
     sheet = pd.DataFrame({"row": audit.rows, "label": labels})

@@ -184,6 +184,7 @@ GAPS = {
     "NaN turned to text": (lambda y: np.array(with_gaps(np.nan)(y)), "abcd"),
     "cells of spaces": (with_gaps(" \u00a0"), "abcd"),
     "masked in Dask": (lambda y: da_array(np.ma.masked_less(y, 0)), range(4)),
+    "empty bytes": (with_gaps(b" ", [b"a", b"b", b"c", b"d"]), [b"a", b"b", b"c", b"d"]),
     "empty cells": (with_gaps(""), "abcd"),
     "a class named None": (with_gaps(None, ["None", *"bcd"]), ["None", *"bcd"]),
     "pandas strings": (lambda y: pd.Series(with_gaps(None)(y), dtype="string"), "abcd"),
@@ -221,7 +222,7 @@ def test_minus_one_that_may_be_a_class_draws_a_warning(labelled):
         lambda y: y.astype("U1"),
         lambda y: np.where(y < 0, -100, y),
         with_gaps("None"),
-        with_gaps(b"", [b"a", b"b", b"c", b"d"]),
+        with_gaps(b"-1", [b"a", b"b", b"c", b"d"]),
     ],
 )
 def test_a_class_that_may_be_a_gap_draws_a_warning(labelled, convert):
