@@ -49,6 +49,7 @@ from .lengths import (
     are_within,
     have_accepted_lengths,
     squared_lengths,
+    zero_row,
 )
 from .seen import held_out_samples, remember
 from .snapshot import FitSnapshot, checksum
@@ -130,10 +131,10 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
     # A model from an audit or from an earlier release lacks some of these.
     _accepted_lengths: AcceptedLengths = None
     _calibration_rows: Remembered = None
-    # Of the steps ahead in a Pipeline: the steps, their checksums, and the lengths of their input.
+    # Of the steps ahead in a Pipeline: the steps, their checksums, and their `zero_row`.
     _ahead: Sequence[Any] = ()
     _checksums_ahead: tuple[int, ...] = ()
-    _lengths_ahead: AcceptedLengths = None
+    _zero_row: HostArray | None = None
     _pipeline: Callable[[], Any] | None = None  # a weak reference
 
     def __init__(
@@ -211,11 +212,12 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
 
         # Certify a threshold on the others.
         samples = held_out_samples(fitted, X, groups, found, samples)
-        calibration = self._calibrate(fitted, X, labels, samples, rng)
+        origin = remembered["_zero_row"] = zero_row(steps_of(pipeline)[:-1], raw_X, fitted)
+        calibration = self._calibrate(fitted, X, labels, samples, origin, rng)
         if given is not None and calibration["certificate_"] is not None:
             calibration["certificate_"] = by_group(calibration["certificate_"])
         remembered["_calibration_rows"] = fingerprints_of(X, samples[0])
-        return swap_in(self, {**watching(fitted, pipeline, raw_X), **calibration, **remembered})
+        return swap_in(self, {**watching(fitted, pipeline), **calibration, **remembered})
 
     @entry_point
     def answers(self, X: Any) -> Mask:
@@ -231,7 +233,9 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         """
         check_is_fitted(self, "estimator_")
         scores = top_scores(self.estimator_, X)
-        is_usual = have_accepted_lengths(self.estimator_, X, self._accepted_lengths, len(scores))
+        is_usual = have_accepted_lengths(
+            self.estimator_, X, self._zero_row, self._accepted_lengths, len(scores)
+        )
         return np.asarray((scores >= self.threshold_) & is_usual & (self.certificate_ is not None))
 
     def predict(self, X: Any) -> Array:
@@ -342,13 +346,14 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         X: Any,
         labels: HostArray,
         samples: list[Indices],
+        origin: HostArray | None,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         """Certify a threshold for all the samples. The first holds the rows of the others."""
         rows, goal = samples[0], (self.target_error, self.confidence)
         X = X if len(rows) == len(labels) else rows_of(X, rows)
         scores, predicted = top_scores(fitted, X), predicted_labels(fitted, X)
-        classes, squares = classes_of(fitted, predicted), squared_lengths(fitted, X)
+        classes, squares = classes_of(fitted, predicted), squared_lengths(fitted, X, origin)
         is_wrong = are_wrong(predicted, read_held_out(labels[rows], len(rows), classes))
         accepted = accepted_lengths(squares)
         is_usual = are_within(squares, accepted, len(rows))
@@ -395,7 +400,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         )
 
 
-def watching(fitted: Any, pipeline: Any = None, raw_X: Any = None) -> dict[str, Any]:
+def watching(fitted: Any, pipeline: Any = None) -> dict[str, Any]:
     """Return the attributes that hold a classifier, and notice a change to it or its Pipeline."""
     ahead = steps_of(pipeline)[:-1]
     return {
@@ -403,7 +408,6 @@ def watching(fitted: Any, pipeline: Any = None, raw_X: Any = None) -> dict[str, 
         "_certified": FitSnapshot.of(fitted, ahead),
         "_ahead": ahead,
         "_checksums_ahead": tuple(map(checksum, ahead)),
-        "_lengths_ahead": accepted_lengths(squared_lengths(pipeline, raw_X)) if ahead else None,
         "_pipeline": None if pipeline is None else weakref.ref(pipeline),
     }
 

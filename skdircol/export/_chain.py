@@ -79,16 +79,6 @@ class Chain:
         return ", ".join(type(step).__name__ for step in self.steps)
 
     @property
-    def accepted_lengths(self) -> dict[int, tuple[float, float, bool]]:
-        """By the position of a step, the lengths that its rows must have to be answered."""
-        if self.wrapper is None:
-            return {}
-        lengths = {self.n_ahead: self.wrapper._accepted_lengths}
-        if self.n_ahead and self.wrapper._checksums_ahead:
-            lengths = {0: self.wrapper._lengths_ahead, **lengths}
-        return {position: each for position, each in lengths.items() if each is not None}
-
-    @property
     def fills_nan(self) -> bool:
         return isinstance(self.steps[0], SimpleImputer | KNNImputer)
 

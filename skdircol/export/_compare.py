@@ -60,11 +60,8 @@ def python_outputs(chain: Chain, rows: HostArray) -> dict[str, HostArray]:
         if hasattr(last, "predict_proba"):
             outputs["probabilities"] = class_scores(last, seen)
         if chain.wrapper is not None:
-            answers = chain.wrapper.answers(transformed(chain.steps[: chain.n_ahead], rows))
-            # The file also measures the raw rows, which a wrapper behind other steps never gets.
-            raw = chain.accepted_lengths.get(0)
-            outputs["answers"] = answers & have_accepted_lengths(
-                chain.steps[0], rows, raw, len(rows)
+            outputs["answers"] = chain.wrapper.answers(
+                transformed(chain.steps[: chain.n_ahead], rows)
             )
     return outputs
 

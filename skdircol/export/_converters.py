@@ -134,18 +134,18 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
         if float(np.float32(least)) == least:  # it was certified on probabilities rounded so
             top = graph.cast(top, np.float32)
         answers = graph.apply("GreaterOrEqual", top, least, dtype=np.bool_)
-        for position in chain.accepted_lengths:
-            answers = graph.apply("And", answers, _have_accepted_lengths(graph, operator, position))
+        if chain.wrapper._accepted_lengths is not None:
+            answers = graph.apply("And", answers, _have_accepted_lengths(graph, operator))
         results.append(answers)
     graph.output(operator.outputs, *results)
 
 
-def _have_accepted_lengths(graph: OnnxGraph, operator: Any, position: int) -> Value:
-    """`lengths.have_accepted_lengths` again, for the rows that reach one step."""
+def _have_accepted_lengths(graph: OnnxGraph, operator: Any) -> Value:
+    """`lengths.have_accepted_lengths` again."""
     chain, by_variable = operator.raw_operator, []
-    step, accepted = chain.steps[position], chain.accepted_lengths[position]
+    step, accepted = chain.steps[chain.n_ahead], chain.wrapper._accepted_lengths
     variables, columns = (
-        operator.by_step[position + isinstance(step, Normalizer)],
+        operator.by_step[chain.n_ahead + isinstance(step, Normalizer)],
         used_columns(step),
     )
     if columns is not None and len(variables) > 1:  # skl2onnx gives a frame column by column
@@ -154,6 +154,8 @@ def _have_accepted_lengths(graph: OnnxGraph, operator: Any, position: int) -> Va
         X = graph.cast(
             Value.of(variable), np.float64 if squares_need_float64(accepted) else np.float32
         )
+        if chain.wrapper._zero_row is not None:
+            X = graph.apply("Sub", X, chain.wrapper._zero_row)
         if columns is not None:
             X = graph.apply("Gather", X, graph.constant(columns, np.int64), axis=1)
         if isinstance(step, SimpleImputer | KNNImputer):

@@ -131,7 +131,7 @@ def _metadata(chain: Chain) -> dict[str, str]:
     if chain.certificate is not None:
         entries["certificate"] = {"statement": repr(chain.certificate), **asdict(chain.certificate)}
         entries["threshold"] = chain.threshold
-        if 0 in chain.accepted_lengths:
-            entries["accepted_lengths"] = chain.accepted_lengths[0][:2]
+        if chain.n_ahead == 0 and chain.wrapper and chain.wrapper._accepted_lengths:
+            entries["accepted_lengths"] = chain.wrapper._accepted_lengths[:2]
     as_json = {key: json.dumps(value, ensure_ascii=False) for key, value in entries.items()}
     return {"skdircol_version": __version__, **as_json}

@@ -1,6 +1,7 @@
 """A certified model abstains on rows of another scale, in Python and in its export."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import scipy.sparse
 from exported import metadata, run
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -93,11 +95,15 @@ def test_a_first_step_may_undo_the_scale_or_drop_an_id():
         assert not answers(16 * rows).any()
 
 
-def test_a_scale_is_noticed_behind_the_steps_ahead():
+@pytest.mark.parametrize("step", [StandardScaler(), PCA(20)], ids=str)
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_a_scale_is_noticed_behind_a_step_that_centres(step, container):
     last = AbstainingClassifier(LogisticRegression(), target_error=0.1)
-    exported = to_onnx(make_pipeline(StandardScaler(), last).fit(X, y))
-    assert run(exported, NEW)["answers"].mean() > 0.8
-    assert not run(exported, np.vstack([16 * NEW, NEW / 16]))["answers"].any()
+    model = make_pipeline(step, last).fit(container(X), y)
+    in_file = partial(run, to_onnx(model))
+    for answers in lambda A: last.answers(step.transform(A)), lambda A: in_file(A)["answers"]:
+        assert answers(NEW).sum() >= sure(last, step.transform(NEW)).sum() - 1 > 480
+        assert answers(np.vstack([16 * NEW, NEW / 16])).mean() < 0.01
 
 
 def test_common_rows_of_zeros_are_answered_and_leave_the_lower_limit():
