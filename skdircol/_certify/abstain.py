@@ -179,10 +179,8 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
         labels, rng = read_labels(y, n_rows), read_seed(self.random_state)
         if n_rows == 0:
             raise ValueError("X has 0 sample(s), so there is nothing to calibrate on.")
-        weights, given = (
-            read_weights(sample_weight, n_rows, rescale=False),
-            read_groups(groups, n_rows),
-        )
+        weights = read_weights(sample_weight, n_rows, rescale=False)
+        given = read_groups(groups, n_rows)
         rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
         is_weighted = weights is not None and np.ptp(weights[rows]) > 0
         classes, codes = np.unique(labels, return_inverse=True)
@@ -190,9 +188,7 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
 
         # Fit on some of the rows, unless the classifier is frozen.
         fitted = self.estimator
-        remembered: dict[str, Any] = dict.fromkeys(
-            ["_fingerprints", "_fitted_groups", "_pipeline_rows"]
-        )
+        remembered = dict.fromkeys(["_fingerprints", "_fitted_groups", "_pipeline_rows"])
         if isinstance(fitted, FrozenEstimator):
             if is_weighted:
                 raise ValueError(

@@ -39,7 +39,8 @@ def zero_row(ahead: list[Any], raw_X: Any, estimator: Any) -> HostArray | None:
     if not ahead or as_table(raw_X) is None or isinstance(steps_of(estimator)[0], Normalizer):
         return None
     first = rows_of(raw_X, np.zeros(1, np.intp))
-    with suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+    # A step may refuse zeros in any way.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
         zeros = np.zeros_like(first) if isinstance(first, list | np.ndarray) else first * 0
         table = read_matrix(transformed(ahead, zeros))
         row: HostArray = move(table.take(np.zeros(1, np.intp)), HOST, np.float64)[0]

@@ -1,6 +1,7 @@
 """Which rows a model was fitted on, and the ways to count rows that a certificate must hold for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -33,8 +34,10 @@ def remember(classifier: Any, groups: Any, rows: Indices, n_rows: int) -> dict[s
         attributes["_fitted_groups"] = np.unique(hashes[rows]), is_numbering
     pipeline, X = enclosing_pipeline(classifier)
     ahead = steps_of(pipeline)[:-1]
-    if any(map(_has_own_fit_transform, ahead)) and count_rows(X) == n_rows:
-        attributes["_pipeline_rows"] = len(ahead), fingerprints_of(X, rows)
+    if any(map(_has_own_fit_transform, ahead)):
+        with suppress(TypeError, ValueError):  # only the first step may know how to read X
+            if count_rows(X) == n_rows:
+                attributes["_pipeline_rows"] = len(ahead), fingerprints_of(X, rows)
     return attributes
 
 

@@ -92,7 +92,7 @@ def _cells_as_numbers(X: Any) -> HostArray:
         if column.dtype.kind in "biuf":
             numbers.append(np.nan_to_num(column, posinf=0, neginf=0))
         else:
-            seen: dict[str | bytes, int] = {}
+            seen: dict[bytes, int] = {}
             cells = [seen.setdefault(key_of(cell), len(seen)) for cell in column]
             if len(seen) == len(cells):  # perhaps an id, which would hide the copies
                 continue

@@ -1,5 +1,6 @@
 """What a model keeps to recognise its training rows, even if they were embedded again."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +13,7 @@ from .._blocks.products import centred_products
 from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Rows, Table, concat_parts
 from ..backends import HOST, HostArray, Mask, move
+from ..backends._threads import count_threads, map_in_threads
 from .copies import GRID_SHIFTS, MIX, Copies, directions
 
 # Past so many distinct rows the lowest hashes are kept, which are those of a random sample.
@@ -66,7 +68,8 @@ class Fingerprints:
         return concat_parts(table, partial(_part, self.origin, self.side, self._are_known))
 
     def _with(self, hashes: HostArray) -> Self:
-        new = np.unique(hashes[~_are_in(self.hashes, hashes)])
+        rising = np.sort(hashes)  # `numpy.unique` takes twenty times as long
+        new = rising[(np.diff(rising, prepend=-1) > 0) & ~_are_in(self.hashes, rising)]
         merged = np.insert(self.hashes, np.searchsorted(self.hashes, new), new)
         return replace(self, hashes=merged[:_MOST_ROWS], n_rows=self.n_rows + len(hashes))
 
@@ -130,11 +133,14 @@ def _part(
     origin: HostArray, side: float, function: Callable[[HostArray], HostArray], rows: Rows
 ) -> HostArray:
     """Apply a function to the rows' projections, in units of a cell, a section at a time."""
-    weights, results = directions(rows.shape[1])[:, :8], []
-    for section in map(rows.section, rows.slices(2**13)):
-        blocks = [block for block, _ in centred_products(section, origin, weights)]
-        results.append(function(move(rows.backend.xp.concat(blocks), HOST, np.float64) / side))
-    return np.concatenate(results)
+    weights = directions(rows.shape[1])[:, :8]
+
+    def of_section(where: slice) -> HostArray:
+        blocks = [block for block, _ in centred_products(rows.section(where), origin, weights)]
+        return function(move(rows.backend.xp.concat(blocks), HOST, np.float64) / side)
+
+    n_threads = count_threads(rows.backend, math.prod(rows.shape))
+    return np.concatenate(list(map_in_threads(of_section, rows.slices(2**12), n_threads)))
 
 
 def _hashes(points: HostArray) -> HostArray:

@@ -27,8 +27,10 @@ def hash_cells(column: HostArray) -> HostArray:
     return np.array([murmurhash3_32(key_of(cell), positive=True) for cell in column], np.uint32)
 
 
-def key_of(cell: Any) -> str | bytes:
-    return cell.tobytes() if getattr(cell, "ndim", 0) else str(cell)
+def key_of(cell: Any) -> bytes:
+    """Return the bytes of an array or an image, and the text of anything else."""
+    has_bytes = hasattr(cell, "tobytes") and not isinstance(cell, np.generic)
+    return bytes(cell.tobytes()) if has_bytes else str(cell).encode(errors="replace")
 
 
 def combined(columns: list[HostArray]) -> HostArray:

@@ -144,16 +144,13 @@ def _have_accepted_lengths(graph: OnnxGraph, operator: Any) -> Value:
     """`lengths.have_accepted_lengths` again."""
     chain, by_variable = operator.raw_operator, []
     step, accepted = chain.steps[chain.n_ahead], chain.wrapper._accepted_lengths
-    variables, columns = (
-        operator.by_step[chain.n_ahead + isinstance(step, Normalizer)],
-        used_columns(step),
-    )
+    variables = operator.by_step[chain.n_ahead + isinstance(step, Normalizer)]
+    dtype = np.float64 if squares_need_float64(accepted) else np.float32
+    columns = used_columns(step)
     if columns is not None and len(variables) > 1:  # skl2onnx gives a frame column by column
         variables, columns = [variables[column] for column in columns], None
     for variable in (v for v in variables if not isinstance(v.type, StringTensorType)):
-        X = graph.cast(
-            Value.of(variable), np.float64 if squares_need_float64(accepted) else np.float32
-        )
+        X = graph.cast(Value.of(variable), dtype)
         if chain.wrapper._zero_row is not None:
             X = graph.apply("Sub", X, chain.wrapper._zero_row)
         if columns is not None:

@@ -1,10 +1,12 @@
 """A certificate recognises the rows and the groups that a model was fitted on."""
 
 import pickle
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
@@ -14,7 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsOneClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
 from skdircol._dependence import fingerprints
@@ -167,6 +169,16 @@ def test_a_wrapper_recognises_rows_with_gaps_and_texts(step, convert):
     assert certify(model, convert(fresh), truth).n_trials == 100
     with pytest.raises(ValueError, match="was fitted on"):
         certify(model, convert(X), y)
+
+
+@pytest.mark.parametrize("last", [FewShotClassifier(), MODELS[-1]], ids=str)
+def test_input_that_only_the_first_step_can_read(last):
+    (X, y), texts = draw(400, 0, gap=1), as_texts(draw(400, 0, gap=1)[0])
+    for step, given in (
+        (CountVectorizer(), iter(texts)),
+        (FunctionTransformer(itemgetter("x")), {"x": X}),
+    ):
+        assert len(make_pipeline(step, PCA(4), clone(last)).fit(given, y).classes_) == 4
 
 
 def test_a_gap_in_new_rows_and_categories_that_recur_by_chance():
