@@ -78,6 +78,6 @@ def _as_bytes(value: Any, *, is_fitted: bool) -> Iterator[bytes]:
         yield value.tocsr().data.tobytes()
     elif isinstance(value, str | Number | np.generic):
         yield str(value).encode()
-    elif array_api_compat.is_array_api_obj(value):
+    elif array_api_compat.is_array_api_obj(value) and not isinstance(value, type):  # as a dtype is
         array = move(value, HOST)
         yield str(array.tolist()).encode() if array.dtype.kind == "O" else array.tobytes()

@@ -176,7 +176,7 @@ def test_input_that_only_the_first_step_can_read(last):
     (X, y), texts = draw(400, 0, gap=1), as_texts(draw(400, 0, gap=1)[0])
     for step, given in (
         (CountVectorizer(), iter(texts)),
-        (FunctionTransformer(itemgetter("x")), {"x": X}),
+        (FunctionTransformer(itemgetter(0)), {0: X}),
     ):
         assert len(make_pipeline(step, PCA(4), clone(last)).fit(given, y).classes_) == 4
 
