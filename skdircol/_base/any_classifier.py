@@ -103,24 +103,22 @@ def class_scores(estimator: Any, X: Any) -> HostArray:
     return on_host
 
 
-def top_scores(estimator: Any, X: Any, rows: Indices | None = None) -> HostArray:
-    """Return the highest of the `class_scores` of each row of X, or of the given rows."""
-    blocks = in_blocks(estimator, X, rows)
+def top_scores(estimator: Any, X: Any) -> HostArray:
+    """Return the highest of the `class_scores` of each row of X."""
+    blocks = in_blocks(estimator, X)
     return np.concatenate([_row_maxima(class_scores(estimator, block)) for block in blocks])
 
 
-def predicted_labels(
-    estimator: Any, X: Any, rows: Indices | None = None, name: str = "estimator"
-) -> HostArray:
-    blocks = map(estimator.predict, in_blocks(estimator, X, rows))
+def predicted_labels(estimator: Any, X: Any, name: str = "estimator") -> HostArray:
+    blocks = map(estimator.predict, in_blocks(estimator, X))
     return np.concatenate([read_discrete(b, None, f"{name}.predict(X)") for b in blocks])
 
 
 def judge_answers(
-    estimator: Any, X: Any, y: Any, rows: Indices | None = None, name: str = "estimator"
+    estimator: Any, X: Any, y: Any, name: str = "estimator"
 ) -> tuple[HostArray, Mask]:
     """Return the labels, and which a fitted classifier gets wrong. An unknown label is wrong."""
-    predicted = predicted_labels(estimator, X, rows, name)
+    predicted = predicted_labels(estimator, X, name)
     labels = read_held_out(y, len(predicted), classes_of(estimator, predicted))
     return labels, are_wrong(predicted, labels)
 

@@ -9,7 +9,6 @@ import numpy as np
 from .._blocks.groups import GroupMeans, count_groups, group_means
 from .._blocks.rows import Table
 from .._dependence.copies import Copies
-from .._dependence.fingerprints import Fingerprints
 from .._dependence.groups import are_distinct, find_groups
 from .._input.labels import read_groups, read_weights
 from ..backends import Array, HostArray, Indices, Mask
@@ -79,18 +78,18 @@ class LabelledRows:
         return replace(rows, classes=self.classes[present], codes=codes)
 
 
-def merge_and_group(rows: LabelledRows, origin: Array = None) -> tuple[LabelledRows, Fingerprints]:
+def merge_and_group(rows: LabelledRows, origin: Array = None) -> tuple[LabelledRows, Copies]:
     """Find the groups, and merge each set of copies into one row with their total weight.
 
-    The fingerprints, taken about ``origin``, let a certificate recognise these rows.
+    Also return the copies, which are sought about ``origin``.
     """
     copies = Copies.of(rows.table, rows.codes, origin)
     groups = find_groups(rows.table, rows.codes, rows.groups, copies)
-    return merge_copies(rows, copies, groups), Fingerprints.of(copies)
+    return merge_copies(rows, copies, groups), copies
 
 
 def merge_copies(rows: LabelledRows, copies: Copies, groups: Indices) -> LabelledRows:
-    """The last step of `merge_and_group`, for a caller that needs the copies or groups too."""
+    """The last step of `merge_and_group`, for a caller that needs the groups before the merge."""
     totals = np.bincount(copies.firsts, rows.weights, len(groups)).astype(float)
     kept = np.flatnonzero((totals > 0) & (rows.codes >= 0))
     merged = replace(rows, weights=totals, groups=groups).select(kept)

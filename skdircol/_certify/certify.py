@@ -1,16 +1,15 @@
 """Certificates for a fitted classifier, from held-out rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._base.any_classifier import as_last_step_sees, judge_answers
+from .._base.any_classifier import as_last_step_sees, classes_of, judge_answers
 from .._base.entry_point import entry_point
 from .._base.estimators import steps_of
 from .._base.result_table import ResultTable
 from .._confidence.binomial import clopper_pearson_upper
-from .._confidence.certificate import Certificate, by_group
+from .._confidence.certificate import Certificate, by_group, qualified
 from .._confidence.stratified import weighted_upper
 from .._dependence.any_input import find_groups_in, find_matches
 from .._dependence.groups import independent_rows
@@ -91,8 +90,7 @@ def certify(
     certificates = [_certificate(*each, float(confidence), shares) for each in counts]
     highest = max(certificates, key=lambda certificate: certificate.upper)
     if _wrapper_of(fitted_estimator) is not None:
-        subject = highest.subject or "this fitted model's error"
-        highest = replace(highest, subject=f"{subject} on all rows, answered or not,")
+        highest = qualified(highest, " on all rows, answered or not,")
     return highest if groups is None else by_group(highest)
 
 
@@ -142,10 +140,8 @@ def certify_classes(
     """
     check_fraction("confidence", confidence)
     labels, _, codes, is_missed, samples = _judge(fitted_estimator, X, y, groups)
-    wrapper, sizes = (
-        _wrapper_of(fitted_estimator),
-        np.bincount(codes[samples[0]], None, len(labels)),
-    )
+    wrapper = _wrapper_of(fitted_estimator)
+    sizes = np.bincount(codes[samples[0]], minlength=len(labels))
     if wrapper is not None:
         is_answered = _answers(wrapper, as_last_step_sees(fitted_estimator, X), samples)
         samples = [rows[is_answered[rows]] for rows in samples]
@@ -217,7 +213,7 @@ def _judge(
         )
     truth, is_missed = judge_answers(fitted_estimator, X, y, name="fitted_estimator")
     present, codes = np.unique(truth, return_inverse=True)
-    known = move(getattr(fitted_estimator, "classes_", present), HOST)
+    known = classes_of(fitted_estimator, present)
     places = positions_in(known, present)
     is_new = places < 0
     places[is_new] = len(known) + np.arange(np.count_nonzero(is_new))

@@ -11,6 +11,7 @@ from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
 from .._certify.seen import remember
+from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
@@ -137,12 +138,12 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         classes, counts = rows.classes, np.bincount(rows.codes, rows.weights)
         priors = read_priors(self.priors, classes, counts)
 
-        samples, fingerprints = merge_and_group(rows)
+        samples, copies = merge_and_group(rows)
         fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
         calibration = calibrate(fit.left_out, classes, priors)
 
         state = KernelState(
-            classes, counts, fit.rule, calibration, priors, fingerprints, fit.positions
+            classes, counts, fit.rule, calibration, priors, Fingerprints.of(copies), fit.positions
         )
         attributes = {
             **state.attributes(table, y),

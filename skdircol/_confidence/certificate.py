@@ -86,7 +86,11 @@ def _listed(classes: tuple[Any, ...]) -> str:
     return f"{shown} and {n_more:,} more classes" if n_more > 0 else shown
 
 
+def qualified(certificate: Certificate, words: str) -> Certificate:
+    """Add words to what a certificate says that it bounds."""
+    return replace(certificate, subject=(certificate.subject or _FITTED_MODEL) + words)
+
+
 def by_group(certificate: Certificate) -> Certificate:
     """Say that one row was drawn from each group."""
-    subject = certificate.subject or _FITTED_MODEL
-    return replace(certificate, subject=f"{subject}, on a random row of a random group,")
+    return qualified(certificate, ", on a random row of a random group,")

@@ -175,13 +175,21 @@ def _near_pairs(
     return left[is_near], right[is_near]
 
 
+def draw_for_chances(table: Table, is_marked: Mask) -> tuple[Indices, Indices, HostArray]:
+    """Draw a few marked rows, and others that show how common their values are.
+
+    Return the positions of both, and their values on the host, the marked rows first.
+    """
+    (n_rows, n_features), rng = table.shape, np.random.default_rng(0)
+    marked = rng.choice(np.flatnonzero(is_marked), 9)
+    others = rng.choice(n_rows, min(n_rows, np.clip(2**22 // n_features, 8, 256)), replace=False)
+    return marked, others, move(table.take(np.append(marked, others)), HOST)
+
+
 def _repeat_by_chance(table: Table, originals: Indices) -> bool:
     """Tell whether the repeated rows would be about as common if the columns were independent."""
-    (n_rows, n_features), rng = table.shape, np.random.default_rng(0)
-    n_copies = np.bincount(originals)[originals]
-    repeated = rng.choice(np.flatnonzero(n_copies > 1), 9)
-    others = rng.choice(n_rows, min(n_rows, np.clip(2**22 // n_features, 8, 256)), replace=False)
-    some = move(table.take(np.append(repeated, others)), HOST)
+    n_rows, n_copies = table.shape[0], np.bincount(originals)[originals]
+    repeated, _, some = draw_for_chances(table, n_copies > 1)
     chances = [np.prod(np.mean(some == row, axis=0)) for row in some[: len(repeated)]]
     # The wide margin is for columns that are correlated.
     return bool(np.median(chances / (n_copies[repeated] / n_rows)) > 1e-3)

@@ -14,7 +14,7 @@ from .._blocks.records import ON_HOST, stored
 from .._blocks.rows import Rows, Table, concat_parts
 from ..backends import HOST, HostArray, Mask, move
 from ..backends._threads import count_threads, map_in_threads
-from .copies import GRID_SHIFTS, MIX, Copies, directions
+from .copies import GRID_SHIFTS, MIX, Copies, directions, draw_for_chances
 
 # Past so many distinct rows the lowest hashes are kept, which are those of a random sample.
 _MOST_ROWS = 2**20
@@ -117,10 +117,7 @@ def shortened(hashes: HostArray) -> HostArray:
 
 def _match_by_chance(table: Table, is_matched: Mask, n_fitted: int) -> bool:
     """Tell whether the columns take so few values that new rows would match about as often."""
-    (n_rows, n_features), rng = table.shape, np.random.default_rng(0)
-    matched = rng.choice(np.flatnonzero(is_matched), 9)
-    others = rng.choice(n_rows, min(n_rows, np.clip(2**22 // n_features, 8, 256)), replace=False)
-    some = move(table.take(np.append(matched, others)), HOST)
+    matched, others, some = draw_for_chances(table, is_matched)
     chances = []
     for row, values in zip(matched, some, strict=False):
         n_equal = np.sum(some[len(matched) :][others != row] == values, axis=0)

@@ -8,6 +8,7 @@ from sklearn.utils import murmurhash3_32
 from .._input.labels import columns_of_ids, read_labels
 from .._input.spelling import clean
 from ..backends import HostArray
+from .fingerprints import shortened
 
 _MIX = np.uint32(0x9E3779B1)
 
@@ -56,6 +57,4 @@ def _hash_id_column(column: HostArray) -> HostArray:
 
 
 def _hash_integers(values: HostArray) -> HostArray:
-    return ((values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)).astype(
-        np.uint32
-    )
+    return shortened(values.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15))

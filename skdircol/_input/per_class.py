@@ -7,6 +7,7 @@ import numpy as np
 
 from ..backends import HOST, HostArray, move
 from .containers import is_cudf
+from .indexes import is_default
 from .labels import check_label_type, format_labels, positions_in, read_labels
 
 
@@ -53,8 +54,8 @@ def read_keys(keys: Any, classes: HostArray, name: str) -> HostArray:
 def is_unlabelled_series(values: Any, classes: HostArray) -> bool:
     """Tell whether a Series has pandas' default index, which cannot be these classes' labels."""
     positions = list(range(len(classes)))
-    is_default = type(getattr(values, "index", None)).__name__ == "RangeIndex"
-    return is_default and list(values.index) == positions and classes.tolist() != positions
+    index: Any = getattr(values, "index", None)
+    return is_default(index) and len(index) == len(positions) and classes.tolist() != positions
 
 
 def in_label_order(values: Any) -> Any:

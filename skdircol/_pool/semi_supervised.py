@@ -161,7 +161,8 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         priors = read_priors(self.priors, classes, counts)
 
         # Learn from the labelled rows alone, and then with the pool of unlabelled ones.
-        distinct, fingerprints = merge_and_group(labelled)
+        distinct, copies = merge_and_group(labelled)
+        fingerprints = Fingerprints.of(copies)
         fit = learn_kernel_rule(distinct, rng)
         drawn = draw_rows(len(codes), _outside_pool(all_rows), self._pool_size(distinct), rng)
         pool = without_copies(table, drawn, labelled.positions)

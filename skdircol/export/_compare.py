@@ -94,12 +94,11 @@ def require_agreement(
             return
         where = "synthetic rows" if on_probes else "rows of X"
         problem = f"disagrees with the model on {len(rows):,} {where}: {', and '.join(differences)}"
+    advice = " To judge by real rows, pass them as X." if on_probes else ""
     raise ValueError(
         f"The export of [{chain.names}] {problem}. Either skl2onnx converts a step wrongly, such "
         "as an imputer that dropped a column, or float32 is too coarse for it, as for whitening a "
-        "constant column. Replace that step, or run it outside the exported model."
-        + " To judge by real rows, pass them as X."
-        * on_probes
+        f"constant column. Replace that step, or run it outside the exported model.{advice}"
     )
 
 
@@ -124,11 +123,12 @@ def _differences(
         # A clusterer's labels come before its distances.
         values = list(found.values())[-1 if hasattr(chain.steps[-1], "transform") else 0]
         moved = _mean_change(expected["values"], values, relative=True)
-        return [f"outputs differ by {moved:.1%} on average"] * (moved > _MOST_MOVED)
+        return [f"outputs differ by {moved:.1%} on average"] if moved > _MOST_MOVED else []
     differences, is_tied = [], np.zeros(len(found["label"]), bool)
     if "probabilities" in expected:
         moved = _mean_change(expected["probabilities"], found["probabilities"], relative=False)
-        differences += [f"probabilities differ by {moved:.3f} on average"] * (moved > _MOST_MOVED)
+        if moved > _MOST_MOVED:
+            differences.append(f"probabilities differ by {moved:.3f} on average")
         best_two = np.sort(expected["probabilities"], axis=1)[:, -2:]
         is_tied = np.ptp(best_two, axis=1) < _TIE
     classes = move(chain.steps[-1].classes_, HOST)
@@ -143,7 +143,7 @@ def _differences(
 
 
 def _changed(is_changed: Mask, what: str) -> list[str]:
-    return [f"{is_changed.mean():.1%} {what}"] * bool(is_changed.mean() > _MOST_CHANGED)
+    return [f"{is_changed.mean():.1%} {what}"] if is_changed.mean() > _MOST_CHANGED else []
 
 
 def _mean_change(expected: HostArray, found: HostArray, *, relative: bool) -> float:

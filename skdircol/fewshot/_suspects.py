@@ -8,15 +8,13 @@ from scipy import special
 
 from .._base.any_classifier import class_scores, count_rows, fit_on_rows, in_blocks, rows_of
 from .._base.entry_point import entry_point
-from .._base.labelled import LabelledRows, merge_copies
+from .._base.labelled import LabelledRows, merge_and_group
 from .._base.result_table import ResultTable
 from .._blocks.groups import deal_groups_to_folds
 from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
 from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._dependence.any_input import find_groups_in
-from .._dependence.copies import Copies
-from .._dependence.groups import find_groups
 from .._input.arguments import read_seed
 from .._input.labels import read_groups
 from .._input.matrix import read_matrix
@@ -65,16 +63,17 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     >>> suspect_labels(X[:200], y)[0]
     {'row': 30, 'label': 7, 'suggested': 0, 'score': ...}
     """
-    n_rows = read_matrix(X).shape[0] if estimator is None else count_rows(X)
+    table = read_matrix(X) if estimator is None else None
+    n_rows = count_rows(X) if table is None else table.shape[0]
     labelled, classes, codes = read_classes_among(y, n_rows)
     given = read_groups(groups, n_rows)
     if len(labelled) < n_rows:
         X, given = rows_of(X, labelled), None if given is None else given[labelled]
-    if estimator is None:
-        rows = LabelledRows.read(read_matrix(X), classes, codes, groups=given)
-        judged = _by_few_shot_classifier(X, rows)
-    else:
+        table = None if table is None else read_matrix(X)
+    if table is None:
         judged = _held_out(estimator, X, classes, codes, given)
+    else:
+        judged = _by_few_shot_classifier(X, LabelledRows.read(table, classes, codes, groups=given))
     own, rival, rivals = judged[:, 0], judged[:, 1], judged[:, 2].astype(np.intp)
     margins = rival - own
     suggested = np.where(margins > 0, rivals, codes)
@@ -94,8 +93,7 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
 
 def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     """Return `_against_rival` of each row, from a fit without its group."""
-    copies = Copies.of(rows.table, rows.codes)
-    distinct = merge_copies(rows, copies, find_groups(rows.table, rows.codes, rows.groups, copies))
+    distinct, copies = merge_and_group(rows)
     if len(distinct.codes) > MOST_EXACT:
         return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
     left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out

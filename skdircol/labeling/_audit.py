@@ -49,10 +49,9 @@ from .._input.arguments import (
 from .._input.indexes import index_of
 from .._input.labels import by_first_appearance, read_groups
 from .._input.matrix import read_matrix
-from .._input.spelling import clean
 from .._pool.semi_supervised import SemiSupervisedClassifier
 from ..backends import HostArray, Indices, Mask
-from ._audit_labels import wrong_answers
+from ._audit_labels import index_keys, wrong_answers
 
 _ON_THE_POOL = "the error among the answered rows of this pool"
 _ON_THE_UNLABELLED = "the error among the answered unlabelled rows of this pool"
@@ -245,7 +244,7 @@ def plan_audit(
         tuple(samples[1:]),
         never_answered(classes_of(fitted, predicted), predicted[answered]),
         given is not None,
-        None if index is None else [clean(str(key)) for key in index[rows]],
+        None if index is None else index_keys(index[rows]),
     )
 
 

@@ -47,13 +47,18 @@ def wrong_answers(
     return is_wrong
 
 
+def index_keys(index: Any) -> list[str]:
+    """Return an index as texts, which any file can hold, and in which 7.0 is 7."""
+    return [clean(str(key)) for key in index]
+
+
 def _order(own: Any, rows: Indices, index: list[str] | None) -> Indices:
     """Return where each row's label is, given the labels' ``own`` index."""
     in_order = np.arange(len(rows))
     # The default index names no rows, even if all of the first n were drawn.
     if own is None or is_default(own):
         return in_order
-    keys, numbers = [clean(str(key)) for key in own], list(map(str, in_order))
+    keys, numbers = index_keys(own), list(map(str, in_order))
     candidates = [*filter(None, [index]), list(map(str, rows))]
     if keys in candidates:
         return in_order
