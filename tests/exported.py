@@ -1,12 +1,16 @@
 """Running an exported model, and comparing it with the Python one."""
 
 import json
+from functools import partial
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from skdircol.export import to_onnx
+from skdircol import export
+
+# test_training_rows.py tests the refusal. The other tests are of what a file computes.
+to_onnx = partial(export.to_onnx, allow_training_rows=True)
 
 
 def run(exported, X, dtype=np.float32):

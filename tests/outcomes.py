@@ -16,6 +16,7 @@ from skdircol.backends import get_backend
 JOBS = {
     "classifier": (NearestCentroidCertified, {}, "y"),
     "few-shot": (FewShotClassifier, {}, "y"),
+    "compact": (FewShotClassifier, {"compact": True}, "y"),
     "semi-supervised": (SemiSupervisedClassifier, {}, "some of y"),
     "scorer": (DirectionalCollapseScorer, {}, "y"),
     "pca++ y": (PCAPlusPlus, {}, "y"),

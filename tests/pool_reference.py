@@ -4,54 +4,86 @@ import numpy as np
 from scipy.special import softmax
 
 
-def kernel(A, B, pool, whitening=False):
+def unit(A):
+    return A / np.linalg.norm(A, axis=1, keepdims=True)
+
+
+def points(A, pool, whitening=False):
+    """Return rows in the robust space of the pool."""
     centre, (n, d) = pool.mean(axis=0), pool.shape
     root = np.eye(d)
     if whitening:
-        values, vectors = np.linalg.eigh(np.cov(pool.T, bias=True))
-        root = vectors / np.sqrt(values + 3 * values.sum() / min(n, d))
+        directions, n_axes = unit(pool - centre), min(96, n // 5)
+        values, vectors = np.linalg.eigh(directions.T @ directions / n)
+        least = values[::-1][n_axes] if n_axes < d else 0
+        root = vectors / np.sqrt(np.maximum(values, least) + 3 / min(n, d))
     lift = np.sqrt(np.mean(((pool - centre) @ root) ** 2))
-    A, B = (np.column_stack([(M - centre) @ root, np.full(len(M), lift)]) for M in (A, B))
-    A, B = (M / np.linalg.norm(M, axis=1, keepdims=True) for M in (A, B))
-    return np.exp(-np.sum((A[:, None] - B) ** 2, axis=2))
+    return unit(np.column_stack([(A - centre) @ root, np.full(len(A), lift)]))
 
 
-def diffusion(K, n_neighbors):
-    W = np.zeros_like(K)
-    for row, similarities in enumerate(K):
+def kernel(A, B, pool):
+    return np.exp(-np.sum((points(A, pool)[:, None] - points(B, pool)) ** 2, axis=2))
+
+
+def compact_kernels(Z, Z_new, members, as_if_new=False):
+    """Return the kernel on prototypes among the points Z, and between new points and those."""
+
+    def rest(cosines):
+        return np.exp(2 * cosines - 2) - 2 * np.exp(-2) * cosines
+
+    prototypes = unit(np.array([Z[members == g].mean(axis=0) for g in range(members.max() + 1)]))
+    cosines = Z @ prototypes.T
+    for row in np.flatnonzero((members >= 0) & as_if_new):
+        others = (members == members[row]) & (np.arange(len(Z)) != row)
+        cosines[row, members[row]] = Z[row] @ unit(Z[others].mean(axis=0)[None])[0]
+    between = rest(prototypes @ prototypes.T) + 0.001 * np.eye(len(prototypes))
+    right = np.linalg.solve(between, rest(cosines).T)
+    return [
+        2 * np.exp(-2) * A @ Z.T + 0.64 * rest(left) @ right
+        for A, left in [(Z, cosines), (Z_new, Z_new @ prototypes.T)]
+    ]
+
+
+def graph(Z, n_neighbors):
+    W = np.zeros((len(Z), len(Z)))
+    for row, similarities in enumerate(Z @ Z.T):
         nearest = np.argsort(-similarities)[1 : n_neighbors + 1]
         W[row, nearest] = W[nearest, row] = 1
-    S = W / np.sqrt(np.outer(W.sum(axis=1), W.sum(axis=1)))
-    return sum(0.9**step * np.linalg.matrix_power(S, step + 2) for step in range(20))
+    return W / np.sqrt(np.outer(W.sum(axis=1), W.sum(axis=1)))
 
 
-def self_training(K, K_new, y, known, n_neighbors, n_landmarks):
-    """Return the scores of all rows with the pool, and of new rows without it and with it.
+def label_ridge(K, y, known, ridge):
+    """Return the matrix from targets on the known rows to their dual coefficients."""
+    weights = len(y) / (y.max() + 1) / np.bincount(y[known])[y[known]]
+    return np.linalg.inv(K[np.ix_(known, known)] + np.diag(ridge / weights))
+
+
+def self_training(K, K_new, S, y, known):
+    """Return the scores of all rows and of new rows: without the pool, and then with it.
 
     The first rows have the labels y, of which the ``known`` ones may be used.
     """
-    n_classes, codes = y.max() + 1, y[known]
-    one_hot = np.eye(n_classes)[codes]
-    targets, weights = one_hot - 1 / n_classes, len(y) / n_classes / np.bincount(codes)[codes]
-    ridge = np.linalg.inv(K[np.ix_(known, known)] + np.diag(0.5 / weights))
-    basis = K[:, :n_landmarks]
-    penalty = 0.3 * basis[:n_landmarks]
+    n, n_classes = len(K), y.max() + 1
+    one_hot = np.eye(n_classes)[y[known]]
+    targets, ridge = one_hot - 1 / n_classes, label_ridge(K, y, known, 0.5)
+    smoother = np.linalg.inv(K + 0.15 * np.eye(n))
 
-    def smooth(rows, P):
-        return np.linalg.solve(basis[rows].T @ basis[rows] + penalty, basis[rows].T @ P[rows])
+    def without(row, P):
+        rows = np.arange(n) != row
+        return K[row, rows] @ np.linalg.solve(K[rows][:, rows] + 0.15 * np.eye(n - 1), P[rows])
 
-    every = np.arange(len(K))
-    U = (K + 3 * diffusion(K, n_neighbors))[:, known] @ ridge @ targets
+    U = (K + 6 * np.linalg.solve(np.eye(n) - 0.9 * S, S @ S))[:, known] @ ridge @ targets
     for _ in range(3):
         P = softmax(16 * U / np.median(U.max(axis=1)), axis=1)
         P[known] = one_hot
-        P *= np.sqrt(np.median(P.sum(axis=0)) / P.sum(axis=0))
+        masses = np.maximum(P.sum(axis=0), 1)
+        P *= np.sqrt(np.median(masses) / masses)
         P -= P.mean(axis=1, keepdims=True)
-        F = np.array([basis[row] @ smooth(every != row, P) for row in every])
+        F = np.array([without(row, P) for row in range(n)])
         correction = ridge @ (targets - F[known])
-        U = F + K[:, known] @ correction
-    with_pool = K_new[:, :n_landmarks] @ smooth(every, P) + K_new[:, known] @ correction
-    return U, K_new[:, known] @ ridge @ targets, with_pool
+        U = F + K[:, known] @ correction / (1 - np.diag(K @ smoother))[:, None]
+    alone = [A[:, known] @ ridge @ targets for A in (K, K_new)]
+    return alone, [U, K_new @ smoother @ P + K_new[:, known] @ correction]
 
 
 def facility_location(K, covered, weights, n_rows):

@@ -85,6 +85,7 @@ def estimators():
         other = {"X_pos": second_view(X)}
         for method in "fit", "partial_fit":
             yield f"pca++ other columns {method}", skdircol.PCAPlusPlus(), method, X, other
+        yield "compact", skdircol.FewShotClassifier(compact=True), "fit", X, sources["y"]
         yield "scorer n_shots", scorer(n_shots=5), "fit", X, sources["y"]
 
 

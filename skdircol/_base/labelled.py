@@ -19,7 +19,7 @@ class LabelledRows:
     """Rows, the sorted classes, and for each row its class's code, its weight and its group.
 
     Code -1 leaves a row out. ``weights`` and ``groups`` are None if each row counts as one.
-    ``positions`` are the rows' places in the user's X.
+    ``positions`` are the rows' places in the user's X. ``keys`` order the rows by their values.
     """
 
     table: Table
@@ -28,6 +28,7 @@ class LabelledRows:
     positions: Indices
     weights: HostArray | None = None
     groups: Indices | None = None
+    keys: HostArray | None = None
 
     @classmethod
     def read(
@@ -63,6 +64,7 @@ class LabelledRows:
             positions=self.positions[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            keys=None if self.keys is None else self.keys[rows],
         )
 
     def without_unused(self) -> Self:
@@ -92,5 +94,5 @@ def merge_copies(rows: LabelledRows, copies: Copies, groups: Indices) -> Labelle
     """The last step of `merge_and_group`, for a caller that needs the groups before the merge."""
     totals = np.bincount(copies.firsts, rows.weights, len(groups)).astype(float)
     kept = np.flatnonzero((totals > 0) & (rows.codes >= 0))
-    merged = replace(rows, weights=totals, groups=groups).select(kept)
+    merged = replace(rows, weights=totals, groups=groups, keys=copies.points[:, 0]).select(kept)
     return replace(merged, groups=None) if are_distinct(groups[kept]) else merged

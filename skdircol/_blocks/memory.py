@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from ..backends import Backend
+from ..backends import HOST, Backend
 from ..backends._threads import count_threads
 
 LIMIT_VARIABLE = "SKDIRCOL_MEMORY_LIMIT"
@@ -19,14 +19,26 @@ _ALWAYS_FITS = 2**24
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-def require_memory(backend: Backend, n_bytes: float, job: str, way_out: str) -> None:
-    """Raise a ValueError that names the size and the way out if ``n_bytes`` is past the limit."""
-    limit = memory_limit(backend) if n_bytes > _ALWAYS_FITS else math.inf
-    if n_bytes > limit:
-        raise ValueError(
-            f"{job} would need about {n_bytes / 1e9:,.2f} GB, and the limit here is "
-            f"{limit / 1e9:,.2f} GB. {way_out} To raise the limit, set {LIMIT_VARIABLE} (in GB)."
-        )
+def require_memory(
+    backend: Backend, n_bytes: float, job: str, way_out: str, *, on_host: float = 0.0
+) -> None:
+    """Raise a ValueError that names the size and the way out if a job is past the limit.
+
+    It takes ``n_bytes`` where the backend computes, and ``on_host`` more on the host. A device with
+    its own memory has its own limit.
+    """
+    if n_bytes + on_host <= _ALWAYS_FITS:
+        return
+    needs = [("", backend, n_bytes + on_host)]
+    if backend.free_memory() is not None:
+        needs = [(" on the device", backend, n_bytes), (" on the host", HOST, on_host)]
+    for where, owner, size in needs:
+        if size > (limit := memory_limit(owner)):
+            raise ValueError(
+                f"{job} would need about {size / 1e9:,.2f} GB{where}, and the limit here is "
+                f"{limit / 1e9:,.2f} GB. {way_out} To raise the limit, set {LIMIT_VARIABLE} "
+                "(in GB)."
+            )
 
 
 def block_bytes(backend: Backend, n_values: int) -> float:

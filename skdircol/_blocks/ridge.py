@@ -120,15 +120,22 @@ def nystrom_ridges(
     ]
 
 
-def features_of(between: Array) -> Array:
+def features_of(between: Array, least_jitter: float = 0.0) -> Array:
     """Return R with ``Rᵀ K R = I``, for the kernel K among the landmarks."""
     backend, xp = backend_of(between), backend_of(between).xp
     # What is added to the diagonal must outweigh rounding. The two triangles were computed apart,
     # so their difference shows the size of the errors.
     errors = float(xp.linalg.matrix_norm(between - between.T))
     jitter = 4 * between.shape[0] * float(xp.finfo(between.dtype).eps) + 2 * errors
+    jitter = max(jitter, least_jitter)
     root = backend.inverse_cholesky(_shifted(backend.asarray(between, backend.float64), jitter))
     return backend.asarray(root, between.dtype)
+
+
+def inverse_root(gram: Array, ridge: float) -> Array:
+    """Return V with ``V Vᵀ = (gram + ridge I)⁻¹``, to solve for features that are at hand."""
+    (damping,), vectors = _inverses(gram, [ridge])
+    return vectors * backend_of(gram).xp.sqrt(damping)
 
 
 def _inverses(gram: Array, ridges: Sequence[float]) -> tuple[list[Array], Array]:

@@ -21,18 +21,18 @@ _HALF_TRUSTED_ROWS = 3
 
 
 def with_scores_for_sets(
-    left_out: LeftOutScores, codes: Indices, groups: Indices | None
+    left_out: LeftOutScores, codes: Indices, groups: Indices | None, strength: float = 1.0
 ) -> LeftOutScores:
     """Correct the sets of a fit to one-hot labels. ``codes`` and ``groups`` are of all its rows.
 
     Its scores estimate the classes' probabilities. To leave out the share q of a class lowers its
-    prior by that share, and Bayes' rule undoes that.
+    prior by that share, and Bayes' rule undoes that. ``strength`` scales the correction.
     """
     n_groups = count_groups(codes, groups)
     n_spare = int(n_groups.sum()) - len(n_groups)
     # In a class of more than two, the other rows make up for most of a lost one. To correct it in
     # full would make the sets too small, so a half stays a half, and a fifth becomes 0.08.
-    shares = 2 * _lost_shares(left_out, count_by_code(codes), n_groups) ** 2
+    shares = 2 * strength * _lost_shares(left_out, count_by_code(codes), n_groups) ** 2
     shares *= (left_out.weights > 0) * n_spare / (n_spare + _HALF_TRUSTED_ROWS)
     odds, rows = shares / (1 - shares), np.arange(len(shares))
     if not odds.any():

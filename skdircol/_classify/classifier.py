@@ -25,9 +25,9 @@ from .._input.labels import (
     take_labels,
 )
 from .._input.warn import warn
+from .._kernel.kernel import KernelRule
 from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
 from .centroids import CentroidRule, first_best
-from .kernel import KernelRule
 
 
 @dataclass(frozen=True)

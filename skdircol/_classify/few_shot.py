@@ -1,6 +1,7 @@
 """The classifier that learns its own metric from a few labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,12 +13,15 @@ from .._base.storage import StoredEstimator
 from .._calibration.calibration import calibrate
 from .._certify.seen import remember
 from .._dependence.fingerprints import Fingerprints
-from .._input.arguments import Seed, check_count, check_number, check_option, read_seed
+from .._input.arguments import Seed, check_count, check_flag, check_number, check_option, read_seed
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.priors import read_priors
+from .._kernel.compact_fit import learn_compact_rule
+from .._kernel.folds import Folds
+from .._kernel.kernel_fit import RIDGES, WHITENINGS, learn_kernel_rule
+from .._kernel.prototypes import LEAST_ROWS
 from ..backends import Backend
-from .kernel_fit import RIDGES, WHITENINGS, learn_kernel_rule
 from .kernel_state import KernelClassifierMixin, KernelState
 
 
@@ -28,9 +32,9 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
     onto the classes then scores them, with all classes weighted equally. Copies and near copies
     of a row are merged into one row, with their total weight.
 
-    **The model stores its training rows**, or ``n_landmarks`` of them. **The bounds of nearest
-    centroid do not apply to it**, as its space is fitted on the same rows: use `certify`, or
-    `skdircol.fewshot.certify_few_shot`.
+    **The model stores its training rows**, or ``n_landmarks`` of them, unless it is ``compact``.
+    **The bounds of nearest centroid do not apply to it**, as its space is fitted on the same rows:
+    use `certify`, or `skdircol.fewshot.certify_few_shot`.
 
     Parameters
     ----------
@@ -47,6 +51,11 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         With more rows than this, the solution is sought in the span of so many, drawn evenly from
         the classes. Time is then linear in the rows. ``"auto"`` is exact up to 3,000 distinct
         rows, and falls to 2,000 at 4,500 rows, or to 2 a class if that is more.
+    compact : bool, default=False
+        Store no training row, so that the model can be shared or exported. It then scores a row by
+        a linear term and by its kernel with *prototypes*, each the mean of at least 5 distinct
+        rows. ``n_landmarks`` limits their number, and ``"auto"`` is 600, or 1 a class. This costs
+        some accuracy (see :ref:`compact`), and `kneighbors`.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
@@ -59,6 +68,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
     ridge_ : float
     whitening_ : bool
     n_landmarks_ : int
+        The rows, or the prototypes, that a new row is compared with.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
@@ -100,6 +110,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         whitening: bool | str = "auto",
         priors: Any = "uniform",
         n_landmarks: int | str = "auto",
+        compact: bool = False,
         backend: str | Backend = "auto",
         random_state: Seed = 0,
     ) -> None:
@@ -107,6 +118,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         self.whitening = whitening
         self.priors = priors
         self.n_landmarks = n_landmarks
+        self.compact = compact
         self.backend = backend
         self.random_state = random_state
 
@@ -132,6 +144,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         """
         ridges, whitenings = self._candidates()
         check_count("n_landmarks", self.n_landmarks, 2, also=["auto"])
+        check_flag("compact", self.compact)
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
         classes, codes = read_classes(y, table.shape[0])
         rows = LabelledRows.read(table, classes, codes, sample_weight, groups).without_unused()
@@ -139,21 +152,38 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         priors = read_priors(self.priors, classes, counts)
 
         samples, copies = merge_and_group(rows)
-        fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
+        self._require_enough(samples)
+        if self.compact:
+            folds = Folds.of(samples, rng)
+            fit = learn_compact_rule(samples, folds, rng, self.n_landmarks, ridges, whitenings)
+        else:
+            fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
         calibration = calibrate(fit.left_out, classes, priors)
 
-        state = KernelState(
-            classes, counts, fit.rule, calibration, priors, Fingerprints.of(copies), fit.positions
-        )
+        state = KernelState.of(fit, classes, counts, calibration, priors, Fingerprints.of(copies))
+        if self.compact:
+            state = replace(state, positions=None, neighbors=None)
         attributes = {
             **state.attributes(table, y),
             "ridge_": fit.ridge,
             "whitening_": fit.whitening,
-            "n_landmarks_": len(fit.positions),
+            "n_landmarks_": fit.rule.coefficients.shape[0],
             "_lengths": fit.lengths,
             **remember(self, groups, rows.positions, len(codes)),
         }
         return swap_in(self, attributes, columns_of(X, table))
+
+    def _require_enough(self, samples: LabelledRows) -> None:
+        n_rows, n_classes = len(samples.codes), len(samples.classes)
+        if not isinstance(self.n_landmarks, str) and self.n_landmarks < n_classes:
+            raise ValueError(
+                f"n_landmarks={self.n_landmarks} is fewer than the {n_classes:,} classes in y."
+            )
+        if self.compact and n_rows < LEAST_ROWS:
+            raise ValueError(
+                f"compact=True hides each row in a mean of at least {LEAST_ROWS}, and X has only "
+                f"{n_rows} distinct rows. Label more rows."
+            )
 
     def _candidates(self) -> tuple[Sequence[float], Sequence[bool]]:
         """Return the values of ``ridge`` and of ``whitening`` to choose from."""

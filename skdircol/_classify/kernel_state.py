@@ -3,7 +3,7 @@
 import operator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from .._blocks.rows import Rows, Table, result_dtype
 from .._calibration.calibration import Calibration
 from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.arguments import check_count
+from .._kernel.kernel import Kernel, KernelRule
+from .._kernel.kernel_fit import KernelFit
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from .classifier import ScoringClassifierMixin
-from .kernel import Kernel, KernelRule
 
 
 @stored
@@ -23,8 +24,9 @@ from .kernel import Kernel, KernelRule
 class KernelState:
     """What a fitted kernel classifier answers from.
 
-    The labelled landmarks come first, and ``positions`` has their places in the fitted X.
-    skdircol 0.2 did not keep those.
+    `kneighbors` searches the first landmarks of ``neighbors``, or else of a rule that is not
+    compact. ``positions`` has their places in the fitted X. skdircol 0.2 did not keep those.
+    ``revealed`` has the classes of which a compact rule gives a row away.
     """
 
     classes: HostArray = field(metadata=ON_HOST)
@@ -34,6 +36,21 @@ class KernelState:
     priors: HostArray | None = field(metadata=ON_HOST)
     fingerprints: Fingerprints | ExactFingerprints
     positions: Indices | None = None
+    neighbors: Kernel | None = None
+    revealed: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
+
+    @classmethod
+    def of(
+        cls,
+        fit: KernelFit,
+        classes: HostArray,
+        counts: HostArray,
+        calibrated: Calibration,
+        priors: HostArray | None,
+        fingerprints: Fingerprints,
+    ) -> Self:
+        known_rows = fingerprints, fit.positions, fit.neighbors, classes[fit.revealed]
+        return cls(classes, counts, fit.rule, calibrated, priors, *known_rows)
 
     @property
     def remembered(self) -> Fingerprints | ExactFingerprints:
@@ -61,7 +78,8 @@ class KernelClassifierMixin(ScoringClassifierMixin):
         label to correct. The answer is not their vote, and can differ from it.
 
         Only rows that the model stores can be found: the first of each set of copies, and with
-        over 3,000 distinct rows, or with ``n_landmarks``, a sample.
+        over 3,000 distinct rows, or with ``n_landmarks``, perhaps a sample. A `FewShotClassifier`
+        with ``compact=True`` stores none.
 
         Parameters
         ----------
@@ -79,7 +97,13 @@ class KernelClassifierMixin(ScoringClassifierMixin):
         """
         check_count("n_neighbors", n_neighbors)
         table, _ = self._read("kneighbors", X)
-        kernel, positions = self._state.rule.kernel, self._state.positions
+        state = self._state
+        kernel, positions = state.neighbors or state.rule.kernel, state.positions
+        if state.rule.is_compact and state.neighbors is None:
+            raise ValueError(
+                "With compact=True the model keeps no training row, so it has no neighbours to "
+                "return. Fit one with compact=False to look them up."
+            )
         if positions is None:
             raise ValueError(
                 f"This {type(self).__name__} was fitted by skdircol 0.2, which did not keep the "
@@ -104,11 +128,11 @@ def _nearest_landmarks(
     kernel: Kernel, n_labelled: int, k: int, rows: Rows
 ) -> list[tuple[HostArray, Indices]]:
     """Return the squared distances to the k nearest labelled landmarks, and which those are."""
-    xp, exponents, columns = rows.backend.xp, [], []
+    xp, cosines, columns = rows.backend.xp, [], []
     # The terms of a small distance cancel, and its root would magnify their rounding.
-    for block in kernel.exponents(replace(rows, in_float64=True)):
+    for block in kernel.doubled_cosines(replace(rows, in_float64=True)):
         columns.append(rows.backend.largest(block[:, :n_labelled], k))
-        exponents.append(xp.take_along_axis(block, columns[-1], axis=1))
-    found = xp.concat(exponents)
+        cosines.append(xp.take_along_axis(block, columns[-1], axis=1))
+    found = xp.concat(cosines)
     rows.require_finite(found)
-    return [(-move(found, HOST), move(xp.concat(columns), HOST))]
+    return [(2 - move(found, HOST), move(xp.concat(columns), HOST))]

@@ -65,7 +65,7 @@ def find_matches(remembered: Remembered, X: Any, n_rows: int) -> Mask:
     if remembered is None or (table := as_table(X)) is None:
         return no_match
     # The steps of a Pipeline may have been replaced since, by ones that take other columns.
-    is_other = isinstance(remembered, Fingerprints) and len(remembered.origin) != table.shape[1]
+    is_other = isinstance(remembered, Fingerprints) and remembered.width != table.shape[1]
     return no_match if is_other else seen_rows(remembered, table)
 
 

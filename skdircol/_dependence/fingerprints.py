@@ -20,6 +20,8 @@ from .copies import GRID_SHIFTS, MIX, Copies, directions, draw_for_chances
 _MOST_ROWS = 2**20
 # So many rows show the usual distance, which sets the size of a cell.
 _SAMPLED_ROWS = 1024
+# Unrelated rows are at least so many sides of a cell apart, as a rule.
+_SIDES_APART = 20
 # A copy may have crossed a wall of its cell, so a search also looks behind the 4 nearest walls.
 _CROSSINGS = np.array(list(product([0, 1], repeat=4))).T
 
@@ -30,7 +32,7 @@ class Fingerprints:
     """For each of ``n_rows`` rows, a hash of the cell that 8 random projections of it fall in.
 
     The ``hashes`` are sorted and distinct, and hold no row. Releases before 0.4 hashed only a share
-    of the rows, which is ``hashed``.
+    of the rows, which is ``hashed``. An ``origin`` of zero is one number, for all ``n_features``.
     """
 
     origin: HostArray = field(metadata=ON_HOST)
@@ -38,12 +40,21 @@ class Fingerprints:
     hashes: HostArray
     n_rows: int
     hashed: float = 1.0
+    n_features: int | None = None
 
     @classmethod
     def of(cls, copies: Copies) -> Self:
         """Return the fingerprints of the rows in which these copies were sought."""
-        none = cls(copies.origin, copies.resolution, np.zeros(0, np.uint32), 0)
-        return none._with(_hashes(copies.points[:, :8] / none.side))
+        # Their origin may be a row. It need only be near the rows, so round it to their distances.
+        distances = np.sqrt(np.mean(copies.points[:: 1 + len(copies.points) // 256] ** 2, axis=1))
+        step = 2 * max(
+            np.sort(distances)[len(distances) * 9 // 10], _SIDES_APART * copies.resolution
+        )
+        origin, width = step * np.round(copies.origin / step), len(copies.origin)
+        points = copies.points[:, :8] + (copies.origin - origin) @ directions(width)[:, :8]
+        origin = origin if origin.any() else np.zeros(1)
+        none = cls(origin, copies.resolution, np.zeros(0, np.uint32), 0, n_features=width)
+        return none._with(_hashes(points / none.side))
 
     @classmethod
     def of_table(cls, table: Table) -> Self:
@@ -59,6 +70,10 @@ class Fingerprints:
         """The share of the distinct rows that can be recognised."""
         is_full = len(self.hashes) == _MOST_ROWS
         return self.hashed * (int(self.hashes[-1]) / 2**32 if is_full else 1.0)
+
+    @property
+    def width(self) -> int:
+        return self.n_features or len(self.origin)
 
     def with_rows(self, table: Table) -> Self:
         return self._with(concat_parts(table, partial(_part, self.origin, self.side, _hashes)))
@@ -130,7 +145,7 @@ def _part(
     origin: HostArray, side: float, function: Callable[[HostArray], HostArray], rows: Rows
 ) -> HostArray:
     """Apply a function to the rows' projections, in units of a cell, a section at a time."""
-    weights = directions(rows.shape[1])[:, :8]
+    weights, origin = directions(rows.shape[1])[:, :8], np.broadcast_to(origin, rows.shape[1])
 
     def of_section(where: slice) -> HostArray:
         blocks = [block for block, _ in centred_products(rows.section(where), origin, weights)]

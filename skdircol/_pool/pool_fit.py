@@ -1,101 +1,168 @@
-"""Learning a kernel rule with a pool, as far as held-out labelled rows show that it helps."""
+"""Learning a compact rule with a pool, as far as held-out labelled rows show that it helps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .._base.labelled import LabelledRows
-from .._blocks.groups import count_groups, deal_groups_to_folds
-from .._blocks.rows import Rows
-from .._calibration.class_size import with_scores_for_sets
+from .._blocks.memory import block_bytes, require_memory
+from .._blocks.ridge import exact_ridges
+from .._blocks.rows import Rows, Table
+from .._blocks.sparse_products import multiplier
 from .._calibration.temperature import LeftOutScores, fit_temperature
-from .._classify.kernel import Kernel, KernelRule
-from .._classify.kernel_fit import KernelFit
-from .._classify.training import as_left_out
-from .._input.labels import by_first_appearance
-from ..backends import HostArray, Mask
-from .self_training import RIDGE, SelfTrainer, label_ridge
+from .._kernel.columns import dense_width, local_rows
+from .._kernel.compact_fit import revealed_classes
+from .._kernel.folds import Folds, with_sets_from_folds
+from .._kernel.kernel import kernel_between
+from .._kernel.kernel_fit import KernelFit
+from .._kernel.prototypes import (
+    LEAST_ROWS,
+    MOST_PROTOTYPES,
+    Features,
+    cosines_as_if_new,
+    cut_into_groups,
+    group_sums,
+)
+from .._kernel.space import Space, unit_length
+from .._kernel.training import (
+    loss_weights,
+    one_hot,
+    trial_rows,
+    with_fewer_classes,
+)
+from ..backends import HOST, Array, HostArray, Indices, move
+from .sample import working_dtype
+from .self_training import RIDGE, neighbour_graph, self_train
 
-_N_FOLDS = 4
 # The weights of self-training in the blend. At 0 the rule is the supervised one, which has its own
-# kernel. At any other, it has the pool's centre and whitening.
+# space and prototypes. At any other, it has those of the pool.
 _POOL_WEIGHTS = (0.0, 0.05, 0.4, 1.0)
 # The pool helps more often than not, so it gets the benefit of this much doubt.
 _STD_ERRORS = 0.5
+# So many unlabelled rows show how many prediction sets would be empty.
+_SCORED_ROWS = 2000
 
 
 def learn_from_pool(
-    rows: Rows, labelled: LabelledRows, supervised: KernelFit, n_neighbors: int
-) -> tuple[KernelFit, float, HostArray | None]:
-    """Return the fit, the pool's weight in it, and the unlabelled rows' scores if it has any.
+    table: Table,
+    labelled: LabelledRows,
+    pool: Indices,
+    folds: Folds,
+    supervised: KernelFit,
+    n_neighbors: int,
+    rng: np.random.Generator,
+) -> tuple[KernelFit, float, HostArray]:
+    """Return the fit, the pool's weight in it, and some unlabelled rows' scores.
 
-    The labelled rows are the first of ``rows``. ``supervised`` is the fit on those alone.
+    ``pool`` has rows of the table in random order. ``supervised`` is the fit without them.
     """
-    n_labelled = len(labelled.codes)
-    first = Rows.of(rows.take(np.arange(n_labelled)), rows.backend)
+    backend, n_labelled = table.backend, len(labelled.codes)
+    rows = local_rows(table, np.append(labelled.positions, pool))
+    space = _better_space(rows, labelled, rng)
+    points = backend.asarray(space.points(rows), working_dtype(rows, 2 * MOST_PROTOTYPES))
+    graph = neighbour_graph(points, n_neighbors)
+    members = _cut_pool(points, graph, n_labelled)
+    sums = group_sums(points, members)
+    features = Features.of(space, points, sums)
+    values = features(points, cosines_as_if_new(points, members, sums))
 
-    # Take the pool's kernel with whitening or without, whichever serves the labelled rows.
-    kernels = [Kernel.of(rows, whitening) for whitening in (True, False)]
-    trials = [_ridge_held_out(k.on_first(n_labelled).on_host(first), labelled) for k in kernels]
-    best = _last_of_the_best(trials)
-    whitening, on_pool_kernel = best == 0, trials[best]
-    trainer = SelfTrainer.of(rows, n_labelled, kernels[best], n_neighbors)
+    # Self-train once for each fold, and once with all labels.
+    known = [*folds.known, np.ones(n_labelled, bool)]
+    scored = n_labelled + np.arange(min(len(pool), _SCORED_ROWS))
+    alone, with_pool = self_train(values, graph, labelled, known, n_labelled + len(scored))
 
-    # Score each weight. The supervised fit is scored again on the same folds, as its leave-one-out
-    # scores had more labels to learn from.
-    self_trained = _held_out(labelled, lambda known: trainer.fit(labelled, known)[1][:n_labelled])
-    own_gram = Kernel.of(first, supervised.whitening).on_host(first)
-    candidates = [_ridge_held_out(own_gram, labelled, supervised.ridge)]
-    for weight in _POOL_WEIGHTS[1:]:
-        blend = (1 - weight) * on_pool_kernel.scores + weight * self_trained.scores
-        candidates.append(replace(on_pool_kernel, scores=blend))
+    # Score each weight on the folds.
+    first, second = (_held_out(labelled, folds, run.scores) for run in (alone, with_pool))
+    blends = [(1 - weight) * first.scores + weight * second.scores for weight in _POOL_WEIGHTS[1:]]
+    candidates = [supervised.left_out, *(replace(first, scores=blend) for blend in blends)]
     best = _last_of_the_best(candidates, _STD_ERRORS)
     weight = _POOL_WEIGHTS[best]
     if weight == 0:
-        return supervised, weight, None
+        return supervised, weight, move(supervised.rule.scores_of(rows.select(scored)), HOST)
 
-    # Fit that blend on all labels.
-    everyone = np.ones(n_labelled, bool)
-    label_coefficients = _fit_labels(trainer.to_labelled, labelled, everyone)
-    coefficients, scores = trainer.fit(labelled, everyone)
-    coefficients *= weight
-    coefficients[:n_labelled] += (1 - weight) * label_coefficients
-    scores = weight * scores + (1 - weight) * (trainer.to_labelled @ label_coefficients)
-    rule = KernelRule(trainer.kernel, coefficients)
-    # A fold lacks more rows than this makes up for, which errs toward larger sets.
-    left_out = with_scores_for_sets(candidates[best], labelled.codes, labelled.groups)
-    fit = KernelFit(rule, left_out, RIDGE, whitening, labelled.positions, supervised.lengths)
-    return fit, weight, scores[n_labelled:]
-
-
-def _held_out(labelled: LabelledRows, score: Callable[[Mask], HostArray]) -> LeftOutScores:
-    """Score each row without its fold. ``score`` takes the rows whose labels it may use."""
-    codes = by_first_appearance(labelled.codes)[1]  # so that no label's name matters
-    folds = deal_groups_to_folds(codes, labelled.groups, _N_FOLDS)
-    # A class that lies wholly in one fold stays in, so that all fits know all classes. Its rows are
-    # then not held out, and count for nothing.
-    stays = count_groups(labelled.codes, folds) == 1
-    by_fold = {fold: score((folds != fold) | stays[labelled.codes]) for fold in np.unique(folds)}
-    scores = np.stack([by_fold[fold][row] for row, fold in enumerate(folds)])
-    held_out = as_left_out(scores, labelled)
-    return replace(held_out, weights=held_out.weights * ~stays[labelled.codes], is_single=stays)
-
-
-def _ridge_held_out(gram: HostArray, labelled: LabelledRows, ridge: float = RIDGE) -> LeftOutScores:
-    """`_held_out` for ridge regression on the labels alone."""
-    return _held_out(
-        labelled, lambda known: gram[:, known] @ _fit_labels(gram, labelled, known, ridge)
+    coefficients, scores = (
+        (1 - weight) * without[:, -1, :] + weight * trained[:, -1, :]
+        for without, trained in zip(alone, with_pool, strict=True)
     )
+    fit = KernelFit(
+        features.rule(coefficients),
+        with_sets_from_folds(candidates[best], labelled),
+        RIDGE,
+        space.Q.shape[1] > 0,
+        labelled.positions,
+        supervised.lengths,
+        space.kernel(points[:n_labelled, :]),
+    )
+    if best == 1:  # At any greater weight, the pool's rows outweigh a class's one labelled row.
+        fit = replace(
+            fit, revealed=revealed_classes(labelled, points, features.slopes(coefficients))
+        )
+    return fit, weight, move(scores[n_labelled:, :], HOST)
 
 
-def _fit_labels(
-    gram: HostArray, labelled: LabelledRows, is_known: Mask, ridge: float = RIDGE
-) -> HostArray:
-    """Return the coefficients on the known rows."""
-    solver, targets = label_ridge(gram, labelled, is_known, ridge)
-    return np.asarray(solver.solve(targets))
+def require_room_for_pool(
+    table: Table, labelled: LabelledRows, pool: Indices, folds: Folds
+) -> None:
+    chosen, n_classes = np.append(labelled.positions, pool), len(labelled.classes)
+    n, d = len(chosen), dense_width(table.select(chosen))
+    width, n_runs = min(n, d) + min(MOST_PROTOTYPES, len(pool) // LEAST_ROWS), len(folds.known) + 1
+    size = (
+        4
+        if working_dtype(table.select(chosen), 2 * MOST_PROTOTYPES) == table.backend.xp.float32
+        else 8
+    )
+    n_values = n * (3 * width + 6 * n_runs * n_classes) + (n_runs + 3) * width**2
+    n_bytes = 8.0 * 4 * n * d + size * n_values + 3 * block_bytes(table.backend, n * n)
+    on_host = 8.0 * 8 * (sum(map(len, folds.scored)) + min(len(pool), _SCORED_ROWS)) * n_classes
+    job = f"Comparing {n:,} rows of {d:,} features, for {n_classes:,} classes,"
+    way_out = "Reduce the features, or lower max_unlabeled."
+    require_memory(table.backend, n_bytes, job, way_out, on_host=on_host)
+
+
+def _better_space(rows: Rows, labelled: LabelledRows, rng: np.random.Generator) -> Space:
+    """Return the space of all rows, with whitening if that serves the labelled ones."""
+    first = replace(labelled, table=rows.select(np.arange(len(labelled.codes))))
+    some = trial_rows(with_fewer_classes(first, rng), rng)
+    assert isinstance(some.table, Rows)
+    whitened, folds = Space.of(rows, True, robust=True), Folds.of(some, rng)
+    spaces = [whitened, whitened.without_whitening()]
+    trials = [_ridge_held_out(space.points(some.table), some, folds) for space in spaces]
+    return spaces[_last_of_the_best(trials, _STD_ERRORS)]
+
+
+def _ridge_held_out(points: Array, labelled: LabelledRows, folds: Folds) -> LeftOutScores:
+    """Score each fold by exact kernel ridge regression on the labels alone."""
+    backend, scores = labelled.table.backend, []
+    targets = one_hot(labelled.codes, len(labelled.classes)) - 1 / len(labelled.classes)
+    for is_known, scored in zip(folds.known, folds.scored, strict=True):
+        known = backend.take(points, np.flatnonzero(is_known))
+        weights = loss_weights(labelled, is_known)[is_known]
+        (solver,) = exact_ridges(kernel_between(known, known), weights, [RIDGE])
+        coefficients = backend.asarray(solver.solve(targets[is_known]), points.dtype)
+        scores.append(kernel_between(backend.take(points, scored), known) @ coefficients)
+    return folds.left_out(labelled, scores)
+
+
+def _cut_pool(points: Array, graph: Any, n_labelled: int) -> Indices:
+    """Group the rows with no regard to their labels, so that the folds are fair.
+
+    The model keeps its labelled rows, so they cannot help to hide others. They are grouped apart,
+    or get -1 if they are too few.
+    """
+    # Two steps along the graph draw the rows of a cluster together, which gives purer groups.
+    step, n_out = multiplier(graph, points), n_labelled if n_labelled < LEAST_ROWS else 0
+    drawn_in = unit_length(step(step(points))[n_out:, :])
+    kinds = (np.arange(n_out, points.shape[0]) < n_labelled).astype(np.intp)
+    return np.append(np.full(n_out, -1), cut_into_groups(drawn_in, kinds, MOST_PROTOTYPES))
+
+
+def _held_out(labelled: LabelledRows, folds: Folds, scores: Array) -> LeftOutScores:
+    backend = labelled.table.backend
+    by_fold = [backend.take(scores[:, run, :], rows) for run, rows in enumerate(folds.scored)]
+    return folds.left_out(labelled, by_fold)
 
 
 def _last_of_the_best(candidates: Sequence[LeftOutScores], std_errors: float = 0.0) -> int:

@@ -15,7 +15,6 @@ from .._blocks.rows import Rows, Table, concat_parts
 from .._calibration.calibration import calibrate
 from .._certify.seen import remember
 from .._classify.classifier import Decision
-from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
 from .._dependence.copies import Copies
 from .._dependence.fingerprints import Fingerprints
@@ -28,10 +27,14 @@ from .._input.partial_labels import (
     warn_if_gaps_were_encoded,
 )
 from .._input.priors import read_priors
+from .._kernel.columns import auto_size
+from .._kernel.compact_fit import learn_compact_rule
+from .._kernel.folds import Folds
+from .._kernel.kernel_fit import MOST_EXACT, KernelFit
+from .._kernel.prototypes import LEAST_ROWS
 from ..backends import HOST, Backend, HostArray, Indices, move
-from .pool_fit import learn_from_pool
-from .sample import auto_size, draw_rows, read_dense, without_copies
-from .self_training import count_landmarks
+from .pool_fit import learn_from_pool, require_room_for_pool
+from .sample import draw_rows, without_copies
 
 # The pool is used with up to `MOST_EXACT` labelled rows, or so many a class if that is more.
 _MOST_LABELS_A_CLASS = 5
@@ -163,19 +166,14 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         # Learn from the labelled rows alone, and then with the pool of unlabelled ones.
         distinct, copies = merge_and_group(labelled)
         fingerprints = Fingerprints.of(copies)
-        fit = learn_kernel_rule(distinct, rng)
-        drawn = draw_rows(len(codes), _outside_pool(all_rows), self._pool_size(distinct), rng)
+        size = self._pool_size(table, distinct)
+        drawn = draw_rows(len(codes), _outside_pool(all_rows), size, rng)
         pool = without_copies(table, drawn, labelled.positions)
-        pool_weight, pool_scores = 0.0, None
-        if len(pool):
-            both = _read_labelled_then_pool(table, distinct, pool)
-            fit, pool_weight, pool_scores = learn_from_pool(both, distinct, fit, self.n_neighbors)
+        fit, pool_weight, pool_scores = self._learn(table, distinct, pool, rng)
 
         # Turn the left-out scores into probabilities and sets.
         calibration = calibrate(fit.left_out, classes, priors, pool_scores)
-        state = KernelState(
-            classes, counts, fit.rule, calibration, priors, fingerprints, fit.positions
-        )
+        state = KernelState.of(fit, classes, counts, calibration, priors, fingerprints)
 
         # Label every row.
         answers = concat_parts(table, partial(_winners, Decision.of(state)))
@@ -221,12 +219,24 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
             table, labels[places], (places >= 0) * (1 if weights is None else weights)
         )
 
-    def _pool_size(self, labelled: LabelledRows) -> int:
+    def _learn(
+        self, table: Table, labelled: LabelledRows, pool: Indices, rng: np.random.Generator
+    ) -> tuple[KernelFit, float, HostArray | None]:
+        """Return what `learn_from_pool` does, also where rows are too few for a prototype."""
+        folds, has_pool = Folds.of(labelled, rng), len(pool) >= LEAST_ROWS
+        if has_pool:
+            require_room_for_pool(table, labelled, pool, folds)
+        supervised = learn_compact_rule(labelled, folds, rng)
+        if has_pool:
+            return learn_from_pool(table, labelled, pool, folds, supervised, self.n_neighbors, rng)
+        return supervised, 0.0, None
+
+    def _pool_size(self, table: Table, labelled: LabelledRows) -> int:
         """Return how many unlabelled rows to draw at most."""
         if len(labelled.codes) > max(MOST_EXACT, _MOST_LABELS_A_CLASS * len(labelled.classes)):
             return 0
         size = self.max_unlabeled
-        return auto_size(labelled.table) if isinstance(size, str) else size
+        return auto_size(table) if isinstance(size, str) else size
 
 
 def _outside_pool(rows: LabelledRows) -> Indices:
@@ -235,13 +245,6 @@ def _outside_pool(rows: LabelledRows) -> Indices:
     if rows.weights is not None:
         is_outside |= rows.weights == 0
     return np.flatnonzero(is_outside)
-
-
-def _read_labelled_then_pool(table: Table, labelled: LabelledRows, pool: Indices) -> Rows:
-    chosen = np.append(labelled.positions, pool)
-    # For each row, self-training holds a few copies of its kernel, and a dozen sets of scores.
-    work = 4 * count_landmarks(len(labelled.codes), len(chosen)) + 12 * len(labelled.classes)
-    return read_dense(table, chosen, work, "lower max_unlabeled")
 
 
 def _winners(decision: Decision, rows: Rows) -> HostArray:

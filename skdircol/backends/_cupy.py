@@ -138,7 +138,9 @@ class CupyBackend(Backend):
         import cupy
 
         with self.active():
-            return int(self.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+            pool = cupy.get_default_memory_pool()
+            free, limit = self.device.mem_info[0] + pool.free_bytes(), pool.get_limit()
+            return int(max(min(free, limit - pool.used_bytes()), 0) if limit else free)
 
     def _start_upload(self, block: HostArray, copy: Any) -> _Upload:
         import cupy

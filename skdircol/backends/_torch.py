@@ -94,6 +94,14 @@ class TorchBackend(Backend):
     def largest(self, A: Array, k: int) -> Array:
         return A.topk(k, dim=1, sorted=False).indices
 
+    def free_memory(self) -> int | None:
+        if self.device.type != "cuda":
+            return None
+        from torch import cuda
+
+        cached = cuda.memory_reserved(self.device) - cuda.memory_allocated(self.device)
+        return int(cuda.mem_get_info(self.device)[0] + cached)
+
 
 @cache
 def _with_host_linalg(xp: Any, names: tuple[str, ...]) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from .._blocks.rows import needs_float64_range
 from .._classify.centroids import TIE_ROUNDINGS, CentroidRule
 from .._classify.classifier import Decision
-from .._classify.kernel import KernelRule
+from .._kernel.kernel import KernelRule
 from ..backends import HOST, Array, move
 from ._graph import OnnxGraph, Value
 
@@ -29,8 +29,9 @@ def logits(
     if its squares do not overflow.
     """
     rule, is_seen = decision.rule, decision.is_seen
+    linear = None
     if isinstance(rule, KernelRule):
-        features, size = _kernel_features(graph, X, rule)
+        features, linear, size = _kernel_features(graph, X, rule, temperature)
         # The kernel is exp(2 z·z' - 2), and its constant factor goes into the coefficients.
         slopes, intercepts = math.exp(-2) * move(rule.coefficients, HOST, np.float64), 0.0
     else:
@@ -44,7 +45,8 @@ def logits(
     shift = np.full(len(is_seen), -math.inf)
     weights[:, is_seen] = slopes
     shift[is_seen] = intercepts + (0.0 if decision.offsets is None else decision.offsets)
-    return graph.apply("Gemm", features, weights / temperature, shift / temperature), size
+    result = graph.apply("Gemm", features, weights / temperature, shift / temperature)
+    return result if linear is None else graph.apply("Add", result, linear), size
 
 
 def first_best(graph: OnnxGraph, scores: Value, extent: float) -> Value:
@@ -58,21 +60,47 @@ def first_best(graph: OnnxGraph, scores: Value, extent: float) -> Value:
     return graph.apply("ArgMax", scores, dtype=np.int64, axis=1, keepdims=0)
 
 
-def _kernel_features(graph: OnnxGraph, X: Value, rule: KernelRule) -> tuple[Value, Value]:
-    """Return ``exp(2 z·z')`` for each landmark z', and the length that scales each row to z."""
-    kernel, n = rule.kernel, rule.coefficients.shape[0]
-    weights, lift = move(kernel.weights, HOST, np.float64), kernel.lift * kernel.scale
-    centred = _centred(graph, X, kernel.origin, kernel.scale)
+def _kernel_features(
+    graph: OnnxGraph, X: Value, rule: KernelRule, temperature: float
+) -> tuple[Value, Value | None, Value]:
+    """Return ``exp(2 z·z')`` for each landmark z', any linear logits, and each row's length.
+
+    That is the length which scales the row to z.
+    """
+    kernel, n, n_points = (
+        rule.kernel,
+        rule.coefficients.shape[0],
+        rule.kernel.landmark_lifts.shape[0],
+    )
+    weights, origin = (move(A, HOST, np.float64) for A in (kernel.weights, kernel.origin))
+    lift, unit = kernel.lift * kernel.scale, 1.0
     if needs_float64_range(kernel.scale):  # or the squares could leave float32's range
-        centred, lift = graph.apply("Div", centred, kernel.scale), kernel.lift
+        lift, unit = kernel.lift, kernel.scale
+
+    def in_units(A: Value) -> Value:
+        return A if unit == 1 else graph.apply("Div", A, unit)
+
+    kept = X
+    if kernel.columns is not None:  # the last feature stands for the other columns
+        kept = graph.apply("Gather", X, graph.constant(kernel.columns, np.int64), axis=1)
+        weights, origin = weights[:-1], origin[:-1]
+    centred = in_units(_centred(graph, kept, origin, kernel.scale))
     squares = graph.by_row("ReduceSumSquare", centred)
-    if weights.shape[1] > n:
-        whitened_away = graph.apply("MatMul", centred, weights[:, n:])
+    if kernel.columns is not None:
+        whole, part = (graph.by_row("ReduceSumSquare", in_units(A)) for A in (X, kept))
+        squares = graph.apply("Add", squares, graph.apply("Sub", whole, part))
+    if weights.shape[1] > n_points:
+        whitened_away = graph.apply("MatMul", centred, weights[:, n_points:])
         squares = graph.apply("Sub", squares, graph.by_row("ReduceSumSquare", whitened_away))
     lengths = graph.apply("Sqrt", graph.apply("Add", squares, lift**2))
     lift_products = lift * move(kernel.landmark_lifts, HOST, np.float64)
-    products = graph.apply("Gemm", centred, 2 * weights[:, :n], 2 * lift_products)
-    return graph.apply("Exp", graph.apply("Div", products, lengths)), lengths
+
+    def cosines(points: slice, factor: float) -> Value:
+        constants = factor * weights[:, points], factor * lift_products[points]
+        return graph.apply("Div", graph.apply("Gemm", centred, *constants), lengths)
+
+    linear = cosines(slice(n, n_points), 2 / temperature) if rule.is_compact else None
+    return graph.apply("Exp", cosines(slice(n), 2)), linear, lengths
 
 
 def _centred(graph: OnnxGraph, X: Value, origin: Any, spread: float = 0.0) -> Value:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._classify.classifier import ScoringClassifierMixin
-from .._classify.kernel import KernelRule
+from .._kernel.kernel import KernelRule
 from ..backends import HOST, HostArray, move
 from ._chain import Chain
 
@@ -72,8 +72,11 @@ def _rows_about(step: Any, width: int, rng: np.random.Generator) -> HostArray:
 def _anchors(step: Any, width: int) -> HostArray | None:
     if isinstance(step, ScoringClassifierMixin) and isinstance(step._state.rule, KernelRule):
         kernel = step._state.rule.kernel
-        steps = np.array([[-1.0], [1.0]]) * kernel.scale * np.resize([1, -1], width) / width**0.5
-        return np.asarray(move(kernel.origin, HOST, np.float64) + steps)
+        columns = np.arange(width) if kernel.columns is None else kernel.columns
+        signs, anchors = np.outer([-1, 1], np.resize([1, -1], len(columns))), np.zeros((2, width))
+        origin = move(kernel.origin, HOST, np.float64)[: len(columns)]
+        anchors[:, columns] = origin + signs * kernel.scale / len(columns) ** 0.5
+        return anchors
     for name in _ANCHORS:
         points = move(getattr(step, name, None), HOST)
         if points.dtype.kind in "iuf" and points.shape[-1:] == (width,):

@@ -9,10 +9,12 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from .. import __version__
-from .._classify.kernel import KernelRule
+from .._input.arguments import check_flag
+from .._kernel.kernel import KernelRule
 from ._chain import Chain
 from ._compare import python_outputs, require_agreement, require_rankable, rows_to_compare
 from ._labels import no_label, onnx_classes
+from ._training_rows import require_no_training_rows
 
 # ONNX Runtime has read these since 1.13. The onnx package's own defaults can be too new for it.
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
@@ -20,7 +22,7 @@ _OPSETS = {"": 17, "ai.onnx.ml": 3}
 _WEIGHTS = "centroids_", "components_", "coef_", "support_vectors_", "_fit_X"
 
 
-def to_onnx(fitted: Any, X: Any = None) -> Any:
+def to_onnx(fitted: Any, X: Any = None, *, allow_training_rows: bool = False) -> Any:
     """Convert a fitted model to ONNX, with its certificate in the metadata.
 
     The model takes ``X``, a float32 matrix with any number of rows. A transformer has one output.
@@ -41,17 +43,20 @@ def to_onnx(fitted: Any, X: Any = None) -> Any:
     X : array-like of shape (n_samples, n_features), optional
         Rows like those in use, to compare the two on. Up to 5,000 are used, and none is stored.
         By default, synthetic rows are drawn about what the steps have learnt.
+    allow_training_rows : bool, default=False
+        By default, a model is refused if its file would hold training rows. That is
+        `~skdircol.FewShotClassifier` without ``compact=True``, the centroid of a class of one row,
+        and steps such as an SVM or nearest neighbours. :ref:`export` lists them.
 
     Returns
     -------
     onnx.ModelProto
-        Write ``SerializeToString()`` to a file. That of a kernel classifier holds training rows.
-        :ref:`export` lists them, and the metadata.
+        Write ``SerializeToString()`` to a file. :ref:`export` lists the metadata.
 
     Notes
     -----
     A runtime scores all rows of a call at once. A kernel classifier then takes about 8 bytes of
-    memory for each pair of a row and a stored row, so send batches of about 1,000 rows.
+    memory for each pair of a row and a prototype or stored row, so send batches of about 1,000.
 
     One ONNX file holds at most 2 GB.
 
@@ -73,12 +78,15 @@ def to_onnx(fitted: Any, X: Any = None) -> Any:
             "Exporting needs onnx and skl2onnx: install skdircol's onnx extra "
             "(pip install onnx skl2onnx onnxruntime)."
         ) from error
+    check_flag("allow_training_rows", allow_training_rows)
     chain = Chain.of(fitted)
     shape = [None, int(chain.reader.n_features_in_)]
     _require_one_file(chain)
     rows = rows_to_compare(chain, X)
     expected = python_outputs(chain, rows)
     require_rankable(chain, expected.get("probabilities"))
+    if not allow_training_rows:
+        require_no_training_rows(chain)
     metadata, inputs = _metadata(chain), [("X", skl2onnx.common.data_types.FloatTensorType(shape))]
     try:
         model = skl2onnx.convert_sklearn(chain, "skdircol", inputs, target_opset=_OPSETS)

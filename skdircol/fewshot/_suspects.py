@@ -13,12 +13,12 @@ from .._base.result_table import ResultTable
 from .._blocks.groups import deal_groups_to_folds
 from .._calibration.temperature import fit_temperature
 from .._classify.few_shot import FewShotClassifier
-from .._classify.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._dependence.any_input import find_groups_in
 from .._input.arguments import read_seed
 from .._input.labels import read_groups
 from .._input.matrix import read_matrix
 from .._input.partial_labels import read_classes_among
+from .._kernel.kernel_fit import MOST_EXACT, learn_kernel_rule
 from ..backends import HostArray, Indices
 
 _N_FOLDS = 5

@@ -1,6 +1,5 @@
 """Choosing the rows that are most worth a label."""
 
-import heapq
 import operator
 from functools import partial, reduce
 from typing import Any
@@ -9,19 +8,24 @@ import numpy as np
 
 from .._base.entry_point import entry_point
 from .._base.labelled import LabelledRows, merge_and_group
-from .._blocks.rows import Rows, Table, concat_parts
-from .._classify.kernel import Kernel
-from .._classify.kernel_fit import learn_kernel_rule
+from .._blocks.memory import block_bytes, require_memory
+from .._blocks.rows import Rows, Table, concat_parts, count_bytes
 from .._input.arguments import Seed, check_count, read_seed
 from .._input.matrix import read_matrix
 from .._input.partial_labels import read_partial_labels
 from .._input.warn import warn
-from .._pool.sample import auto_size, draw_rows, kernel_matrix, read_dense, without_copies
-from ..backends import HOST, Array, HostArray, Indices, move
+from .._kernel.columns import auto_size, dense_width, local_rows
+from .._kernel.kernel import Kernel, kernel_between
+from .._kernel.kernel_fit import learn_kernel_rule
+from .._kernel.space import Space
+from .._pool.sample import draw_rows, without_copies, working_dtype
+from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from ._positions import read_positions
 
 # Every drawn row is to be covered, but only so many of them are tried as the one to label.
 _CANDIDATES = 4000
+# The first batch of gains is a block over this.
+_FIRST_BATCH = 8
 # The classifier that finds the doubtful rows need only be rough.
 _RIDGE, _LANDMARKS = 0.3, 1000
 # Doubt counts for more as labels come in: this much for each label a class, up to a limit.
@@ -92,14 +96,18 @@ def rows_to_label(
     if len(drawn) <= 1:
         return drawn
     n_candidates = min(len(drawn), max(_CANDIDATES, 2 * n_rows))
-    way_out = "ask for fewer rows at a time" if n_candidates > _CANDIDATES else "pass a sample of X"
-    pool = read_dense(table, drawn, n_candidates, way_out)
-    kernel = Kernel.of(pool, whitening=False)
-    similarities = kernel_matrix(kernel, pool.select(np.arange(n_candidates)))
+    drawn[:n_candidates].sort()  # so that a tie goes to the first row
+    _require_memory(table.select(drawn), n_candidates)
+    pool = local_rows(table, drawn)
+    space = Space.of(pool, whitening=False, robust=True)
+    points = pool.backend.asarray(space.points(pool), working_dtype(pool, n_candidates))
     covered, doubts = np.zeros(len(drawn)), np.ones(len(drawn))
     if len(labelled):
-        parts = table.select(labelled).reduce(partial(_greatest, kernel), operator.add)
+        parts = table.select(labelled).reduce(
+            partial(_greatest, space.kernel(points)), operator.add
+        )
         covered, doubts = np.max(parts, axis=0), _doubts(pool, table.select(labelled), labels, rng)
+    similarities = kernel_between(points[:n_candidates, :], points)
     return drawn[_cover_greedily(similarities, covered, doubts, min(n_rows, len(drawn)))]
 
 
@@ -116,6 +124,17 @@ def _draw_distinct(
     if len(distinct) < 2 * n_rows and size < len(shuffled):
         return without_copies(table, shuffled, taken)[:size]
     return distinct
+
+
+def _require_memory(pool: Table, n_candidates: int) -> None:
+    n, d, xp = pool.shape[0], dense_width(pool), pool.backend.xp
+    # The similarities, and on a device their exponents too; and a few copies of the rows.
+    n_bytes = xp.finfo(working_dtype(pool, n_candidates)).bits / 8 * n * n_candidates
+    n_bytes *= 1 if xp is np else 2
+    n_bytes += count_bytes(pool, 8 * n * d) + 3 * block_bytes(pool.backend, n * n_candidates)
+    way_out = "ask for fewer rows at a time" if n_candidates > _CANDIDATES else "pass a sample of X"
+    job = f"Comparing {n:,} rows of {d:,} features"
+    require_memory(pool.backend, n_bytes, job, f"Reduce the features, or {way_out}.")
 
 
 def _finite(rows: Rows) -> Array:
@@ -137,28 +156,36 @@ def _doubts(pool: Rows, table: Table, labels: HostArray, rng: np.random.Generato
         return np.ones(pool.shape[0])
     labelled, _ = merge_and_group(LabelledRows.read(table, classes, codes))
     rule = learn_kernel_rule(labelled, rng, max(_LANDMARKS, 2 * len(classes)), [_RIDGE]).rule
-    best_two = [np.sort(move(scores, HOST))[:, -2:] for scores in rule.scores(pool)]
-    margins = np.diff(np.concatenate(best_two))[:, 0]
+    backend, best_two = pool.backend, []
+    for scores in rule.scores(pool):
+        best_two.append(backend.xp.take_along_axis(scores, backend.largest(scores, 2), axis=1))
+    margins = np.ptp(move(backend.xp.concat(best_two), HOST), axis=1)
     strength = min(_DOUBT_PER_LABEL * len(labels) / max(len(classes), _LEAST_CLASSES), _MOST_DOUBT)
     return np.asarray(np.exp(-strength * margins / (np.median(margins) or 1.0)))
 
 
 def _cover_greedily(
-    similarities: HostArray, covered: HostArray, weights: HostArray, n_rows: int
+    similarities: Array, covered: HostArray, weights: HostArray, n_rows: int
 ) -> list[int]:
     """Facility location: each pick most raises the weighted sum of every column's best similarity.
 
-    A row's gain only falls, so an old one is an upper bound, and few need working out again.
+    A row's gain only falls, so an old one is an upper bound, and few need working out again. That
+    is done in batches that double, as the host waits for the device after each.
     """
-    covered, weights = covered.astype(similarities.dtype), weights.astype(similarities.dtype)
-    queue = [(-np.inf, row) for row in range(len(similarities))]
+    backend, xp, dtype = backend_of(similarities), backend_of(similarities).xp, similarities.dtype
+    best, weights = backend.asarray(covered, dtype), backend.asarray(weights, dtype)
+    largest_batch = max(backend.block_size // similarities.shape[1], 1)
+    gains = np.full(similarities.shape[0], np.inf, np.float32)  # which rounds off near ties
     chosen: list[int] = []
     while len(chosen) < n_rows:
-        _, row = heapq.heappop(queue)
-        gain = float(np.maximum(similarities[row] - covered, 0) @ weights)
-        if queue and gain < -queue[0][0]:
-            heapq.heappush(queue, (-gain, row))
-        else:
-            chosen.append(row)
-            covered = np.maximum(covered, similarities[row])
+        is_stale, size = gains > -np.inf, max(largest_batch // _FIRST_BATCH, 1)
+        while is_stale[row := int(np.argmax(gains))]:
+            stale = np.flatnonzero(is_stale)
+            batch = stale[np.argsort(-gains[stale], kind="stable")[:size]]
+            raised = xp.maximum(backend.take(similarities, batch), best)
+            raised -= best
+            gains[batch], is_stale[batch] = move(raised @ weights, HOST), False
+            size = min(2 * size, largest_batch)
+        chosen.append(row)
+        gains[row], best = -np.inf, xp.maximum(best, similarities[row, :])
     return chosen

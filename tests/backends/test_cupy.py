@@ -130,3 +130,18 @@ def test_largest_sorts_a_small_part_of_each_row(cupy, monkeypatch):
     )
     backend.largest(backend.asarray(np.random.default_rng(0).normal(size=(3, 8192))), 10)
     assert 0 < sum(widths) < 600
+
+
+def test_the_limit_of_the_memory_pool_counts(cupy):
+    pool, y = (
+        cupy.get_default_memory_pool(),
+        np.where(np.arange(4000) < 20, np.arange(4000) % 4, -1),
+    )
+    X = cupy.asarray(np.random.default_rng(0).normal(size=(4000, 8)))
+    pool.set_limit(size=pool.used_bytes() + 50_000_000)
+    try:
+        assert CupyBackend().free_memory() == 50_000_000
+        with pytest.raises(ValueError, match=r"on the device, and the limit here is 0\.04 GB"):
+            make("semi-supervised").fit(X, y)
+    finally:
+        pool.set_limit(size=0)

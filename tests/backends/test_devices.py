@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from skdircol import NearestCentroidCertified, PCAPlusPlus
 from skdircol.backends import Backend
+from skdircol.labeling import rows_to_label
 
 
 @every_job
@@ -22,7 +23,7 @@ def test_device_input_stays_on_the_device(job, backend, labelled, small_blocks):
         for name, value in vars(fitted).items()
         if hasattr(value, "shape") and name != "classes_"
     ]
-    if job == "few-shot":  # it has no public matrix
+    if job in ("few-shot", "compact"):  # it has no public matrix
         arrays.append(fitted._state.rule.coefficients)
     assert len(arrays) >= 2
     assert all(map(backend.holds, [*arrays, output(fitted, backend.asarray(X))]))
@@ -191,3 +192,20 @@ def test_each_primitive_can_be_replaced(labelled, primitive):
     for job in "classifier", "pca++ X_pos":
         assert_same(outcome(job, *labelled, backend=own), outcome(job, *labelled))
     assert calls
+
+
+@pytest.mark.parametrize("call", ["pool", "compact", "landmarks", "choice"])
+def test_no_matrix_of_rows_by_landmarks_comes_to_the_host(call, monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(1500) % 3
+    device = Backend(array_api_strict, array_api_strict.Device("device1"))
+    X, sizes = device.asarray(rng.normal(size=(1500, 8)) + 2 * np.eye(3, 8)[y]), []
+    to_numpy, known = Backend.to_numpy, np.where(np.arange(1500) < 150, y, -1)
+    monkeypatch.setattr(Backend, "to_numpy", lambda b, A: sizes.append(A.size) or to_numpy(b, A))
+    {
+        "pool": lambda: make("semi-supervised").fit(X, known),
+        "compact": lambda: make("compact").fit(X, y),
+        "landmarks": lambda: make("few-shot", n_landmarks=200).fit(X, y),
+        "choice": lambda: rows_to_label(X, known),
+    }[call]()
+    # The widest are the 64 random projections in which clusters are sought.
+    assert 0 < max(sizes) <= 1500 * 64

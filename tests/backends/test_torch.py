@@ -63,3 +63,13 @@ def test_a_failed_eigh_is_solved_on_the_cpu(name, monkeypatch):
     expected = ENTRY_POINTS[name](make_data(0))
     monkeypatch.setattr(xp.linalg, "eigh", fail)
     assert_one_answer(ENTRY_POINTS[name](make_data(0, torch.tensor)), expected)
+
+
+def test_free_memory_on_cuda_counts_what_torch_has_cached(monkeypatch):
+    backend = _torch.TorchBackend()
+    assert backend.free_memory() is None
+    backend.device = torch.device("cuda", 1)
+    counts = {"mem_get_info": (700, 1000), "memory_reserved": 200, "memory_allocated": 50}
+    for name, count in counts.items():
+        monkeypatch.setattr(torch.cuda, name, {backend.device: count}.get)
+    assert backend.free_memory() == 850

@@ -34,9 +34,11 @@ def test_equals_numpy_and_gathers_nothing(job, labelled, convert, monkeypatch):
     # The classifiers and PCA++ do gather a bounded sample. Make it smaller than this input.
     monkeypatch.setattr("skdircol._pairs.checks.diagnostics.sample_size", lambda _: 40)
     monkeypatch.setattr("skdircol._classify.centroid_state._CALIBRATION_ROWS", 40)
-    parameters = {"few-shot": {"n_landmarks": 40}, "semi-supervised": {"max_unlabeled": 30}}.get(
-        job, {}
-    )
+    parameters = {
+        "few-shot": {"n_landmarks": 40},
+        "compact": {"n_landmarks": 4},
+        "semi-supervised": {"max_unlabeled": 30},
+    }.get(job, {})
     expected, heights, read = outcome(job, *labelled, **parameters), [], Rows.of
     monkeypatch.setattr(
         Rows, "of", lambda data, *a: heights.append(data.shape[0]) or read(data, *a)

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -135,3 +137,18 @@ def test_a_bad_limit(monkeypatch):
     monkeypatch.setenv("SKDIRCOL_MEMORY_LIMIT", "lots")
     with pytest.raises(ValueError, match="SKDIRCOL_MEMORY_LIMIT must be a positive number"):
         cdnv(TALL, IDS)
+
+
+@pytest.mark.parametrize(
+    ("free", "on_device", "on_host", "refusal"),
+    [
+        (10e9, 7.9e9, 1.4e9, None),
+        (10e9, 8.1e9, 0, "8.10 GB on the device, and the limit here is 8.00"),
+        (10e9, 0, 1.6e9, "1.60 GB on the host, and the limit here is 1.50"),
+        (None, 1e9, 0.6e9, "1.60 GB, and the limit here is 1.50"),
+    ],
+)
+def test_a_device_and_the_host_each_have_a_limit(cgroups, free, on_device, on_host, refusal):
+    backend = SimpleNamespace(free_memory=lambda: free)
+    with pytest.raises(ValueError, match=refusal) if refusal else nullcontext():
+        memory.require_memory(backend, on_device, "It", "Stop.", on_host=on_host)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from exported import metadata, run
+from exported import metadata, run, to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -19,7 +19,6 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skdircol import NearestCentroidCertified
 from skdircol._certify.lengths import accepted_lengths, are_within
-from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier
 from skdircol.labeling import plan_audit
 

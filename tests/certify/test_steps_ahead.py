@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import skops.io
-from exported import blobs, run
+from exported import blobs, run, to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -17,7 +17,6 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skdircol import DirectionalCollapseScorer, NearestCentroidCertified, PCAPlusPlus
-from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

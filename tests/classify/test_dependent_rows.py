@@ -197,7 +197,7 @@ def test_a_group_too_large_to_leave_out_is_thinned_for_the_calibration_alone(mon
         X, y, groups = augmented(rng)
         expected = model.fit(X, y, groups=groups).decision_function(X)
         with monkeypatch.context() as patch:
-            patch.setattr("skdircol._classify.kernel_fit._MOST_IN_A_GROUP", 2)
+            patch.setattr("skdircol._kernel.kernel_fit._MOST_IN_A_GROUP", 2)
             np.testing.assert_allclose(
                 model.fit(X, y, groups=groups).decision_function(X), expected
             )

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from skdircol import FewShotClassifier
 from skdircol._base.labelled import LabelledRows
 from skdircol._blocks.rows import Rows
-from skdircol._classify import kernel_fit
-from skdircol._classify.kernel_fit import RIDGES
+from skdircol._kernel import kernel_fit
+from skdircol._kernel.kernel_fit import RIDGES
 
 
 def plain_kernel(landmarks, whitening):
@@ -132,7 +132,8 @@ def test_settings_from_a_sample_do_as_well_as_those_from_all_rows(
     means = 0.5 * rng.normal(size=(5, 20))
     X, X_new = (means[codes] + rng.normal(size=(len(codes), 20)) for codes in (y, y_new))
     whole = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
-    monkeypatch.setattr("skdircol._classify.kernel_fit._TRIAL_ROWS", 120)
+    for module in "kernel_fit", "training":
+        monkeypatch.setattr(f"skdircol._kernel.{module}.TRIAL_ROWS", 120)
     sampled = FewShotClassifier(n_landmarks=n_landmarks).fit(X, y)
     assert sampled.score(X_new, y_new) > whole.score(X_new, y_new) - 0.02
     assert 0.86 < sampled.predict_set(X_new)[np.arange(2000), y_new].mean() < 0.95
@@ -144,7 +145,8 @@ def test_a_sample_s_ridges_are_scaled_by_the_weights_of_the_classes(monkeypatch)
     y = np.repeat([0, 1, 2], [2, 20, 20])
     X = np.random.default_rng(0).normal(size=(42, 10)) + 3 * np.eye(3, 10)[y]
     tried, best_fit = [], kernel_fit._best_fit
-    monkeypatch.setattr(kernel_fit, "_TRIAL_ROWS", 16)
+    for module in "kernel_fit", "training":
+        monkeypatch.setattr(f"skdircol._kernel.{module}.TRIAL_ROWS", 16)
     monkeypatch.setattr(kernel_fit, "_best_fit", lambda *a: tried.append(a) or best_fit(*a))
     fitted = FewShotClassifier(whitening=False).fit(X, y)
     ratio = (7 + 0.7 + 0.7) / (16 / 6 + 2 * 16 / 21)
@@ -256,8 +258,8 @@ def test_repeating_every_row_changes_nothing(labelled, n_landmarks):
 
 
 def test_repeats_do_not_end_the_exact_fit(labelled, monkeypatch):
-    monkeypatch.setattr("skdircol._classify.kernel_fit.MOST_EXACT", 150)
-    monkeypatch.setattr("skdircol._classify.kernel_fit._LANDMARKS_BEYOND", 100)
+    monkeypatch.setattr("skdircol._kernel.kernel_fit.MOST_EXACT", 150)
+    monkeypatch.setattr("skdircol._kernel.kernel_fit._LANDMARKS_BEYOND", 100)
     X, y = np.tile(labelled[0], (2, 1)), np.tile(labelled[1], 2)
     assert FewShotClassifier().fit(X, y).n_landmarks_ == 140
     X = X + np.random.default_rng(0).normal(size=X.shape)

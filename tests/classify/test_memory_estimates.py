@@ -18,6 +18,10 @@ CALLS = {
     "pool": lambda: SemiSupervisedClassifier().fit(
         X[:1200], np.where(ROWS < 60, ROWS % 20, -1)[:1200]
     ),
+    "compact": lambda: FewShotClassifier(compact=True).fit(X, ROWS % 30),
+    "pool of many classes": lambda: SemiSupervisedClassifier().fit(
+        X, np.where(ROWS < 800, ROWS % 400, -1)
+    ),
     "choice": lambda: rows_to_label(X, None, 5),
     "bounds": lambda: NearestCentroidCertified().fit(X, ROWS % 500).error_bound(5),
     "conditional": lambda: NearestCentroidCertified(bound="conditional").fit(X, ROWS % 100),

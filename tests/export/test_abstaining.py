@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from exported import assert_same_answers, blobs, metadata, run
+from exported import assert_same_answers, blobs, metadata, run, to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -11,7 +11,6 @@ from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
-from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier, Certificate
 from skdircol.labeling import plan_audit
 

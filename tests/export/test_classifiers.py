@@ -4,19 +4,19 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from exported import assert_same_answers, blobs, metadata, run
+from exported import assert_same_answers, blobs, metadata, run, to_onnx
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import skdircol
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
-from skdircol.export import to_onnx
 
 KINDS = {
     "plain kernel": lambda **p: FewShotClassifier(whitening=False, **p),
     "whitened kernel": lambda **p: FewShotClassifier(whitening=True, **p),
     "landmarks": lambda **p: FewShotClassifier(n_landmarks=9, **p),
+    "compact": lambda **p: FewShotClassifier(compact=True, whitening=True, **p),
     "centroid": NearestCentroidCertified,
 }
 each_kind = pytest.mark.parametrize("kind", KINDS)

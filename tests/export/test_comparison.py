@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from exported import assert_same_answers, blobs, run
+from exported import assert_same_answers, blobs, run, to_onnx
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, TruncatedSVD
@@ -25,7 +25,6 @@ from sklearn.preprocessing import (
 from sklearn.svm import LinearSVC
 
 from skdircol import FewShotClassifier, NearestCentroidCertified, PCAPlus
-from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Skipping features")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skl2onnx
-from exported import assert_same_answers, blobs, metadata, run
+from exported import assert_same_answers, blobs, metadata, run, to_onnx
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
@@ -29,7 +29,6 @@ from skdircol import (
     PCAPlus,
     PCAPlusPlus,
 )
-from skdircol.export import to_onnx
 from skdircol.fewshot import AbstainingClassifier
 
 X, y = blobs()

@@ -32,8 +32,8 @@ def test_an_estimator_is_judged_on_held_out_rows(flipped, estimator):
 @pytest.mark.parametrize("most_exact", [3000, 100])
 def test_flipped_labels_come_first(flipped, most_exact, monkeypatch):
     X, y, truth = flipped
-    monkeypatch.setattr("skdircol._classify.kernel_fit.MOST_EXACT", most_exact)
-    monkeypatch.setattr("skdircol._classify.kernel_fit._LANDMARKS_BEYOND", 100)
+    monkeypatch.setattr("skdircol._kernel.kernel_fit.MOST_EXACT", most_exact)
+    monkeypatch.setattr("skdircol._kernel.kernel_fit._LANDMARKS_BEYOND", 100)
     table = suspect_labels(X, y.astype(str))
     assert sorted(table["row"]) == list(range(300))
     assert table["score"] == sorted(table["score"], reverse=True)

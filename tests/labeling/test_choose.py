@@ -14,8 +14,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(params=["whole", "sample"])
 def any_size(request, monkeypatch):
     if request.param == "sample":
-        monkeypatch.setattr("skdircol._pool.sample._AUTO_ROWS", 500)
-        monkeypatch.setattr("skdircol._pool.sample._LEAST_ROWS", 500)
+        monkeypatch.setattr("skdircol._kernel.columns._AUTO_ROWS", 500)
+        monkeypatch.setattr("skdircol._kernel.columns._LEAST_ROWS", 500)
         monkeypatch.setattr("skdircol.labeling._choose._CANDIDATES", 250)
         monkeypatch.setattr("skdircol._pool.sample._MOST_IN_FLOAT64", 0)
 

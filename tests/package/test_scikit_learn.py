@@ -32,6 +32,7 @@ ESTIMATORS = [PCAPlusPlus(), PCAPlus(), NearestCentroidCertified(), DirectionalC
 KERNEL_CLASSIFIERS = [
     FewShotClassifier(),
     SemiSupervisedClassifier(),
+    FewShotClassifier(compact=True),
     AbstainingClassifier(FewShotClassifier()),
 ]
 # The checks fit on noise.

@@ -1,65 +1,76 @@
 import numpy as np
 import pool_reference
 import pytest
+import scipy.sparse
+from outcomes import host
 from scipy.special import softmax
 
 from skdircol._base.labelled import LabelledRows
 from skdircol._blocks.ridge import features_of, nystrom_ridges
 from skdircol._blocks.rows import Rows
 from skdircol._calibration.temperature import LeftOutScores, fit_temperature
-from skdircol._classify.kernel import Kernel
-from skdircol._classify.kernel_fit import learn_kernel_rule
-from skdircol._pool import pool_fit
-from skdircol._pool.self_training import SelfTrainer, count_landmarks
+from skdircol._kernel.compact_fit import learn_compact_rule
+from skdircol._kernel.folds import Folds
+from skdircol._pool import pool_fit, self_training
 
 
-def first_rows(X, y, groups=None):
-    n = len(y)
-    return LabelledRows(Rows.of(X[:n]), np.unique(y), y, np.arange(n), np.ones(n), groups)
+def first_rows(table, y):
+    each = np.arange(len(y))
+    return LabelledRows(table.select(each), np.unique(y), y, each, np.ones(len(y)), keys=each)
 
 
 @pytest.mark.parametrize("whitening", [False, True])
-@pytest.mark.parametrize("n_landmarks", [25, 60])
-@pytest.mark.parametrize("n_known", [10, 14])
-def test_self_training_against_dense_formulas(
-    labelled, monkeypatch, whitening, n_landmarks, n_known
+@pytest.mark.parametrize("n_labelled", [4, 12])
+def test_the_rule_and_all_scores_are_those_of_the_chosen_blend(
+    labelled, backend, small_blocks, monkeypatch, whitening, n_labelled
 ):
-    monkeypatch.setattr("skdircol._pool.self_training.auto_landmarks", lambda _: n_landmarks)
-    monkeypatch.setattr("skdircol._pool.self_training._LEAST_UNLABELLED_LANDMARKS", 1)
-    X, new, y = labelled[0][:60], labelled[0][60:], np.arange(14) % 4
-    rows, is_known = Rows.of(X), np.arange(14) < n_known
-    trainer = SelfTrainer.of(rows, 14, Kernel.of(rows, whitening), 4)
-    coefficients, actual = trainer.fit(first_rows(X, y), is_known)
+    choices, cuts, cut = iter([int(not whitening), 2]), [], pool_fit._cut_pool
+    monkeypatch.setattr(pool_fit, "_last_of_the_best", lambda *_: next(choices))
+    monkeypatch.setattr(pool_fit, "_cut_pool", lambda *a: cuts.append(cut(*a)) or cuts[0])
+    monkeypatch.setattr(self_training, "_N_STEPS", 50)  # the reference solves exactly
+    X, new, y = labelled[0][:30], labelled[0][30:], np.arange(n_labelled) % (n_labelled // 4 + 1)
+    table, rng = Rows.of(backend.asarray(X)), np.random.default_rng(0)
+    rows = first_rows(table, y)
+    folds, pool = Folds.of(rows, rng), np.arange(n_labelled, 30)
+    supervised = learn_compact_rule(rows, folds, rng)
+    fit, weight, pool_scores = pool_fit.learn_from_pool(
+        table, rows, pool, folds, supervised, 4, rng
+    )
 
-    K, K_new = (pool_reference.kernel(A, X, X, whitening) for A in (X, new))
-    known = np.flatnonzero(is_known)
-    scores, _, with_pool = pool_reference.self_training(K, K_new, y, known, 4, n_landmarks)
-    np.testing.assert_allclose(actual, scores, atol=1e-8)
-    np.testing.assert_allclose(K_new[:, :n_landmarks] @ coefficients, with_pool, atol=1e-8)
+    Z, Z_new = (pool_reference.points(A, X, whitening) for A in (X, new))
+    kernels = pool_reference.compact_kernels(Z, Z_new, cuts[0], as_if_new=True)
 
+    def blend(is_known):
+        S, known = pool_reference.graph(Z, 4), np.flatnonzero(is_known)
+        alone, with_pool = pool_reference.self_training(*kernels, S, y, known)
+        return [0.6 * first + 0.4 * second for first, second in zip(alone, with_pool, strict=True)]
 
-def test_the_rule_and_all_scores_are_those_of_the_chosen_blend(labelled, monkeypatch):
-    monkeypatch.setattr(pool_fit, "_POOL_WEIGHTS", [0, 0.4])
-    monkeypatch.setattr(pool_fit, "_last_of_the_best", lambda *_: 1)  # no whitening, and the pool
-    X, new, y = labelled[0][:40], labelled[0][40:], np.arange(12) // 4
-    rows = first_rows(X, y)
-    supervised = learn_kernel_rule(rows, np.random.default_rng(0))
-    fit, weight, pool_scores = pool_fit.learn_from_pool(Rows.of(X), rows, supervised, 4)
-
-    K, folds, expected = pool_reference.kernel(X, X, X), np.arange(12) % 4, np.zeros((12, 3))
-    for fold in range(4):
-        known = np.flatnonzero(folds != fold)
-        with_pool, alone, _ = pool_reference.self_training(K, K, y, known, 4, 40)
-        expected[folds == fold] = (0.6 * alone + 0.4 * with_pool)[:12][folds == fold]
+    held_out = [blend(k)[0][s] for k, s in zip(folds.known, folds.scored, strict=True)]
+    scores, new_scores = blend(np.ones(n_labelled, bool))
     assert weight == 0.4
     assert 0 < fit.left_out.rounding < 1e-12
-    np.testing.assert_allclose(fit.left_out.scores, expected, atol=1e-8)
-    with_pool, alone, _ = pool_reference.self_training(K, K, y, np.arange(12), 4, 40)
-    np.testing.assert_allclose(pool_scores, (0.6 * alone + 0.4 * with_pool)[12:], atol=1e-8)
-    K_new = pool_reference.kernel(new, X, X)
-    _, alone, with_pool = pool_reference.self_training(K, K_new, y, np.arange(12), 4, 40)
-    actual = np.vstack(list(fit.rule.scores(Rows.of(new))))
-    np.testing.assert_allclose(actual, 0.6 * alone + 0.4 * with_pool, atol=1e-8)
+    np.testing.assert_allclose(fit.left_out.scores, np.vstack(held_out), atol=1e-8)
+    np.testing.assert_allclose(pool_scores, scores[n_labelled:], atol=1e-8)
+    actual = host(fit.rule.scores_of(Rows.of(backend.asarray(new))))
+    np.testing.assert_allclose(actual, new_scores, atol=1e-8)
+
+
+def test_a_few_steps_solve_the_diffusion_as_well_as_twenty_plain_ones(labelled):
+    S = pool_reference.graph(pool_reference.points(labelled[0], labelled[0]), 10)
+    values = np.eye(140, 20)
+    exact = np.linalg.solve(np.eye(140) - 0.9 * S, S @ S @ values)
+    actual = self_training._diffuse(scipy.sparse.csr_array(S), values)
+    plain = sum(np.linalg.matrix_power(0.9 * S, step) for step in range(20)) @ S @ S @ values
+    assert np.linalg.norm(actual - exact) < 1.3 * np.linalg.norm(plain - exact)
+
+
+@pytest.mark.parametrize("n_labelled", [2, 4, 5, 23, 95])
+def test_no_labelled_row_counts_toward_a_group_of_unlabelled_ones(labelled, n_labelled):
+    Z = pool_reference.points(labelled[0][:100], labelled[0])
+    members = pool_fit._cut_pool(Z, self_training.neighbour_graph(Z, 10), n_labelled)
+    assert set(members[:n_labelled]).isdisjoint(members[n_labelled:])
+    assert members[n_labelled:].min() >= 0
+    assert np.bincount(members[members >= 0]).min() >= 5
 
 
 def test_the_smoother_survives_a_singular_kernel_with_large_rounding():
@@ -68,34 +79,6 @@ def test_the_smoother_survives_a_singular_kernel_with_large_rounding():
     gram = (K @ to_features).T @ (K @ to_features)
     (smoother,) = nystrom_ridges(to_features, gram, K, np.ones(100), [0.3])
     np.testing.assert_allclose(smoother.left_out(ones, smoother.project(ones)), 1, atol=0.01)
-
-
-def test_every_labelled_row_is_a_landmark():
-    counts = [count_landmarks(n, n_rows) for n, n_rows in [(10, 3000), (10, 9000), (2500, 9000)]]
-    assert counts == [3000, 2000, 3500]
-
-
-@pytest.mark.parametrize("groups", [None, np.arange(41) // 2])
-def test_no_row_is_scored_with_its_own_label_or_its_groups(groups):
-    codes = np.append(np.arange(40) // 8, 5)
-    ids = np.arange(41) if groups is None else groups
-
-    def count_known(is_known):
-        in_group, in_class = np.bincount(ids, is_known), np.bincount(codes, is_known)
-        return np.column_stack([in_group[ids], in_class[codes]])
-
-    held_out = pool_fit._held_out(first_rows(np.zeros((41, 1)), codes, groups), count_known)
-    assert held_out.scores.tolist() == [[0, 6]] * 40 + [[1, 1]]
-    assert held_out.weights.tolist() == [1] * 40 + [0]
-
-
-def test_a_class_whose_groups_share_one_fold_is_not_taken_for_held_out():
-    codes, groups = np.repeat([0, 1, 2], [8, 8, 2]), np.r_[:8, :8, 0, 4]
-    rows = first_rows(np.zeros((18, 1)), codes, groups)
-    held_out = pool_fit._held_out(rows, lambda is_known: is_known[:, None] * 1.0)
-    assert held_out.scores[:, 0].tolist() == [0] * 16 + [1, 1]  # whether its own label was used
-    assert held_out.weights.tolist() == [1] * 16 + [0, 0]
-    assert held_out.is_single.tolist() == [False, False, True]
 
 
 def test_a_later_candidate_wins_within_so_many_standard_errors():

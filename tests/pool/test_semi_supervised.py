@@ -33,23 +33,25 @@ def assert_same_model(first, second, X, tolerance=0):
 
 
 @pytest.mark.parametrize("priors", ["uniform", "empirical"])
-def test_with_no_unlabelled_row_it_is_the_few_shot_classifier(labelled, priors):
+def test_with_no_unlabelled_row_it_is_the_compact_classifier(labelled, priors):
     X, y = labelled
     arguments = {"sample_weight": np.arange(140) % 3, "groups": np.arange(140) // 2}
     model = SemiSupervisedClassifier(priors=priors).fit(X, y, **arguments)
-    assert_same_model(model, FewShotClassifier(priors=priors).fit(X, y, **arguments), X + 0.1)
+    assert_same_model(
+        model, FewShotClassifier(priors=priors, compact=True).fit(X, y, **arguments), X + 0.1
+    )
     assert model.pool_weight_ == 0
 
 
 @pytest.mark.parametrize("reason", ["max_unlabeled", "many labels", "copies"])
-def test_an_unused_pool_leaves_the_few_shot_classifier(labelled, monkeypatch, reason):
+def test_an_unused_pool_leaves_the_compact_classifier(labelled, monkeypatch, reason):
     X, y = labelled[0], shots(labelled[1], 6)
     X = np.where((y < 0)[:, None], X[y >= 0][0], X) if reason == "copies" else X
     monkeypatch.setattr("skdircol._pool.semi_supervised.MOST_EXACT", 23 + (reason != "many labels"))
     size = 0 if reason == "max_unlabeled" else "auto"
     model = SemiSupervisedClassifier(max_unlabeled=size).fit(X, y)
     assert model.pool_weight_ == 0
-    assert_same_model(model, FewShotClassifier().fit(X[y >= 0], y[y >= 0]), labelled[0])
+    assert_same_model(model, FewShotClassifier(compact=True).fit(X[y >= 0], y[y >= 0]), labelled[0])
 
 
 @pytest.mark.filterwarnings("ignore:With one row a class")
@@ -89,12 +91,11 @@ def test_a_misleading_pool_is_not_trusted(nuisance, monkeypatch):
 
 
 @pytest.mark.simulation
-@pytest.mark.parametrize("case", ["whole", "sample", "landmarks in float32", "groups"])
+@pytest.mark.parametrize("case", ["whole", "sample", "few prototypes in float32", "groups"])
 def test_sets_cover_new_rows(case, monkeypatch, n_runs):
-    if case == "landmarks in float32":
+    if case == "few prototypes in float32":
         monkeypatch.setattr("skdircol._pool.sample._MOST_IN_FLOAT64", 0)
-        monkeypatch.setattr("skdircol._pool.self_training.auto_landmarks", lambda _: 100)
-        monkeypatch.setattr("skdircol._pool.self_training._LEAST_UNLABELLED_LANDMARKS", 1)
+        monkeypatch.setattr("skdircol._pool.pool_fit.MOST_PROTOTYPES", 15)
     model = SemiSupervisedClassifier(max_unlabeled=100 if case == "sample" else "auto")
     covered = []
     for seed in range(n_runs(quick=12, long=100)):

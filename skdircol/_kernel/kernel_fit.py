@@ -6,7 +6,7 @@ every row is one. The ridge and the whitening are chosen by leave-one-out log lo
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,19 +20,18 @@ from .._blocks.ridge import HEAVIEST_IN_FLOAT32, Ridge, exact_ridges, features_o
 from .._blocks.rows import Rows, in_batches
 from .._calibration.class_size import with_scores_for_sets
 from .._calibration.temperature import LeftOutScores, fit_temperature
-from .._classes.sample import choose_rows
 from .._input.labels import by_first_appearance, positions_in
 from ..backends import HOST, Array, HostArray, Indices, move
+from .columns import dense_width, local_rows
 from .kernel import Kernel, KernelRule
-from .training import as_left_out, loss_weights, one_hot
+from .space import Space
+from .training import TRIAL_ROWS, as_left_out, draw_evenly, loss_weights, one_hot, trial_rows
 
 RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 WHITENINGS = (False, True)
 # With n_landmarks="auto", every row is a landmark, if there are at most this many.
 MOST_EXACT = 3000
 _LANDMARKS_BEYOND = 2000
-# With more landmarks, so many choose the settings, as to try them all takes ten fits' time.
-_TRIAL_ROWS = 800
 # If only some rows are landmarks, so many rows are left out in turn.
 _LEFT_OUT_ROWS = 2000
 # Leaving out a group takes a solve of its size.
@@ -41,7 +40,11 @@ _MOST_IN_A_GROUP = 3000
 
 @dataclass(frozen=True)
 class KernelFit:
-    """A rule, some rows' out-of-group scores, the settings, and the landmarks' places in X."""
+    """A rule, some rows' out-of-group scores, the settings, and the rows that can be looked up.
+
+    Those are the landmarks of ``neighbors``, or else of the rule. ``positions`` are their places
+    in X. ``revealed`` has the codes of the classes of which a compact rule gives a row away.
+    """
 
     rule: KernelRule
     left_out: LeftOutScores
@@ -49,6 +52,8 @@ class KernelFit:
     whitening: bool
     positions: Indices
     lengths: LengthRange
+    neighbors: Kernel | None = None
+    revealed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
 
 
 def learn_kernel_rule(
@@ -79,13 +84,14 @@ def _tuned_fit(
     ridges: Sequence[float],
     whitenings: Sequence[bool],
 ) -> KernelFit:
-    landmarks = _draw_evenly(rows.codes, _count_landmarks(n_landmarks, rows), rng)
-    is_large, is_exact = len(landmarks) > _TRIAL_ROWS, len(landmarks) == len(rows.codes)
+    landmarks = draw_evenly(rows.codes, _count_landmarks(n_landmarks, rows), rng)
+    is_large, is_exact = len(landmarks) > TRIAL_ROWS, len(landmarks) == len(rows.codes)
     scored = landmarks if is_exact else _draw_left_out(rows, rng)
-    _require_memory(rows, len(landmarks), scored)
-    points = Rows.of(rows.table.take(landmarks), rows.table.backend)
+    _require_memory(rows, landmarks, scored)
+    points = local_rows(rows.table, landmarks)
     if (is_large or not is_exact) and len(ridges) * len(whitenings) > 1:
-        ridge, whitening = _trial_settings(rows, points, landmarks, ridges, whitenings, rng)
+        sample = replace(rows.select(landmarks), table=points)
+        ridge, whitening = trial_settings(sample, rows, ridges, whitenings, rng)
         whitenings = [whitening]
         # Few landmarks restrain a fit as a ridge does, so the trial's ridge would be too large.
         if is_large and 2 * len(landmarks) > len(rows.codes):
@@ -93,21 +99,19 @@ def _tuned_fit(
     return _best_fit(rows, points, landmarks, scored, ridges, whitenings)
 
 
-def _trial_settings(
+def trial_settings(
+    sample: LabelledRows,
     rows: LabelledRows,
-    points: Rows,
-    landmarks: Indices,
     ridges: Sequence[float],
     whitenings: Sequence[bool],
     rng: np.random.Generator,
 ) -> tuple[float, bool]:
-    """Return the best ridge and whitening of an exact fit on a sample of the landmarks."""
-    some = _draw_evenly(rows.codes[landmarks], max(_TRIAL_ROWS, 2 * len(rows.classes)), rng)
-    sample, points = rows.select(landmarks[some]), Rows.of(points.take(some), points.backend)
+    """Return the ridge and whitening for all rows, from exact fits on some of a local sample."""
+    sample = trial_rows(sample, rng)
+    each = np.arange(len(sample.codes))  # is a landmark, and is left out in turn
     # A ridge acts against the rows' weights, and rare classes weigh less in an even sample.
     scaled = [ridge * _typical_weight(sample) / _typical_weight(rows) for ridge in ridges]
-    each = np.arange(len(some))  # is a landmark, and is left out in turn
-    trial = _best_fit(sample, points, each, each, scaled, whitenings)
+    trial = _best_fit(sample, local_rows(sample.table, each), each, each, scaled, whitenings)
     return ridges[scaled.index(trial.ridge)], trial.whitening
 
 
@@ -124,7 +128,8 @@ def _best_fit(
     ridges = sorted(ridges, key=lambda ridge: abs(math.log(ridge)))
     labels, least = one_hot(rows.codes[scored], len(rows.classes)), math.inf
     for whitening in whitenings:
-        kernel = Kernel.of(points, whitening)
+        space = Space.of(points, whitening)
+        kernel = space.kernel(space.points(points))
         if len(landmarks) == len(rows.codes):
             solvers = exact_ridges(kernel.matrix(points), loss_weights(rows), ridges, rows.groups)
             projected = solvers[0].project(labels)
@@ -142,9 +147,10 @@ def _best_fit(
     centred = projected - points.backend.xp.mean(projected, axis=1, keepdims=True)
     rule = KernelRule(kernel, solver.coefficients(centred))
     if not left_out.weights.any():  # no row can be left out, so the fit's own scores must do
-        own = kernel.on_host(rows.table.select(scored)) @ move(rule.coefficients, HOST)
-        left_out = replace(left_out, scores=own)
-    lengths = length_range(points.data)
+        own = kernel.matrix(rows.table.select(scored))
+        own = own @ points.backend.asarray(rule.coefficients, own.dtype)
+        left_out = replace(left_out, scores=move(own, HOST))
+    lengths = length_range(points.sample(31))
     return KernelFit(rule, left_out, ridge, whitening, rows.positions[landmarks], lengths)
 
 
@@ -163,7 +169,7 @@ def _on_landmarks(
     gram, by_class = table.reduce(fill, add_sums, rows.codes, np.sqrt(weights))
     if weights.sum() <= HEAVIEST_IN_FLOAT32:
         gram = backend.asarray(gram, to_features.dtype)
-    K = backend.asarray(kernel.on_host(table.select(scored)), to_features.dtype)
+    K = backend.asarray(kernel.matrix(table.select(scored)), to_features.dtype)
     groups = None if rows.groups is None else rows.groups[scored]
     places = positions_in(scored, landmarks)
     solvers = nystrom_ridges(to_features, gram, K, weights[scored], ridges, groups, places)
@@ -196,18 +202,9 @@ def _typical_weight(rows: LabelledRows) -> float:
     return float(np.mean(sizes.mean() / sizes))
 
 
-def _draw_evenly(codes: Indices, size: int, rng: np.random.Generator) -> Indices:
-    """Return at most so many random rows, rising, shared among the classes."""
-    if len(codes) <= size:
-        return np.arange(len(codes))
-    shuffled = rng.permutation(len(codes))
-    chosen, _ = choose_rows(codes[shuffled], size, n_earlier=np.zeros(codes.max() + 1, np.intp))
-    return np.sort(shuffled[chosen])
-
-
 def _draw_left_out(rows: LabelledRows, rng: np.random.Generator) -> Indices:
     """Return the rows to leave out in turn: whole groups, whether they hold landmarks or not."""
-    drawn = _draw_evenly(rows.codes, max(_LEFT_OUT_ROWS, len(rows.classes)), rng)
+    drawn = draw_evenly(rows.codes, max(_LEFT_OUT_ROWS, len(rows.classes)), rng)
     if rows.groups is None:
         return drawn
     ids, _ = by_first_appearance(rows.groups[rng.permutation(drawn)])
@@ -228,26 +225,27 @@ def _cut_large_groups(rows: LabelledRows, rng: np.random.Generator) -> Indices:
 
 
 def _count_landmarks(n_landmarks: int | str, rows: LabelledRows) -> int:
-    n_classes = len(rows.classes)
     if isinstance(n_landmarks, str):
-        return max(auto_landmarks(len(rows.codes)), 2 * n_classes)
-    if n_landmarks < n_classes:
-        raise ValueError(f"n_landmarks={n_landmarks} is fewer than the {n_classes:,} classes in y.")
+        return max(auto_landmarks(len(rows.codes)), 2 * len(rows.classes))
     return int(n_landmarks)
 
 
-def _require_memory(rows: LabelledRows, n_landmarks: int, scored: Indices) -> None:
-    n_rows, n_features = rows.table.shape
-    n_classes, backend = len(rows.classes), rows.table.backend
-    n_values = 6 * n_landmarks * (n_landmarks + n_features + n_classes)
-    n_values += 4 * len(scored) * (n_landmarks + n_classes)
+def _require_memory(rows: LabelledRows, landmarks: Indices, scored: Indices) -> None:
+    n, d, n_classes = len(landmarks), dense_width(rows.table.select(landmarks)), len(rows.classes)
+    n_values = 6 * n * (n + d + n_classes) + 4 * len(scored) * n
+    on_host = 4 * len(scored) * n_classes
     if rows.groups is not None:
-        n_values += 4 * int(np.sum(np.bincount(rows.groups[scored]) ** 2))
+        on_host += 4 * int(np.sum(np.bincount(rows.groups[scored]) ** 2))
     require_memory(
-        backend,
-        8.0 * n_values + 4 * block_bytes(backend, n_rows * n_landmarks),
-        f"{n_landmarks:,} landmarks of {n_features:,} features, for {n_classes:,} classes,",
-        "y looks like row ids: pass class labels."
-        if 2 * n_classes > n_rows
-        else "Use fewer labelled rows or features, or FewShotClassifier with a lower n_landmarks.",
+        rows.table.backend,
+        8.0 * n_values + 4 * block_bytes(rows.table.backend, rows.table.shape[0] * n),
+        f"{n:,} landmarks of {d:,} features, for {n_classes:,} classes,",
+        advice_on_memory(rows),
+        on_host=8.0 * on_host,
     )
+
+
+def advice_on_memory(rows: LabelledRows) -> str:
+    if 2 * len(rows.classes) > len(rows.codes):
+        return "y looks like row ids: pass class labels."
+    return "Use fewer labelled rows or features, or FewShotClassifier with a lower n_landmarks."

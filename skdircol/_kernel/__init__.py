@@ -1,0 +1,1 @@
+"""Kernel ridge regression onto the classes: exact, on landmarks, or on prototypes."""
