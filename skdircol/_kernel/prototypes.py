@@ -13,13 +13,13 @@ import scipy.sparse
 from .._blocks.groups import evenly_spread, ranks_in_groups
 from .._blocks.ridge import features_of
 from .._blocks.sparse_products import multiplier
+from .._input.labels import positions_in
 from ..backends import HOST, Array, Indices, backend_of, move
 from .kernel import KernelRule, exp_in_place
 from .space import Space, unit_length
 
 LEAST_ROWS = 5
 MOST_PROTOTYPES = 600
-_N_MOVES = 2
 # The kernel exp(2s - 2) of a cosine s has a linear part of this slope.
 _SLOPE = 2 * math.exp(-2)
 # A prototype is nearer to its own rows than to new ones, so the fit should lean on it less.
@@ -75,22 +75,27 @@ class Features:
 
 
 def cut_into_groups(points: Array, codes: Indices, most: int) -> Indices:
-    """Number from 0 at most so many groups of near points, by spherical k-means within each class.
+    """Number from 0 at most so many groups of near points, each of `LEAST_ROWS` or more.
 
-    Each group has `LEAST_ROWS` points, if there are so many. A smaller class joins other groups.
+    A point joins the nearest seed of its class. A class that is too small joins other classes.
     """
-    backend, xp = backend_of(points), backend_of(points).xp
-    seeds, own_codes = _seeds(points, codes, 2 * most), backend.asarray(codes[:, None])
-    centres, owners = backend.take(points, seeds), codes[seeds]
-    for n_moved in range(_N_MOVES + 1):
-        cosines = points @ centres.T
-        if codes.any():
-            cosines = xp.where(own_codes == backend.asarray(owners), cosines, cosines - 3)
-        members = _best_columns(cosines)
-        if n_moved < _N_MOVES:
-            kept, members = np.unique(members, return_inverse=True)
-            centres, owners = unit_length(group_sums(points, members)), owners[kept]
-    return _without_small_groups(cosines, members, owners, most)
+    seeds = _seeds(points, codes, 2 * most)
+    members = _nearest_seeds(points, codes, np.arange(len(codes)), seeds)
+    while True:
+        sizes = np.bincount(members, minlength=len(codes))
+        seeds = seeds[np.argsort(-sizes[seeds], kind="stable")]
+        spare = seeds[ranks_in_groups(codes[seeds]) > 0]  # a class keeps its largest group
+        n_unwanted = max(np.count_nonzero(sizes[spare] < LEAST_ROWS), len(seeds) - most)
+        if n_unwanted == 0:
+            return positions_in(seeds, members)
+        # Dissolve only the smaller half of them, as their rows may fill the others.
+        dissolved = spare[-n_unwanted // 2 :]
+        seeds, homeless = (
+            seeds[~np.isin(seeds, dissolved)],
+            np.flatnonzero(np.isin(members, dissolved)),
+        )
+        if len(homeless):
+            members[homeless] = _nearest_seeds(points, codes, homeless, seeds)
 
 
 def group_sums(points: Array, members: Indices) -> Array:
@@ -122,26 +127,17 @@ def _seeds(points: Array, codes: Indices, most: int) -> Indices:
     return np.asarray(order[is_seed][by_priority[:most]])
 
 
-def _without_small_groups(cosines: Array, members: Indices, owners: Indices, most: int) -> Indices:
-    """Dissolve the smaller half of the small groups, whose rows may fill the others, and repeat."""
-    backend, is_kept = backend_of(cosines), np.ones(len(owners), bool)
-    while True:
-        sizes = np.bincount(members, minlength=len(owners))
-        falling = np.flatnonzero(is_kept)[np.argsort(-sizes[is_kept], kind="stable")]
-        spare = falling[ranks_in_groups(owners[falling]) > 0]  # a class keeps its largest group
-        n_unwanted = max(np.count_nonzero(sizes[spare] < LEAST_ROWS), len(falling) - most)
-        if n_unwanted == 0:
-            return np.unique(members, return_inverse=True)[1]
-        is_kept[spare[-n_unwanted // 2 :]] = False
-        homeless = np.flatnonzero(~is_kept[members])
-        if len(homeless):
-            choices = backend.take(cosines, homeless)
-            choices = backend.xp.where(backend.asarray(is_kept), choices, -math.inf)
-            members[homeless] = _best_columns(choices)
-
-
-def _best_columns(values: Array) -> Indices:
-    return np.array(move(backend_of(values).xp.argmax(values, axis=1), HOST), np.intp)
+def _nearest_seeds(points: Array, codes: Indices, rows: Indices, seeds: Indices) -> Indices:
+    """Return the nearest seed of each row's class, or of any class if its own has none."""
+    backend, xp, best = backend_of(points), backend_of(points).xp, []
+    centres, owners = backend.take(points, seeds), backend.asarray(codes[seeds])
+    for block in np.array_split(
+        rows, min(1 + len(rows) * len(seeds) // backend.block_size, len(rows))
+    ):
+        cosines = backend.take(points, block) @ centres.T
+        is_own = backend.asarray(codes[block, None]) == owners
+        best.append(xp.argmax(xp.where(is_own, cosines, cosines - 3), axis=1))
+    return np.asarray(seeds[move(xp.concat(best), HOST)])
 
 
 def _nonlinear_part(cosines: Array) -> Array:
