@@ -236,6 +236,30 @@ def suspects(folder: Path, draws: int, _: bool):
         yield {"set": name, "flipped among the top 5% of suspects": float(np.mean(shares))}
 
 
+def compact(folder: Path, draws: int, _):
+    """What compact=True adds to the balanced accuracy, and the coverage of its 90% sets."""
+    for name in SETS:
+        X, y = load(folder / f"{name}.npz")
+        for shots in 2, 5, 20:
+            figures = []
+            for full, test in fits(FewShotClassifier, X, y, shots, draws):
+                train, test = np.setdiff1d(np.arange(len(y)), test), test[:3000]
+                small = FewShotClassifier(compact=True).fit(X[train], y[train])
+                scores = [
+                    balanced_accuracy_score(y[test], m.predict(X[test])) for m in (full, small)
+                ]
+                covered = small.predict_set(X[test])[np.arange(len(test)), y[test]].mean()
+                figures.append([100 * (scores[1] - scores[0]), covered, small.n_landmarks_])
+            points, covered, size = np.mean(figures, axis=0).tolist()
+            yield {
+                "set": name,
+                "shots": shots,
+                "points": points,
+                "cover": covered,
+                "prototypes": size,
+            }
+
+
 def cost(folder: Path, *_):
     X, y = load(folder / "banking77_minilm.npz")
     rng = np.random.default_rng(0)
@@ -248,7 +272,7 @@ def cost(folder: Path, *_):
 
 def main() -> None:
     measures = accuracy, calibration, small_sets, sets_by_class, copies, landmarks, broad_class
-    parts = {f.__name__: f for f in (*measures, out_of_scope, abstention, suspects, cost)}
+    parts = {f.__name__: f for f in (*measures, out_of_scope, abstention, suspects, compact, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

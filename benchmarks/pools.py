@@ -22,7 +22,7 @@ from skdircol import SemiSupervisedClassifier
 from skdircol.labeling import rows_to_label
 
 N_FEATURES, N_CLASSES, N_LABELS = 384, 77, 385
-N_DRAWN, N_CANDIDATES, N_LANDMARKS = 10_000, 4000, 2000
+N_DRAWN, N_CANDIDATES, N_PROTOTYPES = 10_000, 4000, 600
 
 
 def products_of_a_batch(X: NDArray) -> None:
@@ -31,14 +31,14 @@ def products_of_a_batch(X: NDArray) -> None:
 
 
 def products_of_a_fit(X: NDArray) -> None:
-    """All pairs of drawn rows, the normal equations, and every row against the landmarks."""
-    pool, landmarks = np.array(X[:N_DRAWN]), np.array(X[:N_LANDMARKS])
+    """All pairs of drawn rows, the normal equations, and every row against the prototypes."""
+    pool, prototypes = np.array(X[:N_DRAWN]), np.array(X[:N_PROTOTYPES])
     for start in range(0, N_DRAWN, 1000):
         pool[start : start + 1000] @ pool.T
-    K = pool @ landmarks.T
-    K @ (K.T @ K)
+    features = np.hstack([pool, pool @ prototypes.T])
+    features @ (features.T @ features)
     for start in range(0, len(X), N_DRAWN):
-        X[start : start + N_DRAWN] @ landmarks.T
+        X[start : start + N_DRAWN] @ prototypes.T
 
 
 def report(name: str, X: Any, plain: NDArray, y: NDArray, repeats: int) -> None:

@@ -26,7 +26,8 @@ from skdircol.metrics import ResultTable
 
 def served(fitted):
     """Return a function from rows to the outputs of the exported model."""
-    session = onnxruntime.InferenceSession(to_onnx(fitted).SerializeToString())
+    exported = to_onnx(fitted, allow_training_rows=True)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
     return lambda X: session.run(None, {"X": X})
 
 

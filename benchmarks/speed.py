@@ -63,7 +63,7 @@ def cases(peers: bool) -> Iterator[tuple]:
     def grams():
         return A.T @ A, B.T @ B
 
-    yield "directional_cdnv", "X @ means.T", 1.8, collapse, lambda: X @ means.T
+    yield "directional_cdnv", "X @ means.T", 1.5, collapse, lambda: X @ means.T
     yield (
         "classifier fit, with bounds", "X @ means.T, X.T @ X", 1.6,
         lambda: NearestCentroidCertified().fit(X, y), lambda: (X @ means.T, X.T @ X),

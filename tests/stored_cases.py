@@ -139,7 +139,7 @@ def readings(model, X):
     calls = {name: getattr(model, name) for name in methods if hasattr(model, name)}
     if hasattr(model, "predict_set") and hasattr(skdircol, "labeling"):  # from 0.3
         calls["sets by class"] = lambda X: model.predict_set(X, by_class=True)
-    if hasattr(model, "kneighbors"):
+    if hasattr(model, "kneighbors") and not getattr(model, "compact", False):
         calls["nearest rows"] = lambda X: model.kneighbors(X + 0.1)[1]
     for name, call in calls.items():
         try:

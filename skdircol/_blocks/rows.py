@@ -135,7 +135,7 @@ class Rows:
 
     def take(self, chosen: Indices) -> Array:
         rows, dtype = self.select(chosen), result_dtype(self, self.backend)
-        rows.require_room(rows.shape[1])
+        rows.require_room(rows.shape[1], on=self.backend)
         if 0 < rows.shape[0] <= rows.rows_per_block():
             return self.backend.asarray(next(rows.blocks()), dtype)
         return rows.stack(rows.blocks(), rows.shape[1], dtype)
@@ -252,10 +252,10 @@ class Rows:
             start += block.shape[0]
         return result
 
-    def require_room(self, width: int, *, flags: bool = False) -> None:
-        """Refuse an array of so many columns, for all these rows, that cannot fit."""
+    def require_room(self, width: int, *, flags: bool = False, on: Backend | None = None) -> None:
+        """Refuse an array of so many columns that cannot fit ``on`` a backend, or the input's."""
         require_memory(
-            self.input_backend,
+            on or self.input_backend,
             self.shape[0] * width * (1 if flags else count_bytes(self, 1)),
             f"A dense array of {self.shape[0]:,} rows and {width:,} columns",
             f"Pass {self.name} in batches, as a Dask array of small chunks, or with fewer columns.",

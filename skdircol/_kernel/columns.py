@@ -55,7 +55,7 @@ def narrowed(rows: Rows, columns: Indices | None) -> Rows:
         xp.concat([xp.take(block, kept, axis=1), xp.sqrt(block**2 @ is_other)], axis=1)
         for block in rows.blocks()
     )
-    rows.require_room(len(columns) + 1)
+    rows.require_room(len(columns) + 1, on=backend)
     data = rows.stack(blocks, len(columns) + 1, rows.dtype)
     return replace(rows, data=data, input_backend=backend, subset=None)
 

@@ -90,10 +90,8 @@ def cut_into_groups(points: Array, codes: Indices, most: int) -> Indices:
             return positions_in(seeds, members)
         # Dissolve only the smaller half of them, as their rows may fill the others.
         dissolved = spare[-n_unwanted // 2 :]
-        seeds, homeless = (
-            seeds[~np.isin(seeds, dissolved)],
-            np.flatnonzero(np.isin(members, dissolved)),
-        )
+        seeds = seeds[~np.isin(seeds, dissolved)]
+        homeless = np.flatnonzero(np.isin(members, dissolved))
         if len(homeless):
             members[homeless] = _nearest_seeds(points, codes, homeless, seeds)
 
@@ -131,9 +129,8 @@ def _nearest_seeds(points: Array, codes: Indices, rows: Indices, seeds: Indices)
     """Return the nearest seed of each row's class, or of any class if its own has none."""
     backend, xp, best = backend_of(points), backend_of(points).xp, []
     centres, owners = backend.take(points, seeds), backend.asarray(codes[seeds])
-    for block in np.array_split(
-        rows, min(1 + len(rows) * len(seeds) // backend.block_size, len(rows))
-    ):
+    height = max(backend.block_size // len(seeds), 1)
+    for block in np.split(rows, range(height, len(rows), height)):
         cosines = backend.take(points, block) @ centres.T
         is_own = backend.asarray(codes[block, None]) == owners
         best.append(xp.argmax(xp.where(is_own, cosines, cosines - 3), axis=1))

@@ -27,12 +27,7 @@ from .._kernel.prototypes import (
     group_sums,
 )
 from .._kernel.space import Space, unit_length
-from .._kernel.training import (
-    loss_weights,
-    one_hot,
-    trial_rows,
-    with_fewer_classes,
-)
+from .._kernel.training import loss_weights, one_hot, trial_rows, with_fewer_classes
 from ..backends import HOST, Array, HostArray, Indices, move
 from .sample import working_dtype
 from .self_training import RIDGE, neighbour_graph, self_train
@@ -44,6 +39,8 @@ _POOL_WEIGHTS = (0.0, 0.05, 0.4, 1.0)
 _STD_ERRORS = 0.5
 # So many unlabelled rows show how many prediction sets would be empty.
 _SCORED_ROWS = 2000
+# About how many features a row has in self-training.
+_USUAL_WIDTH = 1200
 
 
 def learn_from_pool(
@@ -62,7 +59,7 @@ def learn_from_pool(
     backend, n_labelled = table.backend, len(labelled.codes)
     rows = local_rows(table, np.append(labelled.positions, pool))
     space = _better_space(rows, labelled, rng)
-    points = backend.asarray(space.points(rows), working_dtype(rows, 2 * MOST_PROTOTYPES))
+    points = backend.asarray(space.points(rows), working_dtype(rows, _USUAL_WIDTH))
     graph = neighbour_graph(points, n_neighbors)
     members = _cut_pool(points, graph, n_labelled)
     sums = group_sums(points, members)
@@ -97,23 +94,18 @@ def learn_from_pool(
         space.kernel(points[:n_labelled, :]),
     )
     if best == 1:  # At any greater weight, the pool's rows outweigh a class's one labelled row.
-        fit = replace(
-            fit, revealed=revealed_classes(labelled, points, features.slopes(coefficients))
-        )
+        revealed = revealed_classes(labelled, points, features.slopes(coefficients))
+        fit = replace(fit, revealed=revealed)
     return fit, weight, move(scores[n_labelled:, :], HOST)
 
 
 def require_room_for_pool(
     table: Table, labelled: LabelledRows, pool: Indices, folds: Folds
 ) -> None:
-    chosen, n_classes = np.append(labelled.positions, pool), len(labelled.classes)
-    n, d = len(chosen), dense_width(table.select(chosen))
-    width, n_runs = min(n, d) + min(MOST_PROTOTYPES, len(pool) // LEAST_ROWS), len(folds.known) + 1
-    size = (
-        4
-        if working_dtype(table.select(chosen), 2 * MOST_PROTOTYPES) == table.backend.xp.float32
-        else 8
-    )
+    rows, n_classes = table.select(np.append(labelled.positions, pool)), len(labelled.classes)
+    n, d, n_runs = rows.shape[0], dense_width(rows), len(folds.known) + 1
+    width = min(n, d) + min(MOST_PROTOTYPES, n // LEAST_ROWS)
+    size = table.backend.xp.finfo(working_dtype(rows, _USUAL_WIDTH)).bits / 8
     n_values = n * (3 * width + 6 * n_runs * n_classes) + (n_runs + 3) * width**2
     n_bytes = 8.0 * 4 * n * d + size * n_values + 3 * block_bytes(table.backend, n * n)
     on_host = 8.0 * 8 * (sum(map(len, folds.scored)) + min(len(pool), _SCORED_ROWS)) * n_classes

@@ -61,12 +61,16 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     """`FewShotClassifier`, improved by the unlabelled rows, with nothing to set.
 
     The labels spread to the unlabelled rows, which are then fitted too. Held-out labelled rows
-    measure how far that helps. If it does not, or if no row is unlabelled, the model is that of
-    `FewShotClassifier` on the labelled rows. New rows are scored as they are there, with no graph.
+    measure how far that helps. If it does not, or if fewer than 5 distinct rows are unlabelled,
+    the rule is that of ``FewShotClassifier(compact=True)`` on the labelled rows.
 
-    **The model stores its labelled rows, and up to 3,000 others.** `certify` needs rows from
-    outside X; to certify on X itself, use `skdircol.labeling.plan_audit`. If the labelled rows were
-    actively selected, and so not i.i.d., probabilities and sets are calibrated on unusual rows.
+    New rows are compared with up to 600 *prototypes*, each the mean of at least 5 distinct rows. So
+    the model stores no unlabelled row, and its ONNX export no row at all. **A pickle holds the
+    labelled rows**, for `kneighbors`.
+
+    `certify` needs rows from outside X; to certify on X itself, use
+    `skdircol.labeling.plan_audit`. If the labelled rows were actively selected, and so not i.i.d.,
+    probabilities and sets are calibrated on unusual rows.
 
     Parameters
     ----------
@@ -74,14 +78,13 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         The links of each row in the graph along which labels first spread.
     max_unlabeled : int or "auto", default="auto"
         With more unlabelled rows, so many are drawn. ``"auto"`` is 10,000, or fewer for rows of
-        over 3,300 features. The time grows with its square.
+        over 3,300 features (if sparse, that occur). The time grows with its square.
     priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
         As in `FewShotClassifier`. ``"empirical"`` counts the labelled rows, which must be random.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
-        Where to compute the kernel; ``"auto"`` is where the input lives. Results go where the
-        input lives.
+        Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds the draws of unlabelled rows and of landmarks.
+        Seeds the draws of unlabelled rows, and of the labelled rows to tune and calibrate on.
 
     Attributes
     ----------
@@ -112,7 +115,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     >>> known = np.where(np.arange(600) < 20, y[:600], -1)  # 2 labels a class
     >>> classifier = SemiSupervisedClassifier().fit(X[:600], known)
     >>> round(classifier.score(X[600:], y[600:]), 2)
-    0.9
+    0.85
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
@@ -222,7 +225,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     def _learn(
         self, table: Table, labelled: LabelledRows, pool: Indices, rng: np.random.Generator
     ) -> tuple[KernelFit, float, HostArray | None]:
-        """Return what `learn_from_pool` does, also where rows are too few for a prototype."""
+        """Return what `learn_from_pool` does. A pool too small for one prototype is not used."""
         folds, has_pool = Folds.of(labelled, rng), len(pool) >= LEAST_ROWS
         if has_pool:
             require_room_for_pool(table, labelled, pool, folds)

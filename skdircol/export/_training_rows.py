@@ -1,5 +1,6 @@
 """Refusing to export a model from whose file training rows could be read."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,10 +34,10 @@ def _why_it_holds_rows(part: Any) -> str | None:
     is_exact = isinstance(state, KernelState) and not state.rule.is_compact
     if is_exact or any(name in vars(part) for name in _STORED_ROWS):
         return (
-            "compares new rows with them. Fit FewShotClassifier(compact=True) in its place, or "
-            "SemiSupervisedClassifier with a pool of unlabelled rows: those hold none"
+            "compares new rows with them. Replace it: FewShotClassifier(compact=True) holds none, "
+            "nor does a SemiSupervisedClassifier that is fitted now, on a pool of unlabelled rows"
         )
-    if "cluster_centers_" in vars(part) and 1 in np.bincount(vars(part).get("labels_", [])):
+    if "cluster_centers_" in vars(part) and 1 in Counter(vars(part).get("labels_", [])).values():
         return "has a cluster of one row, whose centre is that row. Use fewer clusters"
     if isinstance(state, KernelState):
         revealed = state.revealed
