@@ -38,8 +38,10 @@ def fit(X: NDArray, known: NDArray, X_new: NDArray, y_new: NDArray):
         "SemiSupervisedClassifier": SemiSupervisedClassifier(),
         "LabelSpreading": make_pipeline(StandardScaler(with_std=False), Normalizer(), spreading),
     }
-    calls = [partial(model.fit, X, known) for model in models.values()]
-    *times, product = best_times(*calls, lambda: X @ X.T)
+    ours, theirs = (partial(model.fit, X, known) for model in models.values())
+    # In turn with the peer, the product would reuse the gigabytes that it has just freed.
+    own, product = best_times(ours, lambda: X @ X.T)
+    times = own, *best_times(theirs, repeats=2)
     for (name, model), seconds in zip(models.items(), times, strict=True):
         yield {
             "fit": name,

@@ -111,7 +111,7 @@ def _moments(
     """Return the Gram matrix of the weighted features, and each class's weighted sum of them."""
     backend, gram, by_class, start = rows.backend, 0.0, 0.0, 0
     features = move_record(features, backend)
-    for points in features.space.point_blocks(rows, features.prototypes.shape[0]):
+    for points in features.space.point_blocks(rows, features.width):
         where = slice(start, start + points.shape[0])
         start = where.stop
         block = features(points)

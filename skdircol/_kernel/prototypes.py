@@ -53,6 +53,11 @@ class Features:
             directions = points.T @ features_of(backend_of(points).gram(points.T))
         return cls(space, prototypes, to_features, directions)
 
+    @property
+    def width(self) -> int:
+        linear = self.prototypes if self.directions is None else self.directions
+        return int(linear.shape[1] + self.prototypes.shape[0])
+
     def __call__(self, points: Array, cosines: Array = None) -> Array:
         """``cosines`` replace those between the points and the prototypes, and are written to."""
         cosines = points @ self.prototypes.T if cosines is None else cosines

@@ -61,10 +61,7 @@ def learn_from_pool(
     space = _better_space(rows, labelled, rng)
     points = backend.asarray(space.points(rows), working_dtype(rows, _USUAL_WIDTH))
     graph = neighbour_graph(points, n_neighbors)
-    members = _cut_pool(points, graph, n_labelled)
-    sums = group_sums(points, members)
-    features = Features.of(space, points, sums)
-    values = features(points, cosines_as_if_new(points, members, sums))
+    features, values = _features_as_if_new(space, points, _cut_pool(points, graph, n_labelled))
 
     # Self-train once for each fold, and once with all labels.
     known = [*folds.known, np.ones(n_labelled, bool)]
@@ -149,6 +146,17 @@ def _cut_pool(points: Array, graph: Any, n_labelled: int) -> Indices:
     drawn_in = unit_length(step(step(points))[n_out:, :])
     kinds = (np.arange(n_out, points.shape[0]) < n_labelled).astype(np.intp)
     return np.append(np.full(n_out, -1), cut_into_groups(drawn_in, kinds, MOST_PROTOTYPES))
+
+
+def _features_as_if_new(space: Space, points: Array, members: Indices) -> tuple[Features, Array]:
+    """Return the features of these groups, and their values, with no row in its own prototype."""
+    rows, sums = Rows.of(points), group_sums(points, members)
+    features = Features.of(space, points, sums)
+    blocks = (
+        features(points[band, :], cosines_as_if_new(points[band, :], members[band], sums))
+        for band in rows.slices(rows.rows_per_block(features.width))
+    )
+    return features, rows.stack(blocks, features.width, points.dtype)
 
 
 def _held_out(labelled: LabelledRows, folds: Folds, scores: Array) -> LeftOutScores:

@@ -76,7 +76,8 @@ def self_train(
     _add_diffusion(scores, graph, backend.asarray(_GRAPH_WEIGHT * duals, dtype))
 
     root = inverse_root(backend.gram(features), _SMOOTHER_RIDGE)
-    leverages = _squared_lengths(features @ root)[:, None, None]
+    rotated = (block @ root for block in Rows.of(features).blocks())
+    leverages = xp.concat([xp.vecdot(block, block) for block in rotated])[:, None, None]
     for n_rows in [features.shape[0]] * (_N_ROUNDS - 1) + [n_scored]:
         soft = _soften(scores)
         soft[:n_labelled, ...] = xp.where(weights > 0, labels, soft[:n_labelled, ...])
@@ -129,10 +130,6 @@ def _product(A: Array, by_run: Array) -> Array:
     """Return ``A @ by_run[:, run]`` for all runs, as one product."""
     xp, (height, *rest) = backend_of(A).xp, by_run.shape
     return xp.reshape(A @ xp.reshape(by_run, (height, -1)), (-1, *rest))
-
-
-def _squared_lengths(A: Array) -> Array:
-    return backend_of(A).xp.vecdot(A, A)
 
 
 def _add_diffusion(scores: Array, graph: Any, first: Array) -> None:

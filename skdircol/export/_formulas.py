@@ -45,8 +45,10 @@ def logits(
     shift = np.full(len(is_seen), -math.inf)
     weights[:, is_seen] = slopes
     shift[is_seen] = intercepts + (0.0 if decision.offsets is None else decision.offsets)
-    result = graph.apply("Gemm", features, weights / temperature, shift / temperature)
-    return result if linear is None else graph.apply("Add", result, linear), size
+    addend: Any = shift / temperature
+    if linear is not None:
+        addend = graph.apply("Add", linear, addend) if shift.any() else linear
+    return graph.apply("Gemm", features, weights / temperature, addend), size
 
 
 def first_best(graph: OnnxGraph, scores: Value, extent: float) -> Value:

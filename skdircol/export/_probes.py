@@ -13,7 +13,8 @@ from .._kernel.kernel import KernelRule
 from ..backends import HOST, HostArray, move
 from ._chain import Chain
 
-_N_PROBES = 600
+# Of very wide rows there are fewer, to fit in memory.
+_N_PROBES, _LEAST_PROBES, _MOST_VALUES = 600, 20, 2**24
 # The attributes in which estimators keep points among their rows.
 _ANCHORS = (
     "centroids_", "means_", "theta_", "support_vectors_", "cluster_centers_", "quantiles_", "mean_",
@@ -60,13 +61,14 @@ def _rows_about(step: Any, width: int, rng: np.random.Generator) -> HostArray:
     """Mix two of a step's anchors and add noise: of their spread, or else of many sizes."""
     anchors = _anchors(step, width)
     anchors = np.zeros((1, width)) if anchors is None else anchors
-    picks = rng.integers(len(anchors), size=_N_PROBES)
+    n = min(_N_PROBES, max(_MOST_VALUES // width, _LEAST_PROBES))
+    picks = rng.integers(len(anchors), size=n)
     first, second = anchors[picks], anchors[picks - 1]
-    spread, decades = np.sqrt(anchors.var(axis=0).mean()), rng.uniform(-1, 0.5, (_N_PROBES, 1))
+    spread, decades = np.sqrt(anchors.var(axis=0).mean()), rng.uniform(-1, 0.5, (n, 1))
     sizes = spread * 10**decades if spread > 0 else 10 ** (3 * decades + 0.5)
     sizes[::3] *= spread == 0  # noise may swamp a thin class, and saturate its probabilities
-    noise = sizes * rng.standard_normal((_N_PROBES, width))
-    return np.asarray(first + rng.random((_N_PROBES, 1)) * (second - first) + noise)
+    noise = sizes * rng.standard_normal((n, width))
+    return np.asarray(first + rng.random((n, 1)) * (second - first) + noise)
 
 
 def _anchors(step: Any, width: int) -> HostArray | None:
