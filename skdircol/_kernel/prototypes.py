@@ -90,7 +90,7 @@ def cut_into_groups(points: Array, codes: Indices, most: int) -> Indices:
         sizes = np.bincount(members, minlength=len(codes))
         seeds = seeds[np.argsort(-sizes[seeds], kind="stable")]
         spare = seeds[ranks_in_groups(codes[seeds]) > 0]  # a class keeps its largest group
-        n_unwanted = max(np.count_nonzero(sizes[spare] < LEAST_ROWS), len(seeds) - most)
+        n_unwanted = max(int(np.sum(sizes[spare] < LEAST_ROWS)), len(seeds) - most)
         if n_unwanted == 0:
             return positions_in(seeds, members)
         # Dissolve only the smaller half of them, as their rows may fill the others.
