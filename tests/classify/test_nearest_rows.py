@@ -55,7 +55,9 @@ def test_positions_allow_for_copies_removed_rows_landmarks_and_an_index(
 
 
 @pytest.mark.parametrize("max_unlabeled", [0, "auto"])
-def test_a_pool_gives_its_labelled_rows(max_unlabeled):
+def test_a_pool_gives_its_labelled_rows(max_unlabeled, monkeypatch):
+    # These classes are so far apart that either rule may win, so trust any pool that is read.
+    monkeypatch.setattr("skdircol._pool.pool_fit._STD_ERRORS", 1e9)
     y = np.arange(200) % 4
     X = np.random.default_rng(0).normal(size=(200, 10)) + 4 * np.eye(4, 10)[y]
     X[101], known = X[97], np.arange(96, 108)

@@ -100,6 +100,8 @@ def test_the_input_is_never_copied_whole(job, storage, tmp_path, monkeypatch):
     data, arguments = convert(X), targets(job, X, y, convert)
     # The kernel of the landmarks is larger than this input, whatever the number of rows.
     model = make(job, n_landmarks=100) if job == "few-shot" else make(job)
+    if job == "compact":  # which samples 10 rows for each prototype
+        model.set_params(n_landmarks=10)
     if job == "semi-supervised":
         model.set_params(max_unlabeled=100)
         arguments["y"] = np.where(np.arange(len(y)) < 20, y, -1)
