@@ -83,7 +83,7 @@ def test_the_input_is_never_copied_whole(job, storage, tmp_path, monkeypatch):
     monkeypatch.setattr(Backend, "block_size", 2**16)
     rng, y = np.random.default_rng(0), np.arange(30_000) % 4
     # The search for clusters holds 64 numbers for each labelled row, however wide it is.
-    d = 200 if job == "few-shot" else 100
+    d = 200 if job in ("few-shot", "compact") else 100
     X = (rng.normal(size=(len(y), d)) + 3 * np.eye(d)[y]) * (rng.random((len(y), d)) < 0.3)
 
     def convert(X):
