@@ -179,7 +179,7 @@ def landmarks(folder: Path, *_):
 def broad_class(folder: Path, draws: int, _: bool):
     """Ten intents, with 10 shots each like the others, are merged into one."""
     X, intents = load(folder / "banking77_minilm.npz")
-    for priors in "uniform", "empirical":
+    for priors in "auto", "uniform":
         recalls = []
         for seed in range(draws):
             merged = np.random.default_rng(seed).choice(77, 10, replace=False)

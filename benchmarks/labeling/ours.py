@@ -20,9 +20,14 @@ def semi_supervised(X: NDArray, y: NDArray) -> SemiSupervisedClassifier:
     return SemiSupervisedClassifier().fit(X, y)
 
 
+def with_uniform_priors(X: NDArray, y: NDArray) -> SemiSupervisedClassifier:
+    return SemiSupervisedClassifier(priors="uniform").fit(X, y)
+
+
 METHODS = [
     Method("random + FewShotClassifier", random_rows, few_shot),
     Method("random + SemiSupervisedClassifier", random_rows, semi_supervised),
     Method("chosen + FewShotClassifier", chosen_rows, few_shot),
     Method("chosen + SemiSupervisedClassifier", chosen_rows, semi_supervised),
+    Method("chosen + SemiSupervisedClassifier, uniform", chosen_rows, with_uniform_priors),
 ]

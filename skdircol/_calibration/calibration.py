@@ -6,17 +6,22 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from .._blocks.groups import count_groups
+from .._blocks.groups import count_by_code, count_groups
 from .._blocks.records import ON_HOST, stored
 from .._input.labels import positions_in
 from .._input.warn import warn
 from ..backends import HostArray, Indices
+from .shares import Weighting
 from .temperature import LeftOutScores, fit_temperature
 
 # A class's own rows count as much as all others once so many of them are expected to be missed.
 _MISSES_TO_JUDGE_BY = 2
+# A class is hard if chance would have the sets miss as many of its rows less often than this.
+_HARD_BY_CHANCE = 0.1
+# A class is common in a pool with so many times an equal share.
+_COMMON = 1.5
 
 
 @stored
@@ -24,13 +29,15 @@ _MISSES_TO_JUDGE_BY = 2
 class Calibration:
     """What turns class scores into probabilities and prediction sets.
 
-    Probabilities are ``softmax(scores / temperature + log priors)``. ``log_probabilities`` are
-    those that left-out rows gave to their own label, rising. ``shares[i]`` is the share of rows
-    that a set misses if it cuts just above entry i. Both are empty if no row could be left out.
+    Probabilities are ``softmax(scores / temperature + offsets)``; if ``offsets`` is None, those
+    are the log priors. ``log_probabilities`` are those that left-out rows gave to their own label,
+    rising. ``shares[i]`` is the share of rows that a set misses if it cuts just above entry i.
+    Both are empty if no row could be left out.
 
     ``n_groups`` counts the independent rows among those left out, if that is not all of them.
     ``uncalibrated`` has the labels of the classes of which no row could be left out.
     ``classes[codes]`` is the label of each entry. skdircol 0.2 did not keep that.
+    ``guarded`` has the labels of the classes that may be commoner in use than the priors say.
     """
 
     temperature: float
@@ -40,6 +47,8 @@ class Calibration:
     uncalibrated: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
     classes: HostArray | None = field(default=None, metadata=ON_HOST)
     codes: Indices | None = None
+    offsets: HostArray | None = field(default=None, metadata=ON_HOST)
+    guarded: HostArray = field(default_factory=partial(np.zeros, 0), metadata=ON_HOST)
 
     @property
     def n_independent(self) -> int:
@@ -75,19 +84,28 @@ def calibrate(
     classes: HostArray,
     priors: HostArray | None,
     pool_scores: HostArray | None = None,
+    weighting: Weighting | None = None,
 ) -> Calibration:
-    """Fit the temperature, add the priors, and rank the rows by the probability of their label.
+    """Turn the scores into probabilities, and rank the rows by the probability of their label.
 
-    Nothing before this step knows the priors. ``pool_scores`` are those of unlabelled rows.
+    Nothing before this step knows the ``priors``, which the user gave. Without a ``weighting``,
+    they are applied by Bayes' rule. ``pool_scores`` are those of unlabelled rows.
     """
-    unknown_share = float(np.average(left_out.is_single, weights=priors))
-    temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
+    offsets, guarded = None, classes if priors is None else classes[:0]
+    if weighting is None:
+        unknown_share = float(np.average(left_out.is_single, weights=priors))
+        temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
+        shifts = np.zeros(len(classes)) if priors is None else np.log(priors)
+    else:
+        temperature, shifts, priors = weighting
+        offsets = shifts = shifts - shifts.mean()
+        if len(guarded) and pool_scores is not None:  # A pool shows which classes are not common.
+            guarded = classes[priors > _COMMON / len(classes)]
     if not left_out.weights.any():
-        return Calibration(temperature, np.zeros(0), np.zeros(0))
+        return Calibration(temperature, np.zeros(0), np.zeros(0), offsets=offsets)
 
     def log_probabilities(scores: HostArray) -> HostArray:
-        logits = scores / temperature + (0.0 if priors is None else np.log(priors))
-        return np.asarray(special.log_softmax(logits.astype(float), axis=1))
+        return np.asarray(special.log_softmax(scores / temperature + shifts, axis=1))
 
     codes = left_out.codes
     scores = left_out.scores if left_out.for_sets is None else left_out.for_sets
@@ -103,8 +121,8 @@ def calibrate(
     n_groups = None
     if left_out.groups is not None:
         n_groups = int(count_groups(codes[order], left_out.groups[order]).sum())
-    uncalibrated = classes[left_out.is_single]
-    return Calibration(temperature, cuts, shares, n_groups, uncalibrated, classes, codes[order])
+    of_classes = classes[left_out.is_single], classes, codes[order], offsets, guarded
+    return Calibration(temperature, cuts, shares, n_groups, *of_classes)
 
 
 def set_thresholds(
@@ -115,11 +133,11 @@ def set_thresholds(
     by_class: bool,
 ) -> HostArray:
     """Return a threshold for each class. Those at minus infinity are in every set."""
-    is_listed = np.zeros(len(classes), bool)
-    if len(calibration.uncalibrated):
-        is_listed = positions_in(calibration.uncalibrated, classes) >= 0
+    is_listed = positions_in(calibration.uncalibrated, classes) >= 0
+    is_guarded = positions_in(calibration.guarded, classes) >= 0
     # If the classes that could not be left out are rare, allow for missing all of their rows.
-    share, level = float(np.average(is_listed, weights=priors)), confidence
+    shares = np.full(len(classes), 1 / len(classes)) if priors is None else priors / priors.sum()
+    share, level = float(np.maximum(shares, is_guarded / len(classes)) @ is_listed), confidence
     if share <= (1 - confidence) / 2 and not by_class:
         is_listed[:], level = False, confidence / (1 - share)
 
@@ -132,9 +150,36 @@ def set_thresholds(
             f"few to calibrate confidence={confidence}, or the classes have changed too much since "
             "the model gave up its rows. Lower the confidence, or fit more rows of every class."
         )
-    elif by_class:
-        thresholds = _thresholds_by_class(calibration, classes, confidence)
+    else:
+        own = _thresholds_of_hard_classes(calibration, classes[is_guarded], level)
+        if by_class:
+            thresholds = _thresholds_by_class(calibration, classes, confidence)
+        thresholds[is_guarded] = np.minimum(thresholds[is_guarded], own)
     return np.where(is_listed, -math.inf, thresholds)
+
+
+def _thresholds_of_hard_classes(
+    calibration: Calibration, classes: HostArray, confidence: float
+) -> HostArray:
+    """Give a class its own conformal threshold if the common one misses too many of its rows.
+
+    The others get 0, which binds nothing.
+    """
+    thresholds = np.zeros(len(classes))
+    if len(classes) == 0 or calibration.classes is None:
+        return thresholds
+    codes = positions_in(classes, calibration.classes)[calibration.codes]
+    values, groups_per_row = calibration.log_probabilities, calibration.n_independent / len(codes)
+    n_rows = count_by_code(codes, len(classes))
+    # The row at the threshold counts as missed, as a new row could fall on either side of it.
+    n_missed = count_by_code(codes[values <= calibration.threshold(confidence)], len(classes))
+    n, k = np.ceil(groups_per_row * np.array([n_rows, n_missed]))
+    for code in np.flatnonzero(stats.binom.sf(k - 1, n, 1 - confidence) < _HARD_BY_CHANCE):
+        own, rank = values[codes == code], (1 - confidence) * (n_rows[code] + 1)
+        thresholds[code] = own[max(int(rank + 1e-9) - 1, 0)]
+        if rank < 1:  # Even the lowest of so few rows is too high, so extend an exponential tail.
+            thresholds[code] += np.ptp(own[:2]) * math.log(rank)
+    return thresholds
 
 
 def _thresholds_by_class(

@@ -68,13 +68,18 @@ def fit_temperature(
     doubt = 1 / (np.count_nonzero(weights) + 2)
     label_gap = float(weights @ ((1 - doubt) * own + doubt * rival)) / scale
     gaps /= scale
-    # Nothing shows how well the model knows the other classes, so take some labels to be random.
-    # On real embeddings, the square of their share gives a lower log loss than the share does.
-    random_share = min(unknown_share**2, _MOST_RANDOM)
-    if random_share:
-        label_gap += random_share * (float(weights @ gaps.mean(axis=1)) - label_gap)
+    if unknown_share:
+        label_gap += random_share(unknown_share) * (float(weights @ gaps.mean(axis=1)) - label_gap)
     inverse_temperature, loss = _minimise_log_loss(gaps, weights, label_gap, tolerance)
     return scale / inverse_temperature, loss
+
+
+def random_share(unknown_share: float) -> float:
+    """Nothing shows how well classes with no left-out row are known, so take labels to be random.
+
+    On real embeddings, the square of their share gives a lower log loss than the share does.
+    """
+    return min(unknown_share**2, _MOST_RANDOM)
 
 
 def _minimise_log_loss(

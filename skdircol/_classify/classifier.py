@@ -43,9 +43,10 @@ class Decision:
     def of(cls, state: Any) -> Self:
         """``state`` is a `CentroidState` or a `KernelState`."""
         is_seen, offsets = state.counts > 0, None
-        if state.priors is not None and state.calibrated is not None:
-            priors = state.priors[is_seen]
-            offsets = state.calibrated.temperature * np.log(priors / priors.mean())
+        if state.priors is not None and (calibration := state.calibrated) is not None:
+            offsets, priors = calibration.offsets, state.priors[is_seen]
+            offsets = np.log(priors / priors.mean()) if offsets is None else offsets
+            offsets = calibration.temperature * offsets
         return cls(state.rule, state.classes, is_seen, offsets)
 
     def winners(self, rows: Rows) -> Array:
@@ -173,7 +174,7 @@ class ScoringClassifierMixin(ClassifierMixin):
 
     @entry_point
     def decision_function(self, X: Any) -> Array:
-        """Return the score of each class, shifted by the priors unless they are uniform.
+        """Return the score of each class, shifted by an offset unless the priors are uniform.
 
         For nearest centroid, the score is minus the squared distance. It compares the classes
         within a row, and not rows with each other: to rank rows, as a ROC curve does, use
@@ -242,12 +243,13 @@ class ScoringClassifierMixin(ClassifierMixin):
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
         confidence : float, default=0.9
             The share of rows whose set should hold their class, if classes come as in ``priors``.
+            Unless those were given, a class that may be common in use, and that the sets would
+            miss significantly more often, gets a threshold of its own.
         by_class : bool, default=False
-            Aim at that share within each class, with larger sets. Otherwise easy classes make up
-            for hard ones. A class's own rows set half of its threshold once they number
-            ``2 / (1 - confidence)``, and the common threshold is the rest. So with few rows a
-            hard class still falls short. So it does with many classes, as a large fit leaves out
-            only 1,000 to 3,000 rows in all.
+            Aim at that share within each class, and not only the hard ones. A class's own rows
+            set half of its threshold once they number ``2 / (1 - confidence)``, and the common
+            threshold is the rest. So with few rows a class may still fall short. So it may with
+            many classes, as a large fit leaves out only 1,000 to 3,000 rows in all.
         allow_empty : bool, default=True
             An empty set tells that no class is probable enough. With False, every set holds the
             class that `predict` gives, which raises the coverage.
@@ -316,7 +318,7 @@ class ScoringClassifierMixin(ClassifierMixin):
         Parameters
         ----------
         X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-            Random rows, not chosen ones, that neither classifier nor representation has seen.
+            I.i.d. rows, not actively selected, that neither classifier nor representation has seen.
         y : array-like of shape (n_samples,)
         confidence : float, default=0.95
         class_weight : "balanced", dict, Series or array-like, optional

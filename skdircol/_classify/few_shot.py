@@ -10,13 +10,12 @@ from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, swap_in
 from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
-from .._calibration.calibration import calibrate
 from .._certify.seen import remember
 from .._dependence.fingerprints import Fingerprints
 from .._input.arguments import Seed, check_count, check_flag, check_number, check_option, read_seed
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
-from .._input.priors import read_priors
+from .._input.priors import read_kernel_priors
 from .._kernel.compact_fit import learn_compact_rule
 from .._kernel.folds import Folds
 from .._kernel.kernel_fit import RIDGES, WHITENINGS, learn_kernel_rule
@@ -43,10 +42,12 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         With more than 800 distinct rows, a sample of 800 may choose it.
     whitening : bool or "auto", default="auto"
         Whether to damp the directions of most variance. ``"auto"`` chooses as for ``ridge``.
-    priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
-        How often each class is expected in use: by label, or in the order of ``classes_``. Priors
-        shift the predictions and probabilities. **Uniform ones give a broad class, such as
-        "other", no more room than a narrow one**, so it is often missed: use ``"empirical"``.
+    priors : {"auto", "uniform", "empirical"}, dict, Series or array-like, default="auto"
+        How often each class is expected in use: by label, or in the order of ``classes_``.
+        ``"auto"`` takes a class that has most of the distinct rows to be common, and all others to
+        be about equally so. ``"empirical"`` takes the shares of the labels. All but ``"uniform"``
+        also fit an offset for each class, so that a broad one, such as "other", gets the room that
+        it needs. See :ref:`priors`.
     n_landmarks : int or "auto", default="auto"
         With more rows than this, the solution is sought in the span of so many, drawn evenly from
         the classes. Time is then linear in the rows. ``"auto"`` is exact up to 3,000 distinct
@@ -65,6 +66,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
     ----------
     classes_ : array of shape (n_classes,)
     class_counts_ : array of shape (n_classes,)
+    class_prior_ : array of shape (n_classes,)
     ridge_ : float
     whitening_ : bool
     n_landmarks_ : int
@@ -98,7 +100,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
     >>> X, y = load_digits(return_X_y=True)
     >>> classifier = FewShotClassifier().fit(X[::18], y[::18])
     >>> round(classifier.score(X[1::18], y[1::18]), 2)
-    0.91
+    0.92
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
@@ -108,7 +110,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         *,
         ridge: float | str = "auto",
         whitening: bool | str = "auto",
-        priors: Any = "uniform",
+        priors: Any = "auto",
         n_landmarks: int | str = "auto",
         compact: bool = False,
         backend: str | Backend = "auto",
@@ -149,7 +151,7 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
         classes, codes = read_classes(y, table.shape[0])
         rows = LabelledRows.read(table, classes, codes, sample_weight, groups).without_unused()
         classes, counts = rows.classes, np.bincount(rows.codes, rows.weights)
-        priors = read_priors(self.priors, classes, counts)
+        priors = read_kernel_priors(self.priors, classes)
 
         samples, copies = merge_and_group(rows)
         self._require_enough(samples)
@@ -158,9 +160,8 @@ class FewShotClassifier(KernelClassifierMixin, StoredEstimator):
             fit = learn_compact_rule(samples, folds, rng, self.n_landmarks, ridges, whitenings)
         else:
             fit = learn_kernel_rule(samples, rng, self.n_landmarks, ridges, whitenings)
-        calibration = calibrate(fit.left_out, classes, priors)
 
-        state = KernelState.of(fit, classes, counts, calibration, priors, Fingerprints.of(copies))
+        state = KernelState.of(fit, samples, priors, Fingerprints.of(copies), counts)
         if self.compact:
             state = replace(state, positions=None, neighbors=None)
         attributes = {

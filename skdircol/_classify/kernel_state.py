@@ -6,11 +6,14 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.entry_point import entry_point
+from .._base.labelled import LabelledRows
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, Table, result_dtype
-from .._calibration.calibration import Calibration
+from .._calibration.calibration import Calibration, calibrate
+from .._calibration.shares import PoolScores, estimate_shares, meet_priors
 from .._dependence.fingerprints import ExactFingerprints, Fingerprints
 from .._input.arguments import check_count
 from .._kernel.kernel import Kernel, KernelRule
@@ -43,14 +46,25 @@ class KernelState:
     def of(
         cls,
         fit: KernelFit,
-        classes: HostArray,
-        counts: HostArray,
-        calibrated: Calibration,
-        priors: HostArray | None,
+        samples: LabelledRows,
+        priors: HostArray | str,
         fingerprints: Fingerprints,
+        counts: HostArray,
+        pool: PoolScores | None = None,
     ) -> Self:
+        """Calibrate a fit on the ``samples``. ``priors`` is from `read_kernel_priors`."""
+        classes, given, weighting = samples.classes, None, None
+        if not isinstance(priors, str):
+            given, weighting = priors, meet_priors(fit.left_out, priors, pool)
+        elif priors == "empirical":  # These counts are noisy, so a pool is not made to match them.
+            given = counts / counts.sum()
+            weighting = meet_priors(fit.left_out, given, None)
+        elif priors == "auto":
+            weighting = estimate_shares(fit.left_out, np.bincount(samples.codes), pool)
+        calibrated = calibrate(fit.left_out, classes, given, pool and pool.scores, weighting)
+        shares = weighting and weighting.shares
         known_rows = fingerprints, fit.positions, fit.neighbors, classes[fit.revealed]
-        return cls(classes, counts, fit.rule, calibrated, priors, *known_rows)
+        return cls(classes, counts, fit.rule, calibrated, shares, *known_rows)
 
     @property
     def remembered(self) -> Fingerprints | ExactFingerprints:
@@ -69,6 +83,15 @@ class KernelClassifierMixin(ScoringClassifierMixin):
     """The methods that need a `KernelState`."""
 
     _state: KernelState
+    class_counts_: Array
+
+    @property
+    def class_prior_(self) -> Array:
+        """The share of each class that is expected in use: given, or estimated."""
+        check_is_fitted(self, "class_counts_")
+        priors, n_classes = self._state.priors, len(self._state.classes)
+        shares = np.full(n_classes, 1 / n_classes) if priors is None else priors.copy()
+        return backend_of(self.class_counts_).asarray(shares)
 
     @entry_point
     def kneighbors(self, X: Any, n_neighbors: int = 3) -> tuple[Array, Array]:

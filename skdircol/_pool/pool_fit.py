@@ -12,6 +12,8 @@ from .._blocks.memory import block_bytes, require_memory
 from .._blocks.ridge import exact_ridges
 from .._blocks.rows import Rows, Table
 from .._blocks.sparse_products import multiplier
+from .._calibration.offsets import fit_link
+from .._calibration.shares import PoolScores, pool_evidence
 from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._kernel.columns import dense_width, local_rows
 from .._kernel.compact_fit import revealed_classes
@@ -30,15 +32,18 @@ from .._kernel.space import Space, unit_length
 from .._kernel.training import loss_weights, one_hot, trial_rows, with_fewer_classes
 from ..backends import HOST, Array, HostArray, Indices, move
 from .sample import working_dtype
-from .self_training import RIDGE, neighbour_graph, self_train
+from .self_training import RIDGE, Trained, neighbour_graph, self_train
 
 # The weights of self-training in the blend. At 0 the rule is the supervised one, which has its own
 # space and prototypes. At any other, it has those of the pool.
 _POOL_WEIGHTS = (0.0, 0.05, 0.4, 1.0)
 # The pool helps more often than not, so it gets the benefit of this much doubt.
 _STD_ERRORS = 0.5
-# So many unlabelled rows show how many prediction sets would be empty.
-_SCORED_ROWS = 2000
+# So many unlabelled rows show the classes' shares, and how many prediction sets would be empty.
+SCORED_ROWS = 2000
+# Self-training pulls toward equal classes. It gets the least weight if the pool raises the log
+# prior of a class by more than this.
+_MOST_SKEW = 1.0
 # About how many features a row has in self-training.
 _USUAL_WIDTH = 1200
 
@@ -65,7 +70,7 @@ def learn_from_pool(
 
     # Self-train once for each fold, and once with all labels.
     known = [*folds.known, np.ones(n_labelled, bool)]
-    scored = n_labelled + np.arange(min(len(pool), _SCORED_ROWS))
+    scored = n_labelled + np.arange(min(len(pool), SCORED_ROWS))
     alone, with_pool = self_train(values, graph, labelled, known, n_labelled + len(scored))
 
     # Score each weight on the folds.
@@ -73,14 +78,15 @@ def learn_from_pool(
     blends = [(1 - weight) * first.scores + weight * second.scores for weight in _POOL_WEIGHTS[1:]]
     candidates = [supervised.left_out, *(replace(first, scores=blend) for blend in blends)]
     best = _last_of_the_best(candidates, _STD_ERRORS)
+    if best > 1:
+        scores = move(_blend(alone, with_pool, _POOL_WEIGHTS[1]).scores[n_labelled:, :], HOST)
+        pool_scores = PoolScores(scores, n_labelled / rows.shape[0])
+        best = 1 if _hidden_skew(labelled, candidates[1], pool_scores) > _MOST_SKEW else best
     weight = _POOL_WEIGHTS[best]
     if weight == 0:
         return supervised, weight, move(supervised.rule.scores_of(rows.select(scored)), HOST)
 
-    coefficients, scores = (
-        (1 - weight) * without[:, -1, :] + weight * trained[:, -1, :]
-        for without, trained in zip(alone, with_pool, strict=True)
-    )
+    coefficients, scores = _blend(alone, with_pool, weight)
     fit = KernelFit(
         features.rule(coefficients),
         with_sets_from_folds(candidates[best], labelled),
@@ -105,10 +111,23 @@ def require_room_for_pool(
     size = table.backend.xp.finfo(working_dtype(rows, _USUAL_WIDTH)).bits / 8
     n_values = n * (3 * width + 6 * n_runs * n_classes) + (n_runs + 3) * width**2
     n_bytes = 8.0 * 4 * n * d + size * n_values + 3 * block_bytes(table.backend, n * n)
-    on_host = 8.0 * 8 * (sum(map(len, folds.scored)) + min(len(pool), _SCORED_ROWS)) * n_classes
+    on_host = 8.0 * 8 * (sum(map(len, folds.scored)) + min(len(pool), SCORED_ROWS)) * n_classes
     job = f"Comparing {n:,} rows of {d:,} features, for {n_classes:,} classes,"
     way_out = "Reduce the features, or lower max_unlabeled."
     require_memory(table.backend, n_bytes, job, way_out, on_host=on_host)
+
+
+def _blend(alone: Trained, with_pool: Trained, weight: float) -> Trained:
+    """Blend the last runs, which know all labels."""
+    pairs = zip(alone, with_pool, strict=True)
+    return Trained(*((1 - weight) * a[:, -1, :] + weight * b[:, -1, :] for a, b in pairs))
+
+
+def _hidden_skew(labelled: LabelledRows, held_out: LeftOutScores, pool: PoolScores) -> float:
+    """Return the greatest log prior that the pool shows, and the labels' counts do not."""
+    counts = np.bincount(labelled.codes)
+    weight, log_priors = pool_evidence(fit_link(held_out, counts / counts.sum()), counts, pool)
+    return float(weight * log_priors.max())
 
 
 def _better_space(rows: Rows, labelled: LabelledRows, rng: np.random.Generator) -> Space:

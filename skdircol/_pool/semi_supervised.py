@@ -12,7 +12,7 @@ from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
 from .._blocks.records import stored
 from .._blocks.rows import Rows, Table, concat_parts
-from .._calibration.calibration import calibrate
+from .._calibration.shares import PoolScores
 from .._certify.seen import remember
 from .._classify.classifier import Decision
 from .._classify.kernel_state import KernelClassifierMixin, KernelState
@@ -26,17 +26,18 @@ from .._input.partial_labels import (
     read_partial_classes,
     warn_if_gaps_were_encoded,
 )
-from .._input.priors import read_priors
-from .._kernel.columns import auto_size
+from .._input.priors import read_kernel_priors
+from .._kernel.columns import auto_size, local_rows
 from .._kernel.compact_fit import learn_compact_rule
 from .._kernel.folds import Folds
+from .._kernel.kernel import KernelRule
 from .._kernel.kernel_fit import MOST_EXACT, KernelFit
 from .._kernel.prototypes import LEAST_ROWS
 from ..backends import HOST, Backend, HostArray, Indices, move
-from .pool_fit import learn_from_pool, require_room_for_pool
+from .pool_fit import SCORED_ROWS, learn_from_pool, require_room_for_pool
 from .sample import draw_rows, without_copies
 
-# The pool is used with up to `MOST_EXACT` labelled rows, or so many a class if that is more.
+# The pool is fitted with up to `MOST_EXACT` labelled rows, or so many a class if that is more.
 _MOST_LABELS_A_CLASS = 5
 
 
@@ -79,8 +80,10 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     max_unlabeled : int or "auto", default="auto"
         With more unlabelled rows, so many are drawn. ``"auto"`` is 10,000, or fewer for rows of
         over 3,300 features (if sparse, that occur). The time grows with its square.
-    priors : {"uniform", "empirical"}, dict, Series or array-like, default="uniform"
-        As in `FewShotClassifier`. ``"empirical"`` counts the labelled rows, which must be random.
+    priors : {"auto", "uniform", "empirical"}, dict, Series or array-like, default="auto"
+        As in `FewShotClassifier`, but ``"auto"`` estimates the classes' shares from the unlabelled
+        rows too. Shares that you give are met: the mean probabilities on X equal them, unless X
+        is plainly other traffic. See :ref:`priors`.
     backend : {"auto", "numpy", "cupy", "torch"} or Backend, default="auto"
         Where to compute; ``"auto"`` is where the input lives. Results go where the input lives.
     random_state : int, Generator, RandomState or None, default=0
@@ -93,10 +96,14 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
     pool_weight_ : float
         From 0, if the unlabelled rows did not help, to 1. It is 0 with over 3,000 distinct labelled
         rows (or 5 a class, if that is more), where they add little. With one label a class nothing
-        can be held out, and it is 1.
+        can be held out, and it is 1. It is at most 0.05 if a class is far commoner among the
+        unlabelled rows than among the labelled ones.
     classes_ : array of shape (n_classes,)
     class_counts_ : array of shape (n_classes,)
         Of the labelled rows.
+    class_prior_ : array of shape (n_classes,)
+        With ``priors="auto"``, an estimate of each class's share of X. For one with an interval,
+        use `skdircol.labeling.plan_evaluation`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has string column names.
@@ -127,7 +134,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         *,
         n_neighbors: int = 10,
         max_unlabeled: int | str = "auto",
-        priors: Any = "uniform",
+        priors: Any = "auto",
         backend: str | Backend = "auto",
         random_state: Seed = 0,
     ) -> None:
@@ -164,24 +171,30 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         all_rows = LabelledRows.read(table, classes, codes, sample_weight, groups)
         labelled = all_rows.without_unused()
         classes, counts = labelled.classes, np.bincount(labelled.codes, labelled.weights)
-        priors = read_priors(self.priors, classes, counts)
+        priors = read_kernel_priors(self.priors, classes)
 
         # Learn from the labelled rows alone, and then with the pool of unlabelled ones.
         distinct, copies = merge_and_group(labelled)
         fingerprints = Fingerprints.of(copies)
-        size = self._pool_size(table, distinct)
-        drawn = draw_rows(len(codes), _outside_pool(all_rows), size, rng)
-        pool = without_copies(table, drawn, labelled.positions)
-        fit, pool_weight, pool_scores = self._learn(table, distinct, pool, rng)
+        outside = _outside_pool(all_rows)
+        drawn = draw_rows(len(codes), outside, self._pool_size(table), rng)
+        size = 0 if _has_enough_labels(distinct) else len(drawn)
+        pool = without_copies(table, drawn[:size], labelled.positions)
+        fit, pool_weight, of_pool = self._learn(table, distinct, pool, rng)
 
-        # Turn the left-out scores into probabilities and sets.
-        calibration = calibrate(fit.left_out, classes, priors, pool_scores)
-        state = KernelState.of(fit, classes, counts, calibration, priors, fingerprints)
+        # Estimate the classes' shares, and turn the left-out scores into probabilities and sets.
+        pool_scores = None
+        if len(drawn) >= LEAST_ROWS:
+            scores = _scores_of_drawn(table, drawn[:SCORED_ROWS], fit.rule, pool, of_pool)
+            # A few rows do not speak for all the others.
+            n_pool = len(drawn) if len(drawn) < SCORED_ROWS else len(codes) - len(outside)
+            pool_scores = PoolScores(scores, len(labelled.codes) / (len(labelled.codes) + n_pool))
+        state = KernelState.of(fit, distinct, priors, fingerprints, counts, pool_scores)
 
         # Label every row.
         answers = concat_parts(table, partial(_winners, Decision.of(state)))
         answers[labelled.positions] = labelled.codes
-        seen = np.union1d(labelled.positions, drawn)
+        seen = np.union1d(labelled.positions, drawn[: max(size, SCORED_ROWS)])
         if len(drawn):  # the answers give the distances within a class, which scale a fingerprint
             of_seen = Fingerprints.of(Copies.of(table.select(seen), answers[seen]))
             state = replace(state, fingerprints=of_seen)
@@ -224,7 +237,7 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
 
     def _learn(
         self, table: Table, labelled: LabelledRows, pool: Indices, rng: np.random.Generator
-    ) -> tuple[KernelFit, float, HostArray | None]:
+    ) -> tuple[KernelFit, float, HostArray]:
         """Return what `learn_from_pool` does. A pool too small for one prototype is not used."""
         folds, has_pool = Folds.of(labelled, rng), len(pool) >= LEAST_ROWS
         if has_pool:
@@ -232,14 +245,27 @@ class SemiSupervisedClassifier(KernelClassifierMixin, StoredEstimator):
         supervised = learn_compact_rule(labelled, folds, rng)
         if has_pool:
             return learn_from_pool(table, labelled, pool, folds, supervised, self.n_neighbors, rng)
-        return supervised, 0.0, None
+        return supervised, 0.0, np.zeros((0, len(labelled.classes)))
 
-    def _pool_size(self, table: Table, labelled: LabelledRows) -> int:
+    def _pool_size(self, table: Table) -> int:
         """Return how many unlabelled rows to draw at most."""
-        if len(labelled.codes) > max(MOST_EXACT, _MOST_LABELS_A_CLASS * len(labelled.classes)):
-            return 0
         size = self.max_unlabeled
         return auto_size(table) if isinstance(size, str) else size
+
+
+def _has_enough_labels(labelled: LabelledRows) -> bool:
+    return len(labelled.codes) > max(MOST_EXACT, _MOST_LABELS_A_CLASS * len(labelled.classes))
+
+
+def _scores_of_drawn(
+    table: Table, drawn: Indices, rule: KernelRule, pool: Indices, of_pool: HostArray
+) -> HostArray:
+    """Score drawn rows, copies too. The first of the pool have been scored as if they were new."""
+    others = drawn[~np.isin(drawn, pool[: len(of_pool)])]
+    scores = [of_pool[: len(drawn) - len(others)]]
+    if len(others):
+        scores.append(move(rule.scores_of(local_rows(table, others)), HOST))
+    return np.concatenate(scores)
 
 
 def _outside_pool(rows: LabelledRows) -> Indices:

@@ -11,7 +11,7 @@ from .._base.entry_point import entry_point
 from .._base.labelled import LabelledRows, merge_and_group
 from .._base.result_table import ResultTable
 from .._blocks.groups import deal_groups_to_folds
-from .._calibration.temperature import fit_temperature
+from .._calibration.shares import estimate_shares
 from .._classify.few_shot import FewShotClassifier
 from .._dependence.any_input import find_groups_in
 from .._input.arguments import read_seed
@@ -97,8 +97,8 @@ def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     if len(distinct.codes) > MOST_EXACT:
         return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
     left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out
-    temperature, _ = fit_temperature(left_out)
-    probabilities = special.softmax(left_out.scores.astype(float) / temperature, axis=1)
+    temperature, offsets, _ = estimate_shares(left_out, np.bincount(distinct.codes), None)
+    probabilities = special.softmax(left_out.scores.astype(float) / temperature + offsets, axis=1)
     places = np.searchsorted(distinct.positions, copies.firsts)
     return _against_rival(probabilities, left_out.codes)[places]
 

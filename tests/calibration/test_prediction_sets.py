@@ -57,7 +57,7 @@ def test_thresholds_by_class_equal_a_plain_computation(confidence, n_groups):
 def test_by_class_covers_the_hard_classes(kind, n_each):
     (X, y), common, by_class = draw(200, 100), [], []
     for seed in range(6):
-        fitted = kind().fit(*draw(n_each, seed))
+        fitted = kind(priors=[1] * 8).fit(*draw(n_each, seed))
         sets = fitted.predict_set(X, by_class=True)
         assert sets[y > 1].sum(axis=1).mean() < 1.1
         common.append(coverages(fitted.predict_set(X), y))

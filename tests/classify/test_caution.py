@@ -29,8 +29,13 @@ def test_classes_of_one_row_beside_a_large_one(kind, n_copies):
     rows = np.append(np.arange(300), np.tile(np.arange(300, 309), n_copies))
     fitted = kind().fit(X[rows], y[rows])
     with pytest.warns(UserWarning, match="Classes 1, 2, 3, 4, 5 and 4 more .* cannot be calibr"):
-        probabilities, sets = fitted.predict_proba(fresh), fitted.predict_set(fresh)
+        sets = fitted.predict_set(fresh)
     assert sets[np.arange(1000), truth].mean() > 0.9
+    assert sets[:, 1:].all()
+    # The fresh rows are balanced, and by default a class with most labels is taken to be common.
+    fitted = kind(priors="uniform").fit(X[rows], y[rows])
+    with pytest.warns(UserWarning, match="cannot be calibrated"):
+        probabilities = fitted.predict_proba(fresh)
     assert probabilities.max(axis=1).mean() < fitted.score(fresh, truth) + 0.25
 
 
@@ -48,7 +53,9 @@ def test_a_rare_class_of_one_row_is_allowed_for_and_not_listed(kind):
 @pytest.mark.parametrize("dtype", ["f", "d"])
 def test_rows_that_are_all_equal_give_no_confidence(kind, value, dtype):
     X, y = np.full((30, 5), value, dtype), np.repeat([0, 1, 2], [3, 7, 20])
-    np.testing.assert_allclose(kind().fit(X, y).predict_proba(X[:2]), 1 / 3, atol=0.01)
+    fitted = kind(priors="uniform").fit(X, y)
+    np.testing.assert_allclose(fitted.predict_proba(X[:2]), 1 / 3, atol=0.01)
+    assert kind().fit(X, y).predict_proba(X[:2]).max() < 20 / 30
 
 
 @pytest.mark.parametrize("kind", [NearestCentroidCertified, FewShotClassifier, PCAPlusPlus])

@@ -192,7 +192,7 @@ def test_routed_groups_reach_the_fit(kind):
 
 def test_a_group_too_large_to_leave_out_is_thinned_for_the_calibration_alone(monkeypatch):
     rng, shares = np.random.default_rng(0), []
-    model = FewShotClassifier(ridge=0.3, whitening=False)
+    model = FewShotClassifier(ridge=0.3, whitening=False, priors="uniform")
     for _ in range(5):
         X, y, groups = augmented(rng)
         expected = model.fit(X, y, groups=groups).decision_function(X)

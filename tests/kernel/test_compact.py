@@ -43,6 +43,7 @@ def test_the_rule_and_its_held_out_scores_against_dense_formulas(
     seen, gather = [], compact_fit.Folds.left_out
     monkeypatch.setattr(compact_fit.Folds, "left_out", lambda *a: seen.extend(a) or gather(*a))
     model = FewShotClassifier(ridge=0.3, whitening=whitening, compact=True, backend=backend)
+    model.set_params(priors="uniform")
     actual = model.fit(X, y).decision_function(new)
     expected = expected_scores(X, y, np.arange(50), new, cuts[-1], whitening)
     np.testing.assert_allclose(actual, expected, atol=1e-8)

@@ -26,8 +26,8 @@ def clusters(seed, n_rows, n_classes=8, separation=0.75):
     return separation * rng.normal(size=(n_classes, 20))[y] + rng.normal(size=(n_rows, 20)), y
 
 
-def assert_same_model(first, second, X, tolerance=0):
-    for method in METHODS:
+def assert_same_model(first, second, X, tolerance=0, methods=METHODS):
+    for method in methods:
         ours, theirs = (getattr(model, method)(X).astype(float) for model in (first, second))
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=method)
 
@@ -49,9 +49,12 @@ def test_an_unused_pool_leaves_the_compact_classifier(labelled, monkeypatch, rea
     X = np.where((y < 0)[:, None], X[y >= 0][0], X) if reason == "copies" else X
     monkeypatch.setattr("skdircol._pool.semi_supervised.MOST_EXACT", 23 + (reason != "many labels"))
     size = 0 if reason == "max_unlabeled" else "auto"
-    model = SemiSupervisedClassifier(max_unlabeled=size).fit(X, y)
+    model = SemiSupervisedClassifier(max_unlabeled=size, priors="uniform").fit(X, y)
     assert model.pool_weight_ == 0
-    assert_same_model(model, FewShotClassifier(compact=True).fit(X[y >= 0], y[y >= 0]), labelled[0])
+    compact = FewShotClassifier(compact=True, priors="uniform").fit(X[y >= 0], y[y >= 0])
+    # A pool that is not fitted still limits how many sets are empty.
+    methods = METHODS if size == 0 else ["predict_proba"]
+    assert_same_model(model, compact, labelled[0], methods=methods)
 
 
 @pytest.mark.filterwarnings("ignore:With one row a class")
@@ -80,11 +83,13 @@ def test_a_misleading_pool_is_not_trusted(nuisance, monkeypatch):
             X += nuisance * rng.normal(size=(6, 20))[rng.integers(6, size=3000)]
             known = shots(y[:1400], 10)
             pool = np.flatnonzero((known >= 0) | (y[:1400] == 0))
-            model = SemiSupervisedClassifier().fit(X[pool], known[pool])
+            model = SemiSupervisedClassifier(priors="uniform").fit(X[pool], known[pool])
             alone = FewShotClassifier().fit(X[:1400][known >= 0], known[known >= 0])
             losses.append(alone.score(X[1400:], y[1400:]) - model.score(X[1400:], y[1400:]))
         return np.mean(losses)
 
+    assert mean_loss() < 0.015
+    monkeypatch.setattr("skdircol._pool.pool_fit._MOST_SKEW", 1e9)
     assert mean_loss() < 0.015
     monkeypatch.setattr("skdircol._pool.pool_fit._STD_ERRORS", 1e9)
     assert mean_loss() > 0.025
