@@ -1,10 +1,12 @@
 """Calling any scikit-learn classifier on some of a user's rows."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import array_api_compat
 import numpy as np
+import scipy.sparse
 import sklearn
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -18,8 +20,8 @@ from .._input.matrix import read_matrix
 from ..backends import HOST, HostArray, Indices, Mask, move
 from .estimators import steps_of
 
-# The class scores that are held at once.
-_BLOCK_SCORES = 2**22
+# The class scores that are held at once, and the values of dense rows, which a classifier may copy.
+_BLOCK_SCORES, _BLOCK_VALUES = 2**22, 2**24
 
 
 def count_rows(X: Any) -> int:
@@ -67,8 +69,11 @@ def fit_on_rows(
 
 
 def in_blocks(estimator: Any, X: Any, rows: Indices | None = None) -> Iterator[Any]:
-    """Yield the rows of X, or the given ones, so few at a time that their scores are small."""
-    step = max(1, _BLOCK_SCORES // np.shape(getattr(estimator, "classes_", [0]))[0])
+    """Yield the rows of X, or the given ones, so few at a time that they take little memory."""
+    step = _BLOCK_SCORES // np.shape(getattr(estimator, "classes_", [0]))[0]
+    if not scipy.sparse.issparse(X) and not array_api_compat.is_dask_array(X):
+        step = min(step, _BLOCK_VALUES // max(math.prod(getattr(X, "shape", ())[1:]), 1))
+    step = max(step, 1)
     if rows is None:
         n_rows = len(X) if isinstance(X, list | tuple) else getattr(X, "shape", [0])[0]
         # What is small, or does not know its size, goes to the estimator as it is.
@@ -95,12 +100,16 @@ def class_scores(estimator: Any, X: Any) -> HostArray:
         raise ValueError(f"The class scores of {estimator!r} contain NaN.")
     if on_host.ndim == 1:
         return np.stack([-on_host, on_host], axis=1)
-    shape = getattr(steps_of(estimator)[-1], "decision_function_shape", None)
-    if name == "decision_function" and shape == "ovo":
+    if name == "decision_function" and scores_pairs(estimator):
         raise ValueError(
             "estimator scores pairs of classes, and not classes. Set decision_function_shape='ovr'."
         )
     return on_host
+
+
+def scores_pairs(estimator: Any) -> bool:
+    """Tell whether a decision function has a column for each pair of classes."""
+    return getattr(steps_of(estimator)[-1], "decision_function_shape", None) == "ovo"
 
 
 def top_scores(estimator: Any, X: Any) -> HostArray:

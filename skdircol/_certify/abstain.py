@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.any_classifier import (
+    as_last_step_sees,
     classes_of,
     count_rows,
     fit_on_rows,
@@ -394,6 +395,18 @@ class AbstainingClassifier(ClassifierMixin, MetaEstimatorMixin, StoredEstimator)
             f"No threshold certifies target_error={self.target_error} from {len(scores):,} "
             f"independent calibration rows, so nothing is answered. {advice}{COUNTED_ONCE}"
         )
+
+
+def abstainer_in(estimator: Any) -> AbstainingClassifier | None:
+    """Return the estimator, or its last step, if that abstains."""
+    last = steps_of(estimator)[-1]
+    return last if isinstance(last, AbstainingClassifier) else None
+
+
+def answered_rows(estimator: Any, X: Any) -> Mask:
+    """Tell, on the host, which rows the `abstainer_in` an estimator answers."""
+    answers = steps_of(estimator)[-1].answers(as_last_step_sees(estimator, X))
+    return np.asarray(move(answers, HOST))
 
 
 def watching(fitted: Any, pipeline: Any = None) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._base.any_classifier import as_last_step_sees, classes_of, judge_answers
 from .._base.entry_point import entry_point
-from .._base.estimators import steps_of
 from .._base.result_table import ResultTable
 from .._confidence.binomial import clopper_pearson_upper
 from .._confidence.certificate import Certificate, by_group, qualified
@@ -17,7 +16,7 @@ from .._input.arguments import brief, check_fraction
 from .._input.labels import format_labels, positions_in, read_groups
 from .._input.per_class import by_label, is_unlabelled_series, read_keys
 from ..backends import HOST, HostArray, Indices, Mask, move
-from .abstain import AbstainingClassifier
+from .abstain import AbstainingClassifier, abstainer_in
 from .seen import has_enough_unseen, held_out_samples
 
 
@@ -89,7 +88,7 @@ def certify(
         shares = _read_shares(class_weight, labels, known, counts[0][1])
     certificates = [_certificate(*each, float(confidence), shares) for each in counts]
     highest = max(certificates, key=lambda certificate: certificate.upper)
-    if _wrapper_of(fitted_estimator) is not None:
+    if abstainer_in(fitted_estimator) is not None:
         highest = qualified(highest, " on all rows, answered or not,")
     return highest if groups is None else by_group(highest)
 
@@ -140,7 +139,7 @@ def certify_classes(
     """
     check_fraction("confidence", confidence)
     labels, _, codes, is_missed, samples = _judge(fitted_estimator, X, y, groups)
-    wrapper = _wrapper_of(fitted_estimator)
+    wrapper = abstainer_in(fitted_estimator)
     sizes = np.bincount(codes[samples[0]], minlength=len(labels))
     if wrapper is not None:
         is_answered = _answers(wrapper, as_last_step_sees(fitted_estimator, X), samples)
@@ -152,11 +151,6 @@ def certify_classes(
         for row, n_answered, size in zip(table, counts[0][1], sizes, strict=True):
             row["answered"] = float(n_answered / size) if size else np.nan
     return ResultTable(table)
-
-
-def _wrapper_of(estimator: Any) -> AbstainingClassifier | None:
-    last = steps_of(estimator)[-1]
-    return last if isinstance(last, AbstainingClassifier) else None
 
 
 def _answers(wrapper: AbstainingClassifier, X: Any, samples: list[Indices]) -> Mask:

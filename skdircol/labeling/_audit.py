@@ -47,11 +47,11 @@ from .._input.arguments import (
     read_seed,
 )
 from .._input.indexes import index_of
-from .._input.labels import by_first_appearance, read_groups
+from .._input.labels import are_wrong, by_first_appearance, read_groups
 from .._input.matrix import read_matrix
 from .._pool.semi_supervised import SemiSupervisedClassifier
 from ..backends import HostArray, Indices, Mask
-from ._audit_labels import index_keys, wrong_answers
+from ._sheet import index_keys, read_sheet
 
 _ON_THE_POOL = "the error among the answered rows of this pool"
 _ON_THE_UNLABELLED = "the error among the answered unlabelled rows of this pool"
@@ -112,7 +112,8 @@ class Audit:
                 "rows say nothing of it. Plan a new audit."
             )
         classes = classes_of(self._uncertified, self._predicted)
-        is_wrong = wrong_answers(labels, self.rows, self._index, self._predicted, classes)
+        truth = read_sheet(labels, self.rows, self._index, self._predicted, classes, "audit")
+        is_wrong = are_wrong(self._predicted, truth, "labels")
         counted = [is_wrong, *(is_wrong[subset] for subset in self._subsets)]
         certificates = [self._certificate(errors, float(confidence)) for errors in counted]
         highest = max(certificates, key=lambda certificate: certificate.upper)
@@ -197,8 +198,8 @@ def plan_audit(
     >>> X, y = load_digits(return_X_y=True)
     >>> audit = plan_audit(FewShotClassifier().fit(X[:50], y[:50]), X[50:])
     >>> audit.certify(y[50:][audit.rows]).certificate_
-    Certificate(with 95% confidence, the error among answered rows is at most 0.0466; observed
-    0.0100 on 100 held-out rows; assumes i.i.d. rows that no fit has seen)
+    Certificate(with 95% confidence, the error among answered rows is at most 0.0892; observed
+    0.0400 on 100 held-out rows; assumes i.i.d. rows that no fit has seen)
     """
     check_number("coverage", coverage, positive=True)
     if coverage > 1:

@@ -21,6 +21,7 @@ from .._kernel.space import Space
 from .._pool.sample import draw_rows, without_copies, working_dtype
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from ._positions import read_positions
+from ._search import are_target, likeliest_first
 
 # Every drawn row is to be covered, but only so many of them are tried as the one to label.
 _CANDIDATES = 4000
@@ -34,25 +35,36 @@ _DOUBT_PER_LABEL, _MOST_DOUBT, _LEAST_CLASSES = 0.5, 3.0, 20
 
 @entry_point
 def rows_to_label(
-    X: Any, y: Any = None, n_rows: int = 20, *, exclude: Any = None, random_state: Seed = 0
+    X: Any,
+    y: Any = None,
+    n_rows: int = 20,
+    *,
+    target: Any = None,
+    exclude: Any = None,
+    random_state: Seed = 0,
 ) -> Indices:
-    """Return the rows that are most worth labelling next.
+    """Return the rows that are most worth labelling next: a batch of active learning.
 
     Each is the row that best stands for those which no labelled or chosen row is like yet. So the
     first rows are typical of every cluster, small ones too. As labels come in, the rows that a
     classifier is in doubt of count for more. Nothing is kept between calls.
 
-    **Chosen rows are not random rows.** Fit on them, but do not measure, forecast or certify on
-    them: use `labeling_curve` and `plan_audit`.
+    **Actively selected rows are not i.i.d.** Fit on them, but do not measure, forecast or certify
+    on them: use `labeling_curve`, `plan_evaluation` and `plan_audit`.
 
     Parameters
     ----------
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
-        Of more than 10,000 unlabelled rows, so many are drawn for each call.
+        Of more than 10,000 unlabelled rows, so many are drawn for each call, unless there is a
+        ``target``.
     y : array-like of shape (n_samples,), optional
         The labels so far. A row with no label has -1, None, NaN or an empty string.
     n_rows : int, default=20
         About as many as there are classes is a good batch.
+    target : label, optional
+        Search for one class: return the rows that are most likely to be of it. ``y`` must have it
+        once at least, on an example or on the embedded name of the class. Label all that come back,
+        with any other label where they are not of it. About 10 at a time is a good batch.
     exclude : array-like, optional
         The positions, or a boolean mask, of rows not to return: skipped ones, or ones kept for
         testing. They play no part in the choice.
@@ -87,14 +99,18 @@ def rows_to_label(
     # Each round draws other rows, so that no part of a large pool stays out of reach.
     rng = read_seed(random_state, len(labelled))
 
-    drawn = _draw_distinct(table, labelled, excluded, n_rows, rng)
+    if target is None:
+        order = draw_rows(n_samples, np.append(labelled, excluded), n_samples, rng)
+    else:
+        order = likeliest_first(table, labelled, are_target(labels, target), excluded, rng)
+    drawn = _first_distinct(table, order, labelled, excluded, n_rows)
     if len(drawn) < n_rows:
         warn(
             f"Only {len(drawn):,} rows are left to label, not n_rows={n_rows:,}. The others are "
             "labelled, excluded or near copies."
         )
-    if len(drawn) <= 1:
-        return drawn
+    if len(drawn) <= 1 or target is not None:
+        return drawn[:n_rows]
     n_candidates = min(len(drawn), max(_CANDIDATES, 2 * n_rows))
     drawn[:n_candidates].sort()  # so that a tie goes to the first row
     _require_memory(table.select(drawn), n_candidates)
@@ -111,18 +127,17 @@ def rows_to_label(
     return drawn[_cover_greedily(similarities, covered, doubts, min(n_rows, len(drawn)))]
 
 
-def _draw_distinct(
-    table: Table, labelled: Indices, excluded: Indices, n_rows: int, rng: np.random.Generator
+def _first_distinct(
+    table: Table, order: Indices, labelled: Indices, excluded: Indices, n_rows: int
 ) -> Indices:
-    """Return rows that are no copies, in random order. If copies leave too few, draw more."""
-    shuffled = draw_rows(table.shape[0], np.append(labelled, excluded), table.shape[0], rng)
+    """Return the first rows in an order that are no copies. If copies leave too few, read on."""
     if len(excluded):  # a row may be excluded because it holds NaN, and then it has no copy
         excluded = excluded[concat_parts(table.select(excluded), _finite)]
     taken = np.union1d(labelled, excluded)
     size = max(auto_size(table), 2 * n_rows)
-    distinct = without_copies(table, shuffled[:size], taken)
-    if len(distinct) < 2 * n_rows and size < len(shuffled):
-        return without_copies(table, shuffled, taken)[:size]
+    distinct = without_copies(table, order[:size], taken)
+    if len(distinct) < 2 * n_rows and size < len(order):
+        return without_copies(table, order, taken)[:size]
     return distinct
 
 

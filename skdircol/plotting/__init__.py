@@ -7,6 +7,7 @@ again. The artists are kept as attributes, so that they can be restyled.
 from ._class_pairs import ClassPairDisplay
 from ._collapse import CollapseDisplay
 from ._decomposition import VarianceDecompositionDisplay
+from ._evaluation import EvaluationDisplay
 from ._few_shot import FewShotErrorDisplay
 from ._interference import TaskInterferenceDisplay
 from ._labeling import LabelingCurveDisplay
@@ -18,6 +19,7 @@ from ._spectrum import SpectrumDisplay
 __all__ = [
     "ClassPairDisplay",
     "CollapseDisplay",
+    "EvaluationDisplay",
     "FewShotErrorDisplay",
     "LabelingCurveDisplay",
     "LeadDisplay",

@@ -28,6 +28,9 @@ DISPLAYS = {
     "leads": lambda names: plotting.LeadDisplay.from_representations(
         dict.fromkeys(names, X), y, baseline=names[0], n_episodes=2
     ),
+    "evaluation": lambda names: plotting.EvaluationDisplay(
+        {"metric": ["share"] * 2, "label": names, "estimate": [0, 1], "low": [0, 0], "high": [1, 1]}
+    ).plot(),
     "class pairs": lambda names: plotting.ClassPairDisplay.from_estimator(
         NearestCentroidCertified().fit(X, np.array(names)[y])
     ),

@@ -5,6 +5,7 @@ import pytest
 
 from skdircol.plotting import (
     CollapseDisplay,
+    EvaluationDisplay,
     FewShotErrorDisplay,
     LabelingCurveDisplay,
     LeadDisplay,
@@ -23,6 +24,7 @@ def test_the_import_does_not_load_matplotlib():
         SpectrumDisplay([1.0]).plot,
         # The data is not even read.
         lambda: CollapseDisplay.from_data(None, None),
+        lambda: EvaluationDisplay.from_labels(None, None),
         lambda: FewShotErrorDisplay.from_data(None, None),
         lambda: LabelingCurveDisplay.from_data(None, None, None),
         lambda: LeadDisplay.from_representations(None, None, baseline=0),

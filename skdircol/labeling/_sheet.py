@@ -1,4 +1,4 @@
-"""Reading the labels of an audit, which have often been through a spreadsheet."""
+"""Reading the labels of an audit or an evaluation, which have often been through a spreadsheet."""
 
 from typing import Any
 
@@ -9,30 +9,38 @@ from .._input.indexes import index_of, is_default
 from .._input.labels import are_wrong, format_labels, read_held_out
 from .._input.partial_labels import read_known_labels
 from .._input.spelling import clean
-from ..backends import HostArray, Indices, Mask
+from ..backends import HostArray, Indices
 
 _IN_ORDER = (
-    "Put them in the order of audit.rows and pass labels.to_numpy(), or pass a Series whose index "
-    "is audit.rows."
+    "Put them in the order of {0}.rows and pass labels.to_numpy(), or pass a Series whose index "
+    "is {0}.rows."
 )
 
 
-def wrong_answers(
-    labels: Any, rows: Indices, index: list[str] | None, predicted: HostArray, classes: HostArray
-) -> Mask:
-    """Tell which of the audit's ``rows`` were missed. ``index`` is theirs in X, if it had one."""
+def read_sheet(
+    labels: Any,
+    rows: Indices,
+    index: list[str] | None,
+    predicted: HostArray,
+    classes: HostArray,
+    plan: str,
+) -> HostArray:
+    """Return the label of each of the ``rows``. ``index`` is theirs in X, if it had one.
+
+    ``plan`` is what messages call the owner of the rows.
+    """
     n_given = len(read_cells(labels, None, "labels"))
     if n_given != len(rows):
         raise ValueError(
-            f"labels must have one label for each of the {len(rows):,} audit.rows, in that order; "
-            f"got {n_given:,}."
+            f"labels must have one label for each of the {len(rows):,} {plan}.rows, in that "
+            f"order; got {n_given:,}."
         )
-    order = _order(index_of(labels), rows, index)
+    order = _order(index_of(labels), rows, index, plan)
     given, truth = read_known_labels(labels, len(rows), classes, "labels")
     if len(given) < len(rows):
         raise ValueError(
             f"Rows {format_labels(rows[~np.isin(order, given)])} have no label. To skip a row "
-            "voids the audit, as hard rows are the ones skipped. If no class fits, give any "
+            f"voids the {plan}, as hard rows are the ones skipped. If no class fits, give any "
             "unused label of the same type, other than -1: it counts as an error."
         )
     truth = read_held_out(truth, len(rows), classes, "labels")[order]
@@ -42,9 +50,9 @@ def wrong_answers(
     if is_wrong.sum() > 2 * n_if_sorted + 10:
         raise ValueError(
             f"labels seem to be sorted by row: {n_if_sorted} are errors in that order, and "
-            f"{is_wrong.sum()} as they are. {_IN_ORDER}"
+            f"{is_wrong.sum()} as they are. {_IN_ORDER.format(plan)}"
         )
-    return is_wrong
+    return np.asarray(truth)
 
 
 def index_keys(index: Any) -> list[str]:
@@ -52,7 +60,7 @@ def index_keys(index: Any) -> list[str]:
     return [clean(str(key)) for key in index]
 
 
-def _order(own: Any, rows: Indices, index: list[str] | None) -> Indices:
+def _order(own: Any, rows: Indices, index: list[str] | None, plan: str) -> Indices:
     """Return where each row's label is, given the labels' ``own`` index."""
     in_order = np.arange(len(rows))
     # The default index names no rows, even if all of the first n were drawn.
@@ -69,5 +77,7 @@ def _order(own: Any, rows: Indices, index: list[str] | None) -> Indices:
     # As after sorting a sheet that had the default index, or rows of X whose index repeats.
     is_shuffled = places.keys() == set(numbers) and keys != numbers
     if is_shuffled or places.keys() == set(candidates[0]):
-        raise ValueError(f"The index of labels is in another order than the rows. {_IN_ORDER}")
+        raise ValueError(
+            f"The index of labels is in another order than the rows. {_IN_ORDER.format(plan)}"
+        )
     return in_order

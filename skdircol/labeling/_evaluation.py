@@ -1,0 +1,214 @@
+"""Accuracy, and each class's share, precision and recall, with intervals, from few labels."""
+
+import warnings
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.utils.validation import check_is_fitted
+
+from .._base.any_classifier import (
+    as_last_step_sees,
+    classes_of,
+    predicted_labels,
+    scores_pairs,
+    top_scores,
+)
+from .._base.entry_point import entry_point
+from .._base.result_table import ResultTable
+from .._blocks.groups import count_by_code, ranks_in_groups
+from .._certify.abstain import abstainer_in, answered_rows
+from .._confidence.survey import Survey
+from .._input.arguments import Seed, check_count, check_fraction, fixed_seed, read_seed
+from .._input.indexes import index_of
+from .._input.labels import positions_in, with_new_labels
+from ..backends import HostArray, Indices, Mask
+from ._sheet import index_keys, read_sheet
+from ._strata import stratify
+
+_FEWEST_LABELS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The rows to label for a report. `plan_evaluation` makes one, and it can be pickled.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_rows,)
+        The positions in X to label, in random order.
+
+    See Also
+    --------
+    plan_evaluation : How the rows are drawn, and an example.
+    """
+
+    rows: Indices
+    _classes: HostArray = field(repr=False)
+    # For each of `rows`: the code of its prediction, whether that is answered, and its stratum.
+    _predicted: Indices = field(repr=False)
+    _is_answered: Mask = field(repr=False)
+    _strata: Indices = field(repr=False)
+    # For each stratum: its rows that are answered with each class and, last, its unanswered ones.
+    _answers: Indices = field(repr=False)
+    _abstains: bool = field(repr=False)
+    _index: list[str] | None = field(repr=False)
+
+    def report(self, labels: Any, *, level: float = 0.95) -> ResultTable:
+        """Estimate each figure for all rows of X, with an interval.
+
+        Parameters
+        ----------
+        labels : array-like of shape (n_rows,)
+            The true label of each of ``rows``, as for `Audit.certify`. None may be missing. A label
+            that the classifier does not know is a class that it never finds.
+        level : float, default=0.95
+            How often each interval should cover its figure. That is approximate, and holds for
+            each by itself: of 20 intervals, one may well miss.
+
+        Returns
+        -------
+        skdircol.metrics.ResultTable
+            With the columns ``metric``, ``label``, ``estimate``, ``low`` and ``high``. The first
+            row is the ``"accuracy"``, with the label None. Each class then has its ``"share"`` of
+            X, its ``"precision"`` and its ``"recall"``. If no labelled row bears on a figure, its
+            estimate is NaN, and its interval is from 0 to 1. A class that neither the classifier
+            nor the labels have is not listed.
+
+            For a model that abstains, accuracy, precision and recall are among the answered rows.
+            The share is still that of all rows, and the metric ``"answered"`` is the share of a
+            class's rows that are answered.
+        """
+        check_fraction("level", level)
+        predicted = self._classes[self._predicted]
+        truth = read_sheet(labels, self.rows, self._index, predicted, self._classes, "evaluation")
+        classes = with_new_labels(self._classes, np.unique(truth))
+        answers = np.where(self._is_answered, self._predicted, -1)
+        by_row = [self._strata, answers, positions_in(classes, truth)]
+        (strata, answers, codes), counts = np.unique(by_row, axis=1, return_counts=True)
+        survey = Survey.of(strata, counts, self._answers.sum(axis=1), float(level))
+        names = [*classes.tolist(), None]
+        return ResultTable(
+            {"metric": metric, "label": names[code], "estimate": estimate, "low": low, "high": high}
+            for metric, code, masks in self._rates(answers, codes, len(classes))
+            for estimate, low, high in [survey.rate(*masks)]
+        )
+
+    def _rates(
+        self, answers: Indices, codes: Indices, n_classes: int
+    ) -> Iterator[tuple[str, int, tuple[Mask, Mask, Mask, Mask]]]:
+        """Yield each metric, its class, and the hits and misses that `Survey.rate` takes."""
+        is_answered, is_right = answers >= 0, answers == codes
+        n_answered, n_passed = self._answers[:, :-1].sum(axis=1), self._answers[:, -1]
+        has_answers, anywhere = n_answered > 0, np.ones(len(n_answered), bool)
+        yield "accuracy", -1, (is_right, is_answered & ~is_right, has_answers, has_answers)
+        for code in range(n_classes):
+            n_given = self._answers[:, code] if code < len(self._classes) else 0 * n_answered
+            is_own, is_given, gives = codes == code, answers == code, n_given > 0
+            is_found, is_missed = is_own & is_given, is_own & is_answered & ~is_given
+            yield "share", code, (is_own, ~is_own, anywhere, anywhere)
+            yield "precision", code, (is_found, is_given & ~is_own, gives, gives)
+            yield "recall", code, (is_found, is_missed, gives, n_answered > n_given)
+            if self._abstains:
+                cells = is_own & is_answered, is_own & ~is_answered
+                yield "answered", code, (*cells, has_answers, n_passed > 0)
+
+
+@entry_point
+def plan_evaluation(
+    fitted: Any, X: Any, *, n_rows: int = 200, random_state: Seed = 0
+) -> Evaluation:
+    """Draw the rows whose labels will tell the classes' shares, and how well each is found.
+
+    This is stratified sampling. The strata are the predicted classes, in tiers of confidence, and
+    rare classes and doubtful rows get more than their share of the labels. The report weights each
+    row accordingly, so a poor classifier widens the intervals and does not bias the shares.
+
+    Parameters
+    ----------
+    fitted : classifier or Pipeline
+        Any that has ``predict``, or an `~skdircol.fewshot.AbstainingClassifier`.
+    X : whatever ``fitted`` takes
+        The rows to report on. The figures are those of X itself. They carry over to new rows if X
+        is a large random sample of those, on which the classifier was not fitted.
+    n_rows : int, default=200
+        How many rows to label: at least 10. A class's precision and recall say little with fewer
+        than about 10 for each class.
+    random_state : int, Generator, RandomState or None, default=0
+
+    Returns
+    -------
+    Evaluation
+
+    See Also
+    --------
+    plan_audit : One upper confidence bound on the error, which is a certificate.
+    skdircol.plotting.EvaluationDisplay : Draw the report.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skdircol import FewShotClassifier
+    >>> from skdircol.labeling import plan_evaluation
+    >>> X, digits = load_digits(return_X_y=True)
+    >>> y = digits == 8
+    >>> plan = plan_evaluation(FewShotClassifier().fit(X[:100], y[:100]), X[100:])
+    >>> plan.report(y[100:][plan.rows])
+    metric     label  estimate     low    high
+    accuracy   None     0.9335  0.9045  0.9523
+    share      False    0.9123  0.8845  0.9328
+    precision  False    0.9648  0.9352  0.9826
+    recall     False    0.9622  0.9501  0.9710
+    share      True     0.0877  0.0672  0.1155
+    precision  True     0.6173  0.4897  0.7085
+    recall     True     0.6349  0.4764  0.7820
+    """
+    check_count("n_rows", n_rows, _FEWEST_LABELS)
+    seed = fixed_seed(random_state)
+    if hasattr(fitted, "fit"):
+        check_is_fitted(fitted)
+    predicted = predicted_labels(fitted, X, "fitted")
+    if len(predicted) < n_rows:
+        raise ValueError(
+            f"X has {len(predicted):,} rows, too few to draw n_rows={n_rows:,} from. Pass more "
+            "rows, or lower n_rows."
+        )
+    classes = with_new_labels(classes_of(fitted, predicted), predicted)
+    codes, abstains = positions_in(classes, predicted), abstainer_in(fitted) is not None
+    is_answered = answered_rows(fitted, X) if abstains else np.ones(len(codes), bool)
+    kinds = np.where(is_answered, codes, codes + len(classes))
+    strata, quotas = stratify(kinds, _confidences(fitted, X, len(codes)), n_rows)
+
+    # The seed alone would draw the same rows again for a model that has since learned their labels.
+    rng = read_seed(seed, zlib.crc32(strata.tobytes()))
+    shuffled = rng.permutation(len(strata))
+    rows = rng.permutation(shuffled[ranks_in_groups(strata[shuffled]) < quotas[strata[shuffled]]])
+
+    width, index = len(classes) + 1, index_of(X)
+    answers = count_by_code(strata * width + np.minimum(kinds, width - 1), len(quotas) * width)
+    return Evaluation(
+        rows,
+        classes,
+        codes[rows],
+        is_answered[rows],
+        strata[rows],
+        answers.reshape(-1, width),
+        abstains,
+        None if index is None else index_keys(index[rows]),
+    )
+
+
+def _confidences(fitted: Any, X: Any, n_rows: int) -> HostArray:
+    """Return each row's top probability. Other scores are ranked, from 0.5 to 1."""
+    scorer = getattr(abstainer_in(fitted), "estimator_", fitted)
+    if hasattr(scorer, "predict_proba"):
+        with warnings.catch_warnings():  # the report does not rest on the probabilities
+            warnings.filterwarnings("ignore", "Classes .* cannot be calibrated")
+            return top_scores(fitted, X).clip(0, 1)
+    if not hasattr(scorer, "decision_function") or scores_pairs(scorer):
+        return np.ones(n_rows)
+    X = X if scorer is fitted else as_last_step_sees(fitted, X)
+    return np.asarray(0.5 + 0.5 * stats.rankdata(top_scores(scorer, X)) / n_rows)
