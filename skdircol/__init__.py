@@ -4,7 +4,18 @@ import importlib
 import sys
 from types import ModuleType
 
-from . import backends, datasets, fewshot, labeling, losses, metrics, plotting, testing, theory
+from . import (
+    backends,
+    datasets,
+    fewshot,
+    labeling,
+    losses,
+    metrics,
+    monitoring,
+    plotting,
+    testing,
+    theory,
+)
 from ._base.storage import _new_instance as _new_instance
 from ._base.storage import store_by_public_name
 from ._classes.collapse_scorer import DirectionalCollapseScorer
@@ -29,13 +40,22 @@ __all__ = [
     "labeling",
     "losses",
     "metrics",
+    "monitoring",
     "plotting",
     "testing",
     "theory",
 ]
 
 store_by_public_name(
-    sys.modules[__name__], backends, datasets, fewshot, labeling, metrics, plotting, theory
+    sys.modules[__name__],
+    backends,
+    datasets,
+    fewshot,
+    labeling,
+    metrics,
+    monitoring,
+    plotting,
+    theory,
 )
 del store_by_public_name, sys
 

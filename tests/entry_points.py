@@ -19,6 +19,7 @@ from skdircol import (
     fewshot,
     labeling,
     metrics,
+    monitoring,
     plotting,
     theory,
 )
@@ -189,12 +190,25 @@ def some_labels(d):
 def semi_supervised(d):
     model = SemiSupervisedClassifier().fit(d.X, some_labels(d))
     assert model.pool_weight_ > 0
-    return [model.transduction_, model.predict_proba(d.X_new), model.predict_set(d.X_new)]
+    answers = model.predict_proba(d.X_new), model.predict_set(d.X_new)
+    return [model.transduction_, model.class_prior_, *answers]
 
 
 def audit(d):
     plan = labeling.plan_audit(NearestCentroidCertified(bound=None).fit(d.X, d.y), d.X_new)
     return [plan.rows, plan.threshold, plan.certify(d.y_at(plan.rows)).certificate_]
+
+
+def evaluation(d):
+    fitted = NearestCentroidCertified(bound=None).fit(d.X, d.y)
+    plan = labeling.plan_evaluation(fitted, d.X_new, n_rows=30)
+    report = plan.report(d.y_at(plan.rows))
+    return [plan.rows, report["estimate"], report["low"], report["high"]]
+
+
+def spot_checks(d):
+    plan = labeling.plan_audit(NearestCentroidCertified(bound=None).fit(d.X, d.y), d.X_new)
+    return monitoring.check_errors(plan.certify(d.y_at(plan.rows)), d.X_pos, d.y)
 
 
 def projection_display(d):
@@ -209,7 +223,11 @@ BLOCKED = {
     "SemiSupervisedClassifier": semi_supervised,
     "rows_to_label": lambda d: labeling.rows_to_label(d.X, some_labels(d), 5, exclude=[3]),
     "labeling_curve": lambda d: labeling.labeling_curve(d.X, d.y, [range(6), range(6, 18)]),
+    "rows_to_label target": lambda d: labeling.rows_to_label(d.X, some_labels(d), 5, target=0),
     "plan_audit": audit,
+    "plan_evaluation": evaluation,
+    "check_drift": lambda d: monitoring.check_drift(d.X, d.X_new),
+    "check_errors": spot_checks,
     "conditional bound": conditional_bound,
     "partial_fit": batches,
     "suspect_labels": suspects,

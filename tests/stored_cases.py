@@ -111,6 +111,11 @@ def records():
     if hasattr(skdircol, "labeling"):
         pooled = skdircol.SemiSupervisedClassifier().fit(X, SOME_OF_Y)
         result["Audit"] = skdircol.labeling.plan_audit(pooled, X)
+    if hasattr(skdircol, "monitoring"):
+        result["Evaluation"] = skdircol.labeling.plan_evaluation(fitted, X, n_rows=20)
+        result["DriftCheck"] = skdircol.monitoring.check_drift(X[:24], X[24:] + 1)
+        certified = result["Audit"].certify(Y[result["Audit"].rows])
+        result["ErrorCheck"] = skdircol.monitoring.check_errors(certified, X, Y)
     return result
 
 
@@ -120,6 +125,8 @@ def contents(record):
         return {"rows": list(record)}
     if type(record).__name__ == "Audit":
         return {"rows": record.rows, **vars(record.certify(Y[record.rows]).certificate_)}
+    if type(record).__name__ == "Evaluation":
+        return {"rows": record.rows, "estimates": record.report(Y[record.rows])["estimate"]}
     if hasattr(record, "shots_needed"):
         return {"error": record.error(30).mean}
     return {name: value for name, value in vars(record).items() if not name.startswith("_")}

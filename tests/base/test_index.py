@@ -16,7 +16,7 @@ from skdircol.labeling import labeling_curve, rows_to_label
 from skdircol.metrics import compare_representations
 from skdircol.plotting import CollapseDisplay, ProjectionDisplay
 
-ONLY_X = {"subspace_distance", "effective_rank", "PCAPlusPlus n_neighbors"}
+ONLY_X = {"subspace_distance", "effective_rank", "PCAPlusPlus n_neighbors", "check_drift"}
 
 
 @pytest.mark.parametrize("name", [name for name in ENTRY_POINTS if name not in ONLY_X])

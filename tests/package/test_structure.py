@@ -19,7 +19,7 @@ LAYOUT = (ROOT / "doc/contributing.rst").read_text(encoding="utf-8").split("\nLa
 LAYERS = [re.findall(r"``(\w+)(?:/|\.py)``", row) for row in re.findall(r"\* - (``.*)", LAYOUT)]
 LEVELS = {name: -depth for depth, names in enumerate(LAYERS) for name in names}
 PUBLIC = ["", ".backends", ".datasets", ".fewshot", ".metrics", ".plotting", ".testing", ".theory"]
-PUBLIC += [".export", ".labeling", ".losses"]
+PUBLIC += [".export", ".labeling", ".losses", ".monitoring"]
 
 
 def imported_paths():
