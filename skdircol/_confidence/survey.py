@@ -15,9 +15,8 @@ from ..backends import HostArray, Indices, Mask
 # So many simulations fall outside an interval, unless that takes more than the most.
 _OUTSIDE, _MOST_SIMULATIONS = 200, 20_000
 _LEAST_CONCENTRATION = 0.1
-# Each end of an interval allows for this much of one more row. Jeffreys' interval adds a half, and
-# Clopper and Pearson's a whole one.
-_ADDED = 0.4
+# Each end of an interval allows for this much of one more row, as Jeffreys' interval does.
+_ADDED = 0.5
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def rows_to_label(
         Search for one class: return the rows that are most likely to be of it. ``y`` must have it
         once at least, on an example or on the embedded name of the class. Label all that come back,
         with any other label where they are not of it. About 10 at a time is a good batch.
+        Before you fit on these labels, add about 20 random rows, which show what the rest is like.
     exclude : array-like, optional
         The positions, or a boolean mask, of rows not to return: skipped ones, or ones kept for
         testing. They play no part in the choice.

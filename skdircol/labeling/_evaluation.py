@@ -90,7 +90,7 @@ class Evaluation:
         by_row = [self._strata, answers, positions_in(classes, truth)]
         (strata, answers, codes), counts = np.unique(by_row, axis=1, return_counts=True)
         survey = Survey.of(strata, counts, self._answers.sum(axis=1), float(level))
-        names = [*classes.tolist(), None]
+        names = [*(classes if classes.dtype.kind in "mM" else classes.tolist()), None]
         return ResultTable(
             {"metric": metric, "label": names[code], "estimate": estimate, "low": low, "high": high}
             for metric, code, masks in self._rates(answers, codes, len(classes))
@@ -158,13 +158,13 @@ def plan_evaluation(
     >>> plan = plan_evaluation(FewShotClassifier().fit(X[:100], y[:100]), X[100:])
     >>> plan.report(y[100:][plan.rows])
     metric     label  estimate     low    high
-    accuracy   None     0.9335  0.9045  0.9523
-    share      False    0.9123  0.8845  0.9328
-    precision  False    0.9648  0.9352  0.9826
-    recall     False    0.9622  0.9501  0.9710
-    share      True     0.0877  0.0672  0.1155
-    precision  True     0.6173  0.4897  0.7085
-    recall     True     0.6349  0.4764  0.7820
+    accuracy   None     0.9335  0.9039  0.9523
+    share      False    0.9123  0.8827  0.9334
+    precision  False    0.9648  0.9346  0.9826
+    recall     False    0.9622  0.9494  0.9710
+    share      True     0.0877  0.0666  0.1173
+    precision  True     0.6173  0.4829  0.7082
+    recall     True     0.6349  0.4730  0.7829
     """
     check_count("n_rows", n_rows, _FEWEST_LABELS)
     seed = fixed_seed(random_state)

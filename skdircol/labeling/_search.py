@@ -27,7 +27,8 @@ def are_target(labels: HostArray, target: Any) -> Mask:
     classes, codes = np.unique(labels, return_inverse=True)
     if np.ndim(target) > 0:
         raise ValueError(f"target must be one label; got {brief(target)}.")
-    wanted = as_classes(read_labels([target], 1, name="target"), classes, "target")
+    label = target.to_numpy() if hasattr(target, "to_numpy") else target  # a pandas timestamp
+    wanted = as_classes(read_labels([label], 1, name="target"), classes, "target")
     (code,) = positions_in(classes, wanted, "target")
     if code < 0:
         others = f" It has {format_labels(classes)}." if len(classes) else ""

@@ -52,8 +52,8 @@ def check_drift(
     all rows are new, as a new topic makes, and for a shift of all rows or of their lengths. Drift
     need not harm a classifier, and a label can change where no row does: `check_errors` tells.
 
-    Near copies count once, so a message that recurs raises no alarm, however often it comes. Other
-    dependent rows can, such as a burst of messages from one customer: pass one row of each.
+    Near copies count once, so retries raise no alarm, and nor does a change in how often a known row
+    comes. Other dependent rows can, such as one customer's burst: pass one row of each.
 
     Parameters
     ----------
@@ -99,19 +99,30 @@ def check_drift(
     # From here on the rows are in random order, so that nothing depends on their sample.
     order = rng.permutation(both.shape[0])
     is_new = order >= len(old_rows)
-    originals = Copies.of(both.select(order), np.zeros(len(order), np.intp)).firsts
+    originals = Copies.of(both.select(order), np.zeros(len(order), np.intp)).originals
     _require_distinct_rows(originals, is_new)
     kept = first_of_each(np.arange(len(order)), originals)
     rows = local_rows(both, order[kept])
     points = Space.of(rows, whitening=False, robust=True).points(rows)
     # A point's last coordinate falls as its row's distance from the centre grows.
-    p_value, evidence = neighbor_test(
-        _nearest(points), move(points[:, -1], HOST), is_new[kept], rng
-    )
+    nearest, lengths = _nearest(points), move(points[:, -1], HOST)
+    in_old, in_new = (np.isin(originals[kept], originals[side]) for side in (~is_new, is_new))
+    p_value, evidence = neighbor_test(nearest, lengths, is_new[kept], rng)
+    if np.any(in_old & in_new):
+        # A row of both samples went with its first copy, which is fair unless one side repeats its
+        # rows more, as retries do. So the drift must also show if no copy is counted.
+        other, evidence = neighbor_test(nearest, lengths, _dealt_by_lot(in_old, in_new, rng), rng)
+        p_value = max(p_value, other)
 
-    best = kept[np.argsort(-evidence, kind="stable")]
-    best = best[~np.isin(originals[best], originals[~is_new])][:n_rows]
+    best = kept[~in_old][np.argsort(-evidence[~in_old], kind="stable")[:n_rows]]
     return DriftCheck(p_value, new_rows[order[best] - len(old_rows)])
+
+
+def _dealt_by_lot(in_old: Mask, in_new: Mask, rng: np.random.Generator) -> Mask:
+    """Call a row of both samples new about as often as the other rows are."""
+    among_others = np.sum(~in_old) / max(np.sum(in_old != in_new), 1)
+    chance = min(among_others, in_new.sum() / (in_new.sum() + in_old.sum()))
+    return np.asarray(~in_old | (in_new & (rng.random(len(in_new)) < chance)))
 
 
 def _draw(n_rows: int, size: int, rng: np.random.Generator) -> Indices:

@@ -47,7 +47,8 @@ def check_errors(model: Any, X: Any, y: Any) -> ErrorCheck:
     Parameters
     ----------
     model : AbstainingClassifier, or a Pipeline that ends in one
-        Fitted, as `skdircol.labeling.Audit.certify` returns it.
+        Fitted, as `skdircol.labeling.Audit.certify` returns it. If its certificate covers one pool
+        alone, an alarm tells that the bound does not carry over to the traffic.
     X : whatever ``model`` takes
         **All spot checks since it was certified, oldest first.** They must be random rows of the
         traffic, or of its answered rows, and not complaints or rows that `check_drift` named. If

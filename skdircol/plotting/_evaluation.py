@@ -70,6 +70,10 @@ class EvaluationDisplay:
         EvaluationDisplay
         """
         pyplot()
+        if not isinstance(plan, Evaluation):
+            raise ValueError(
+                f"plan must be what plan_evaluation returns; got {type(plan).__name__}."
+            )
         return cls(plan.report(labels, level=level)).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
@@ -85,8 +89,8 @@ class EvaluationDisplay:
         """
         metrics = np.array(self.table["metric"])
         estimates, low, high = (np.array(self.table[name], float) for name in _COLUMNS[2:])
-        # A data frame turns the accuracy's label into NaN.
-        labels = np.fromiter(self.table["label"], object)
+        # A data frame turns the accuracy's label into NaN, and so integers into floats.
+        labels = np.fromiter(map(_whole, self.table["label"]), object)
         labels[metrics == "accuracy"] = None
         shown = _largest(labels, np.where(metrics == "share", estimates, 0))
         places = np.array([shown.index(label) if label in shown else -1 for label in labels])
@@ -114,6 +118,10 @@ class EvaluationDisplay:
         ax.hlines(np.arange(1, len(shown)) - 0.5, -0.02, 1.02, color="0.85", lw=0.8)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _whole(label: Any) -> Any:
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _largest(labels: Any, shares: Any) -> list[Any]:

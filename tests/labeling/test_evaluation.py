@@ -114,9 +114,9 @@ def test_one_stratum_gives_a_beta_interval(n_hits):
     survey = Survey.of(np.zeros(len(is_hit), int), counts[counts > 0], np.array([10**7]), 0.95)
     estimate, low, high = survey.rate(is_hit, ~is_hit, anywhere, anywhere)
     assert estimate == pytest.approx(n_hits / 100)
-    expected = stats.beta.ppf(0.025, n_hits, 100.4 - n_hits) if n_hits else 0
+    expected = stats.beta.ppf(0.025, n_hits, 100.5 - n_hits) if n_hits else 0
     assert low == pytest.approx(expected, rel=0.08, abs=1e-9)
-    assert high == pytest.approx(stats.beta.ppf(0.975, n_hits + 0.4, 100 - n_hits), rel=0.08)
+    assert high == pytest.approx(stats.beta.ppf(0.975, n_hits + 0.5, 100 - n_hits), rel=0.08)
 
 
 def test_the_simulations_have_the_unbiased_variance_of_a_stratum():
@@ -178,6 +178,13 @@ def test_texts_a_sheet_in_another_order_and_a_label_that_the_model_lacks():
     assert share["low"] < 1 / 3 < share["high"]
     assert (np.isnan(precision["estimate"]), precision["low"], precision["high"]) == (True, 0, 1)
     assert (recall["estimate"], recall["low"], recall["high"]) == (0, 0, 0)
+
+
+def test_dates_stay_dates():
+    X, y = draw([1, 1], 300)
+    days = np.array(["2020-01-01", "2021-01-01"], "M8[ns]")
+    plan = plan_evaluation(logistic(X, days[y]), X)
+    assert plan.report(days[y[plan.rows]])["label"][1::3] == list(days)
 
 
 def test_a_refitted_model_gets_other_rows():

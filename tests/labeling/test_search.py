@@ -1,6 +1,7 @@
 """rows_to_label with a target."""
 
 import numpy as np
+import pandas as pd
 import pool_reference
 import pytest
 
@@ -48,6 +49,12 @@ def test_no_labelled_excluded_or_copied_row_comes_back():
     assert len(set(rows)) == 20
     assert set(rows).isdisjoint([0, *skipped])
     assert np.all(truth[rows[:5]] == truth[0])
+
+
+def test_a_date_is_a_target():
+    X, truth, _ = topics(400, 10)
+    days = pd.Series(pd.to_datetime(["2020-01-01"] + [None] * 399))
+    assert np.all(truth[rows_to_label(X, days, 3, target=days[0])] == truth[0])
 
 
 @pytest.mark.parametrize("row", [3, 3999])

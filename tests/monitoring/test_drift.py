@@ -31,6 +31,17 @@ def retries(rng):
     return traffic(rng, 120), new + 1e-4 * rng.normal(size=new.shape)
 
 
+def common_messages_and_retries(rng):
+    common = MEANS[20] + 0.6 * rng.normal(size=(25, 16))
+    reference, new = (np.vstack([traffic(rng, 60), rng.choice(common, 60)]) for _ in range(2))
+    return reference, np.repeat(new, 4, axis=0)
+
+
+def flood(rng):
+    rows = rng.normal(size=(160, 5))
+    return rows[:80], rows[np.r_[80:160, [159] * 100]]
+
+
 def overlapping(rng):
     rows = traffic(rng, 160)
     return rows[:120], rows[100:]
@@ -42,6 +53,8 @@ NO_DRIFT = {
     "subsampled": lambda rng: (traffic(rng, 1000), traffic(rng, 1000)),
     "common messages": common_messages,
     "retries": retries,
+    "common messages and retries": common_messages_and_retries,
+    "flood": flood,
     "overlapping": overlapping,
     "binary columns": lambda rng: (rng.integers(2, size=(120, 4)), rng.integers(2, size=(60, 4))),
 }
@@ -59,7 +72,8 @@ def test_false_alarms_keep_to_their_level(case, n_runs, monkeypatch):
     )
     for level in 0.05, 0.2:
         assert np.sum(p_values <= level) <= stats.binom.ppf(0.999, n, level)
-    assert np.sum(p_values <= 0.5) >= stats.binom.ppf(0.001, n, 0.45)
+    if case in ("independent", "tiny", "subsampled", "retries", "flood"):  # so the test is exact
+        assert np.sum(p_values <= 0.5) >= stats.binom.ppf(0.001, n, 0.5)
 
 
 def test_the_likelihood_ratios_are_those_of_binomials():
@@ -105,6 +119,14 @@ def test_the_rows_are_positions_in_all_of_a_large_input_and_no_copies(monkeypatc
     assert np.all(drift.rows % 1500 >= 1350)
     assert len(set(drift.rows % 1500)) == 20
     assert check_drift(reference[:400], reference[:50]).rows.size == 0
+
+
+def test_a_new_topic_is_found_where_all_other_rows_recur():
+    rng = np.random.default_rng(0)
+    reference = traffic(rng, 400)
+    drift = check_drift(reference, np.vstack([with_a_new_topic(rng, 40, 40), reference]))
+    assert drift.p_value < 0.01
+    assert np.all(drift.rows < 40)
 
 
 def test_sparse_rows_of_many_columns_and_a_dense_reference():

@@ -22,8 +22,7 @@ def test_each_figure_is_drawn_beside_its_class(convert):
     plan, labels = evaluation([1, 1, 1], n_known=2)
     report = plan.report(labels)
     display = EvaluationDisplay(convert(report)).plot()
-    assert len(display.ax_.get_yticklabels()) == 4
-    assert display.ax_.get_yticklabels()[0].get_text() == "all classes"
+    assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["all classes", *"012"]
     for metric, (points, _, (bars,)) in display.errorbars_.items():
         rows = [row for row in report if row["metric"] == metric and row["estimate"] >= 0]
         assert len(rows) == {"accuracy": 1, "precision": 2}.get(metric, 3)
@@ -43,3 +42,5 @@ def test_of_many_classes_the_largest_are_drawn():
 def test_another_table_is_refused():
     with pytest.raises(ValueError, match="report of an Evaluation"):
         EvaluationDisplay({"metric": []})
+    with pytest.raises(ValueError, match="what plan_evaluation returns"):
+        EvaluationDisplay.from_labels(KNeighborsClassifier(), [0, 1])
