@@ -97,8 +97,9 @@ def calibrate(
         temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
         shifts = np.zeros(len(classes)) if priors is None else np.log(priors)
     else:
-        temperature, shifts, priors = weighting
-        offsets = shifts = shifts - shifts.mean()
+        temperature, priors = weighting.temperature, weighting.shares
+        offsets = weighting.offsets - weighting.offsets.mean()
+        shifts = offsets
         if len(guarded) and pool_scores is not None:  # A pool shows which classes are not common.
             guarded = classes[priors > _COMMON / len(classes)]
     if not left_out.weights.any():

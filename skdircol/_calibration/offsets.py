@@ -50,7 +50,8 @@ def fit_link(left_out: LeftOutScores, shares: HostArray) -> Link:
     n_effective = 1 / np.sum(balanced**2 / np.where(weights > 0, weights, 1))
     nats = n_effective * max(math.log(len(shares)) + balanced @ own, 0)
     trust = float(nats**2 / (nats**2 + _HALF_TRUSTED_NATS**2))
-    return Link(temperature / slope**trust, trust * offsets, trust)
+    # Classes that cannot be left out are never right in that fit, which raises all other offsets.
+    return Link(temperature / slope**trust, trust * (1 - unknown_share) * offsets, trust)
 
 
 def _independent_weights(left_out: LeftOutScores) -> HostArray:

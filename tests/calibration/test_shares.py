@@ -7,7 +7,7 @@ from scipy import optimize, special, stats
 from skdircol import FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier
 from skdircol._calibration.calibration import Calibration, set_thresholds
 from skdircol._calibration.offsets import Link, fit_link
-from skdircol._calibration.shares import PoolScores, pool_evidence
+from skdircol._calibration.shares import PoolScores, estimate_shares, pool_evidence
 from skdircol._calibration.temperature import LeftOutScores, fit_temperature
 from skdircol.fewshot import suspect_labels
 from skdircol.labeling import rows_to_label
@@ -69,7 +69,8 @@ def test_the_link_is_the_mode_of_a_plain_posterior(has_single):
     assert 0.5 < trust < 0.99
     assert link.trust == pytest.approx(trust, abs=1e-4)
     assert link.temperature == pytest.approx(plain ** (1 - trust) / slope**trust, rel=1e-4)
-    np.testing.assert_allclose(link.offsets, trust * np.array(offsets), atol=1e-4)
+    expected = trust * (1 - 0.4 * has_single) * np.array(offsets)
+    np.testing.assert_allclose(link.offsets, expected, atol=1e-4)
 
 
 def test_the_rows_of_a_group_move_the_offsets_as_one_row_does():
@@ -83,6 +84,28 @@ def test_the_rows_of_a_group_move_the_offsets_as_one_row_does():
     ]
     once, grouped, repeated = (np.ptp(link.offsets) for link in links)
     assert abs(grouped - once) < 0.5 * (repeated - once)
+
+
+@pytest.mark.parametrize(("counts", "gate"), [([80, 12, 6, 2], 1), ([19, 9, 6, 6], 0.5)])
+def test_the_log_priors_from_labels_alone(counts, gate):
+    rng, counts, y = np.random.default_rng(0), np.array(counts), np.repeat(range(4), counts)
+    S = rng.normal(size=(len(y), 4)) + 2 * np.eye(4)[y]
+    left_out = LeftOutScores(S, y, np.ones(len(y)), np.zeros(4, bool), 0)
+    weighting, floored = estimate_shares(left_out, counts, None), np.maximum(counts, 6)
+    log_priors = weighting.offsets - fit_link(left_out, weighting.shares).offsets
+    np.testing.assert_allclose(log_priors, gate * np.log((floored + 8) / 14), atol=1e-12)
+    np.testing.assert_allclose(weighting.shares, floored**gate / np.sum(floored**gate))
+
+
+def test_the_few_classes_with_two_labels_do_not_draw_in_those_with_one():
+    losses = []
+    for seed in range(4):
+        rng, y = np.random.default_rng(seed), np.arange(2000) % 50
+        X = 0.8 * rng.normal(size=(50, 32))[y] + rng.normal(size=(2000, 32))
+        known = np.where(np.arange(1000) < 56, y[:1000], -1)
+        auto, uniform = (SemiSupervisedClassifier(priors=p).fit(X[:1000], known) for p in BOTH)
+        losses.append(uniform.score(X[1000:], y[1000:]) - auto.score(X[1000:], y[1000:]))
+    assert np.mean(losses) < 0.01
 
 
 def test_the_pool_s_shares_are_those_of_greatest_likelihood():
