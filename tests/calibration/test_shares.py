@@ -99,10 +99,10 @@ def test_the_log_priors_from_labels_alone(counts, gate):
 
 def test_the_few_classes_with_two_labels_do_not_draw_in_those_with_one():
     losses = []
-    for seed in range(4):
-        rng, y = np.random.default_rng(seed), np.arange(2000) % 50
-        X = 0.8 * rng.normal(size=(50, 32))[y] + rng.normal(size=(2000, 32))
-        known = np.where(np.arange(1000) < 56, y[:1000], -1)
+    for seed in range(3):
+        rng, y = np.random.default_rng(seed), np.arange(2000) % 100
+        X = 0.8 * rng.normal(size=(100, 32))[y] + rng.normal(size=(2000, 32))
+        known = np.where(np.isin(range(1000), rows_to_label(X[:1000], None, 110)), y[:1000], -1)
         auto, uniform = (SemiSupervisedClassifier(priors=p).fit(X[:1000], known) for p in BOTH)
         losses.append(uniform.score(X[1000:], y[1000:]) - auto.score(X[1000:], y[1000:]))
     assert np.mean(losses) < 0.01

@@ -6,7 +6,7 @@ import scipy.sparse
 from scipy import stats
 
 from skdircol.monitoring import check_drift
-from skdircol.monitoring._neighbor_test import _likelihood_ratios
+from skdircol.monitoring._neighbor_test import neighbor_test
 
 pytestmark = pytest.mark.filterwarnings("error")
 MEANS = np.random.default_rng(0).normal(size=(21, 16))
@@ -76,17 +76,30 @@ def test_false_alarms_keep_to_their_level(case, n_runs, monkeypatch):
         assert np.sum(p_values <= 0.5) >= stats.binom.ppf(0.001, n, 0.5)
 
 
-def test_the_likelihood_ratios_are_those_of_binomials():
-    rng = np.random.default_rng(0)
-    nearest, is_new = rng.integers(50, size=(50, 24)), rng.random(50) < 0.3
-    expected = 0
-    for k in 3, 6, 12, 24:
-        counts = is_new[nearest[:, :k]].sum(axis=1)
-        drifted = stats.binom.pmf(counts, k, 0.65) + stats.binom.pmf(counts, k, 0.93)
-        expected += drifted / 2 / stats.binom.pmf(counts, k, 0.3)
-    ratios, actual_counts = _likelihood_ratios(nearest, is_new[:, None], 0.3)
-    np.testing.assert_allclose(ratios[:, 0], expected)
-    np.testing.assert_array_equal(actual_counts[:, 0], counts)
+@pytest.mark.parametrize("seed", range(3))
+def test_against_a_plain_permutation_test(seed, monkeypatch):
+    monkeypatch.setattr("skdircol.monitoring._neighbor_test._N_BATCHES", 1)
+    rng = np.random.default_rng(seed)
+    nearest, lengths, is_new = rng.integers(64, size=(64, 24)), rng.random(64), np.arange(64) < 19
+
+    def ratios(is_new):
+        total = 0
+        for k in 3, 6, 12, 24:
+            counts = is_new[nearest[:, :k]].sum(axis=1)
+            drifted = stats.binom.pmf(counts, k, 0.65) + stats.binom.pmf(counts, k, 0.93)
+            total += drifted / 2 / stats.binom.pmf(counts, k, 0.3)
+        return total
+
+    def statistics(is_new):
+        rank_sum = abs(stats.rankdata(lengths)[is_new].sum() - 19 * 65 / 2)
+        return np.sqrt(ratios(is_new))[is_new].sum(), is_new[nearest[is_new]].sum(), rank_sum
+
+    permuted = np.random.default_rng(0).permuted(np.tile(is_new[:, None], 100), axis=0).T
+    table = np.array([statistics(each) for each in [is_new, *permuted[1:]]])
+    combined = [np.sum([0.7, 0.2, 0.1] / np.sum(table >= row, axis=0)) for row in table]
+    p_value, evidence = neighbor_test(nearest, lengths, is_new, np.random.default_rng(0))
+    assert p_value == np.mean(np.array(combined) >= combined[0])
+    np.testing.assert_allclose(evidence, ratios(is_new))
 
 
 def test_a_small_new_topic_is_found_and_named(backend):
