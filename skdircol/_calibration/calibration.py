@@ -19,7 +19,9 @@ from .temperature import LeftOutScores, fit_temperature
 # A class's own rows count as much as all others once so many of them are expected to be missed.
 _MISSES_TO_JUDGE_BY = 2
 # A class is hard if chance would have the sets miss as many of its rows less often than this.
-_HARD_BY_CHANCE = 0.1
+# Past so many classes that level falls with the square of their number: more look hard by chance,
+# and each is less likely to be the common one.
+_HARD_BY_CHANCE, _FEW_CLASSES = 0.1, 16
 # A class is common in a pool with so many times an equal share.
 _COMMON = 1.5
 
@@ -175,7 +177,8 @@ def _thresholds_of_hard_classes(
     # The row at the threshold counts as missed, as a new row could fall on either side of it.
     n_missed = count_by_code(codes[values <= calibration.threshold(confidence)], len(classes))
     n, k = np.ceil(groups_per_row * np.array([n_rows, n_missed]))
-    for code in np.flatnonzero(stats.binom.sf(k - 1, n, 1 - confidence) < _HARD_BY_CHANCE):
+    level = _HARD_BY_CHANCE * min(_FEW_CLASSES / len(calibration.classes), 1) ** 2
+    for code in np.flatnonzero(stats.binom.sf(k - 1, n, 1 - confidence) < level):
         own, rank = values[codes == code], (1 - confidence) * (n_rows[code] + 1)
         thresholds[code] = own[max(int(rank + 1e-9) - 1, 0)]
         if rank < 1:  # Even the lowest of so few rows is too high, so extend an exponential tail.

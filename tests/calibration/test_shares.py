@@ -141,6 +141,18 @@ def test_a_hard_class_gets_its_own_conformal_threshold(n_hard, expected):
     np.testing.assert_allclose(thresholds([1, 2]), common)
 
 
+@pytest.mark.parametrize(("n_classes", "is_hard"), [(16, True), (18, False)])
+def test_among_more_classes_it_takes_more_misses_to_be_hard(n_classes, is_hard):
+    """Two of class 0's five rows are missed, which has a chance of 0.081."""
+    n, classes = 5 * n_classes, np.arange(n_classes)
+    codes, values = np.roll(np.arange(n) % n_classes, 1), np.linspace(-9, -1, n)
+    codes[[0, n_classes + 1]] = 0, codes[0]
+    fields = {"classes": classes, "codes": codes, "guarded": classes}
+    calibration = Calibration(1.0, values, np.arange(1, n + 1) / n, **fields)
+    thresholds = set_thresholds(calibration, classes, None, 0.9, False)
+    assert (thresholds < calibration.threshold(0.9)).tolist() == [is_hard] + [False] * (n // 5 - 1)
+
+
 def test_a_pool_shows_the_class_that_a_quota_of_labels_hides():
     figures = []
     for X, y in map(traffic, range(4)):
