@@ -130,8 +130,9 @@ def _draw(n_rows: int, size: int, rng: np.random.Generator) -> Indices:
 
 
 def _read(table: Table, drawn: Indices) -> Rows:
-    rows = replace(local_rows(table, drawn), name=table.name)
-    rows.check_values()
+    with table.backend.active():  # the two samples may be on two devices
+        rows = replace(local_rows(table, drawn), name=table.name)
+        rows.check_values()
     return rows
 
 
@@ -139,8 +140,11 @@ def _stacked(first: Rows, second: Rows) -> Rows:
     """Join two samples where the first one lives. They stay sparse if both are."""
     if first.is_sparse and second.is_sparse:
         return Rows.of(scipy.sparse.vstack([first.data, second.data], format="csr"))
-    parts = (move(rows.take(np.arange(rows.shape[0])), first.backend) for rows in (first, second))
-    return Rows.of(first.backend.xp.concat(list(parts)), first.backend)
+    backend, parts = first.backend, []
+    for rows in first, second:
+        dense = rows.take(np.arange(rows.shape[0])) if rows.is_sparse else rows.data
+        parts.append(move(dense, backend))
+    return Rows.of(backend.xp.concat(parts), backend)
 
 
 def _nearest(points: Array) -> Indices:
