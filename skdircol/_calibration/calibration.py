@@ -107,19 +107,18 @@ def calibrate(
     if not left_out.weights.any():
         return Calibration(temperature, np.zeros(0), np.zeros(0), offsets=offsets)
 
-    def log_probabilities(scores: HostArray) -> HostArray:
-        return np.asarray(special.log_softmax(scores / temperature + shifts, axis=1))
-
-    codes = left_out.codes
+    codes, rows = left_out.codes, np.arange(len(left_out.codes))
     scores = left_out.scores if left_out.for_sets is None else left_out.for_sets
-    own = log_probabilities(scores)[np.arange(len(codes)), codes]
+    logits = scores / temperature + shifts
+    logits[rows, codes] -= 0.0 if weighting is None else weighting.optimism
+    own = special.log_softmax(logits, axis=1)[rows, codes]
     order = np.argsort(own, kind="stable")
     order = order[left_out.weights[order] > 0]
     cuts, shares = own[order], np.cumsum(left_out.balanced_weights(priors)[order])
     if pool_scores is not None:
         # An empty set is a miss whatever the label is, so leave no more of the pool's sets empty
         # than may be missed. This helps where the labelled rows are easier than the others.
-        best = log_probabilities(pool_scores).max(axis=1)
+        best = special.log_softmax(pool_scores / temperature + shifts, axis=1).max(axis=1)
         cuts = np.minimum(cuts, np.quantile(best, np.minimum(shares, 1)))
     n_groups = None
     if left_out.groups is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from .._blocks.groups import number_parts
-from ..backends import HostArray
+from ..backends import HostArray, Indices
 from .temperature import LeftOutScores, fit_temperature, random_share
 
 # The prior on an offset is Student's t: most classes need none, and a few need a large one.
@@ -21,12 +21,14 @@ _MOST_CHANGE = 50
 class Link(NamedTuple):
     """With equal priors, the probabilities are ``softmax(scores / temperature + offsets)``.
 
-    ``trust`` goes from 0, if the left-out scores are like noise, to 1.
+    ``trust`` goes from 0, if the left-out scores are like noise, to 1. ``optimism`` is how far
+    each left-out row has raised its own class's offset, as no new row will have.
     """
 
     temperature: float
     offsets: HostArray
     trust: float
+    optimism: HostArray | float = 0.0
 
     def logits(self, scores: HostArray) -> HostArray:
         return np.asarray(scores.astype(float) / self.temperature + self.offsets)
@@ -51,7 +53,21 @@ def fit_link(left_out: LeftOutScores, shares: HostArray) -> Link:
     nats = n_effective * max(math.log(len(shares)) + balanced @ own, 0)
     trust = float(nats**2 / (nats**2 + _HALF_TRUSTED_NATS**2))
     # Classes that cannot be left out are never right in that fit, which raises all other offsets.
-    return Link(temperature / slope**trust, trust * (1 - unknown_share) * offsets, trust)
+    kept = trust * (1 - unknown_share)
+    optimism = _influences(slope * scores + offsets, left_out.codes, weights)
+    return Link(temperature / slope**trust, kept * offsets, trust, kept * optimism)
+
+
+def _influences(logits: HostArray, codes: Indices, weights: HostArray) -> HostArray:
+    """Return how far one Newton step without each row, or its group, lowers its class's offset."""
+    counts = np.maximum(np.bincount(codes, weights, logits.shape[1]), 1)
+    probabilities = special.softmax(logits + np.log(counts), axis=1)
+    own = probabilities[np.arange(len(codes)), codes]
+    curvatures = weights @ (probabilities * (1 - probabilities))
+    # The class's count falls too, and its offset makes up for that.
+    pulls = 1 - own - (curvatures / counts)[codes]
+    curvatures += (_DEGREES + 1) / (_DEGREES * _SCALE**2)
+    return np.asarray(pulls / (curvatures[codes] - weights * own * (1 - own)))
 
 
 def _independent_weights(left_out: LeftOutScores) -> HostArray:
@@ -96,7 +112,7 @@ def _most_probable(
 
     reach = math.log(_MOST_CHANGE) / steps[0]
     bounds = [(-reach, reach), *[(None, None)] * n_classes]
-    best = optimize.minimize(
-        loss, np.zeros(len(steps)), method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-12
-    )
+    # It stops well above the rounding of the loss, so that every backend takes the same steps.
+    options = {"bounds": bounds, "options": {"gtol": 1e-5, "ftol": 0}}
+    best = optimize.minimize(loss, np.zeros(len(steps)), method="L-BFGS-B", jac=True, **options)
     return math.exp(steps[0] * best.x[0]), steps[1:] * best.x[1:]

@@ -32,11 +32,15 @@ class PoolScores(NamedTuple):
 
 
 class Weighting(NamedTuple):
-    """Probabilities are ``softmax(scores / temperature + offsets)``, for these ``shares``."""
+    """Probabilities are ``softmax(scores / temperature + offsets)``, for these ``shares``.
+
+    ``optimism`` is that of the `Link`.
+    """
 
     temperature: float
     offsets: HostArray
     shares: HostArray
+    optimism: HostArray | float
 
 
 def estimate_shares(left_out: LeftOutScores, counts: Indices, pool: PoolScores | None) -> Weighting:
@@ -55,7 +59,7 @@ def estimate_shares(left_out: LeftOutScores, counts: Indices, pool: PoolScores |
         log_priors += weight * (in_pool - log_priors)
         unlabelled = special.softmax(link.logits(pool.scores) + log_priors, axis=1).mean(axis=0)
         shares = unlabelled + pool.labelled_share * (counts / counts.sum() - unlabelled)
-    return Weighting(link.temperature, link.offsets + log_priors, shares)
+    return Weighting(link.temperature, link.offsets + log_priors, shares, link.optimism)
 
 
 def pool_evidence(link: Link, counts: Indices, pool: PoolScores) -> tuple[float, HostArray]:
@@ -83,7 +87,7 @@ def meet_priors(left_out: LeftOutScores, priors: HostArray, pool: PoolScores | N
         for _ in range(_SINKHORN_STEPS):
             odds = priors / _mean_ratios(probabilities, odds)
         log_priors += weight * (np.log(odds) - log_priors)
-    return Weighting(link.temperature, link.offsets + log_priors, priors)
+    return Weighting(link.temperature, link.offsets + log_priors, priors, link.optimism)
 
 
 def _probabilities(link: Link, pool: PoolScores) -> HostArray:

@@ -97,8 +97,9 @@ def _by_few_shot_classifier(X: Any, rows: LabelledRows) -> HostArray:
     if len(distinct.codes) > MOST_EXACT:
         return _held_out(FewShotClassifier(), X, rows.classes, rows.codes, rows.groups)
     left_out = learn_kernel_rule(distinct, read_seed(0), MOST_EXACT).left_out
-    temperature, offsets, _ = estimate_shares(left_out, np.bincount(distinct.codes), None)
-    probabilities = special.softmax(left_out.scores.astype(float) / temperature + offsets, axis=1)
+    weighting = estimate_shares(left_out, np.bincount(distinct.codes), None)
+    logits = left_out.scores.astype(float) / weighting.temperature + weighting.offsets
+    probabilities = special.softmax(logits, axis=1)
     places = np.searchsorted(distinct.positions, copies.firsts)
     return _against_rival(probabilities, left_out.codes)[places]
 

@@ -73,6 +73,20 @@ def test_the_link_is_the_mode_of_a_plain_posterior(has_single):
     np.testing.assert_allclose(link.offsets, expected, atol=1e-4)
 
 
+def test_a_row_s_optimism_is_about_what_a_refit_without_it_takes_back():
+    rng, y = np.random.default_rng(0), np.arange(120) % 12
+    S = rng.normal(size=(120, 12)) + 2 * np.eye(12)[y]
+
+    def link(weights):
+        return fit_link(LeftOutScores(S, y, weights, np.zeros(12, bool), 0), np.ones(12) / 12)
+
+    whole = link(np.ones(120))
+    refitted = [link(1.0 * (np.arange(120) != row)).offsets[y[row]] for row in range(24)]
+    changes = whole.offsets[y[:24]] - refitted
+    np.testing.assert_allclose(whole.optimism[:24], changes, atol=0.04)
+    assert np.ptp(changes) > 0.15
+
+
 def test_the_rows_of_a_group_move_the_offsets_as_one_row_does():
     rng, y = np.random.default_rng(0), np.arange(30) % 3
     S, rows = rng.normal(size=(30, 3)) + [0.5, 3, 3] * np.eye(3)[y], np.repeat(np.arange(30), 10)
