@@ -45,16 +45,15 @@ def fit_link(left_out: LeftOutScores, shares: HostArray) -> Link:
     slope, offsets = _most_probable(scores, left_out, weights, random_share(unknown_share))
 
     # Scores like noise get so high a temperature that any offset would decide every row.
-    own = special.log_softmax(slope * scores + offsets, axis=1)[
-        np.arange(len(scores)), left_out.codes
-    ]
+    logits = slope * scores + offsets
+    own = special.log_softmax(logits, axis=1)[np.arange(len(logits)), left_out.codes]
     balanced = left_out.balanced_weights()
     n_effective = 1 / np.sum(balanced**2 / np.where(weights > 0, weights, 1))
     nats = n_effective * max(math.log(len(shares)) + balanced @ own, 0)
     trust = float(nats**2 / (nats**2 + _HALF_TRUSTED_NATS**2))
     # Classes that cannot be left out are never right in that fit, which raises all other offsets.
     kept = trust * (1 - unknown_share)
-    optimism = _influences(slope * scores + offsets, left_out.codes, weights)
+    optimism = _influences(logits, left_out.codes, weights)
     return Link(temperature / slope**trust, kept * offsets, trust, kept * optimism)
 
 

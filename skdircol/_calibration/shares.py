@@ -48,9 +48,8 @@ def estimate_shares(left_out: LeftOutScores, counts: Indices, pool: PoolScores |
 
     Random or actively selected rows carry the shares in their counts, and a quota of each does not.
     """
-    dominance = _ramp(
-        (len(counts) * counts.max() / counts.sum() - 1) / (len(counts) - 1), _DOMINANCE
-    )
+    largest, equal = counts.max() / counts.sum(), 1 / len(counts)
+    dominance = _ramp((largest - equal) / (1 - equal), _DOMINANCE)
     shares = special.softmax(dominance * _log_excess(counts))
     link = fit_link(left_out, shares)
     log_priors = dominance * _log_excess(counts + _ADDED_LABELS)

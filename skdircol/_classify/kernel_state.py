@@ -61,8 +61,9 @@ class KernelState:
             weighting = meet_priors(fit.left_out, given, None)
         elif priors == "auto":
             weighting = estimate_shares(fit.left_out, np.bincount(samples.codes), pool)
-        calibrated = calibrate(fit.left_out, classes, given, pool and pool.scores, weighting)
-        shares = weighting and weighting.shares
+        pool_scores = None if pool is None else pool.scores
+        calibrated = calibrate(fit.left_out, classes, given, pool_scores, weighting)
+        shares = None if weighting is None else weighting.shares
         known_rows = fingerprints, fit.positions, fit.neighbors, classes[fit.revealed]
         return cls(classes, counts, fit.rule, calibrated, shares, *known_rows)
 

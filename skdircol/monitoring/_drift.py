@@ -52,8 +52,8 @@ def check_drift(
     all rows are new, as a new topic makes, and for a shift of all rows or of their lengths. Drift
     need not harm a classifier, and a label can change where no row does: `check_errors` tells.
 
-    Near copies count once, so retries raise no alarm, and nor does a change in how often a known row
-    comes. Other dependent rows can, such as one customer's burst: pass one row of each.
+    Near copies count once, so retries raise no alarm, and nor does a change in how often a known
+    row comes. Other dependent rows can, such as one customer's burst: pass one row of each.
 
     Parameters
     ----------
