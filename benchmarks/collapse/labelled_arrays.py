@@ -29,6 +29,17 @@ def read_arrays(path: Path, min_rows: int) -> tuple[NDArray[np.floating], NDArra
     return X.astype(np.result_type(X, np.float32), copy=False), y.ravel()
 
 
+def read_large_classes(path: Path, min_rows: int) -> tuple[NDArray[np.floating], NDArray[Any]]:
+    """Return X and labels from 0, without the classes that have fewer than ``min_rows`` rows."""
+    X, y = read_arrays(path, min_rows=1)
+    classes, counts = np.unique(y, return_counts=True)
+    large = classes[counts >= min_rows]
+    if len(large) < 2:
+        raise ValueError(f"{path}: at least 2 classes must have {min_rows} rows or more.")
+    is_kept = np.isin(y, large)
+    return X[is_kept], np.searchsorted(large, y[is_kept])
+
+
 def _load(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
     how = "Write it with numpy.savez(path, X=X, y=y)."
     with path.open("rb") as file:

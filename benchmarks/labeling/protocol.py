@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from collapse.labelled_arrays import read_arrays
+from collapse.labelled_arrays import read_arrays, read_large_classes
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.metrics import balanced_accuracy_score
@@ -49,13 +49,7 @@ class Task:
 
 def read_set(path: Path) -> tuple[NDArray, NDArray]:
     """Return X and labels from 0, without the classes that are too small to score."""
-    X, y = read_arrays(path, min_rows=1)
-    classes, counts = np.unique(y, return_counts=True)
-    large = classes[counts >= MIN_CLASS_SIZE]
-    if len(large) < 2:
-        raise ValueError(f"{path}: at least 2 classes must have {MIN_CLASS_SIZE} rows or more.")
-    is_kept = np.isin(y, large)
-    return X[is_kept], np.searchsorted(large, y[is_kept])
+    return read_large_classes(path, MIN_CLASS_SIZE)
 
 
 def random_pool(path: Path, seed: int, size: int = POOL_SIZE) -> Task:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from collapse.labelled_arrays import read_arrays
+from collapse.labelled_arrays import read_large_classes
 from numpy.typing import NDArray
 
 from skdircol.labeling import rows_to_label
@@ -25,10 +25,7 @@ SKEWED = {
 
 @cache
 def read_set(folder: Path, name: str) -> tuple[NDArray, NDArray]:
-    X, y = read_arrays(folder / f"{name}.npz", min_rows=1)
-    classes, counts = np.unique(y, return_counts=True)
-    is_kept = np.isin(y, classes[counts >= MIN_CLASS_SIZE])
-    return X[is_kept], np.unique(y[is_kept], return_inverse=True)[1]
+    return read_large_classes(folder / f"{name}.npz", MIN_CLASS_SIZE)
 
 
 def shuffled(folder: Path, name: str, n_kept: int, seed: int) -> tuple[NDArray, NDArray]:

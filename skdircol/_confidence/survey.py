@@ -62,10 +62,8 @@ class Survey:
         if hits + misses == 0:
             return math.nan, 0.0, 1.0
         estimate = float(hits / (hits + misses))
-        low, high = (
-            1 - self._upper(is_miss, is_hit, can_miss),
-            self._upper(is_hit, is_miss, can_hit),
-        )
+        low = 1 - self._upper(is_miss, is_hit, can_miss)
+        high = self._upper(is_hit, is_miss, can_hit)
         return estimate, min(low, estimate), max(high, estimate)
 
     def _upper(self, is_hit: Mask, is_miss: Mask, can_hit: Mask) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from ..backends import HostArray, Indices, Mask
 from .columns import read_cells
 from .containers import is_missing
-from .labels import read_classes, read_labels, require_two_classes
+from .labels import format_labels, read_classes, read_labels, require_two_classes
 from .spelling import are_minus_one, caseless, clean, is_minus_one_a_class, warn_of_doubtful_classes
 from .warn import warn
 
@@ -69,6 +69,16 @@ def read_known_labels(
     """`read_partial_labels` beside known classes, of which -1 may be one. It gives no warning."""
     cells = _read_cells_with_gaps(y, n_rows, name)
     return _without_gaps(cells, name, keeps_minus_one=bool(are_minus_one(classes).any()))
+
+
+def refuse_skipped(rows: Indices, job: str) -> None:
+    """Refuse a random sample in which these rows, if any, were left without a label."""
+    if len(rows):
+        raise ValueError(
+            f"Rows {format_labels(rows)} have no label. To skip a row voids the {job}, as hard "
+            "rows are the ones skipped. If no class fits, give any unused label of the same type, "
+            "other than -1: it counts as an error."
+        )
 
 
 def warn_if_gaps_were_encoded(classes: HostArray, codes: Indices) -> None:

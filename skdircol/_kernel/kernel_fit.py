@@ -72,7 +72,7 @@ def learn_kernel_rule(
     return replace(fit, left_out=left_out)
 
 
-def auto_landmarks(n_rows: int) -> int:
+def _auto_landmarks(n_rows: int) -> int:
     """Past the exact fit their number falls gradually, so that one more row costs no accuracy."""
     return max(MOST_EXACT**2 // n_rows, _LANDMARKS_BEYOND)
 
@@ -226,7 +226,7 @@ def _cut_large_groups(rows: LabelledRows, rng: np.random.Generator) -> Indices:
 
 def _count_landmarks(n_landmarks: int | str, rows: LabelledRows) -> int:
     if isinstance(n_landmarks, str):
-        return max(auto_landmarks(len(rows.codes)), 2 * len(rows.classes))
+        return max(_auto_landmarks(len(rows.codes)), 2 * len(rows.classes))
     return int(n_landmarks)
 
 

@@ -184,7 +184,7 @@ def _held_out(labelled: LabelledRows, folds: Folds, scores: Array) -> LeftOutSco
     return folds.left_out(labelled, by_fold)
 
 
-def _last_of_the_best(candidates: Sequence[LeftOutScores], std_errors: float = 0.0) -> int:
+def _last_of_the_best(candidates: Sequence[LeftOutScores], std_errors: float) -> int:
     """Return the last candidate whose Brier score is within so many standard errors of the least.
 
     So candidates come in rising order of preference. The log loss would follow the few rows that a

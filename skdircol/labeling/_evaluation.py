@@ -91,11 +91,11 @@ class Evaluation:
         (strata, answers, codes), counts = np.unique(by_row, axis=1, return_counts=True)
         survey = Survey.of(strata, counts, self._answers.sum(axis=1), float(level))
         names = [*(classes if classes.dtype.kind in "mM" else classes.tolist()), None]
-        return ResultTable(
-            {"metric": metric, "label": names[code], "estimate": estimate, "low": low, "high": high}
-            for metric, code, masks in self._rates(answers, codes, len(classes))
-            for estimate, low, high in [survey.rate(*masks)]
-        )
+        table = []
+        for metric, code, masks in self._rates(answers, codes, len(classes)):
+            figures = dict(zip(("estimate", "low", "high"), survey.rate(*masks), strict=True))
+            table.append({"metric": metric, "label": names[code], **figures})
+        return ResultTable(table)
 
     def _rates(
         self, answers: Indices, codes: Indices, n_classes: int
@@ -203,12 +203,12 @@ def plan_evaluation(
 
 def _confidences(fitted: Any, X: Any, n_rows: int) -> HostArray:
     """Return each row's top probability. Other scores are ranked, from 0.5 to 1."""
-    scorer = getattr(abstainer_in(fitted), "estimator_", fitted)
-    if hasattr(scorer, "predict_proba"):
+    if (abstainer := abstainer_in(fitted)) is not None:
+        fitted, X = abstainer.estimator_, as_last_step_sees(fitted, X)
+    if hasattr(fitted, "predict_proba"):
         with warnings.catch_warnings():  # the report does not rest on the probabilities
             warnings.filterwarnings("ignore", "Classes .* cannot be calibrated")
             return top_scores(fitted, X).clip(0, 1)
-    if not hasattr(scorer, "decision_function") or scores_pairs(scorer):
+    if not hasattr(fitted, "decision_function") or scores_pairs(fitted):
         return np.ones(n_rows)
-    X = X if scorer is fitted else as_last_step_sees(fitted, X)
-    return np.asarray(0.5 + 0.5 * stats.rankdata(top_scores(scorer, X)) / n_rows)
+    return np.asarray(0.5 + 0.5 * stats.rankdata(top_scores(fitted, X)) / n_rows)

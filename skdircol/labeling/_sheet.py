@@ -6,8 +6,8 @@ import numpy as np
 
 from .._input.columns import read_cells
 from .._input.indexes import index_of, is_default
-from .._input.labels import are_wrong, format_labels, read_held_out
-from .._input.partial_labels import read_known_labels
+from .._input.labels import are_wrong, read_held_out
+from .._input.partial_labels import read_known_labels, refuse_skipped
 from .._input.spelling import clean
 from ..backends import HostArray, Indices
 
@@ -37,12 +37,7 @@ def read_sheet(
         )
     order = _order(index_of(labels), rows, index, plan)
     given, truth = read_known_labels(labels, len(rows), classes, "labels")
-    if len(given) < len(rows):
-        raise ValueError(
-            f"Rows {format_labels(rows[~np.isin(order, given)])} have no label. To skip a row "
-            f"voids the {plan}, as hard rows are the ones skipped. If no class fits, give any "
-            "unused label of the same type, other than -1: it counts as an error."
-        )
+    refuse_skipped(rows[~np.isin(order, given)], plan)
     truth = read_held_out(truth, len(rows), classes, "labels")[order]
     is_wrong = are_wrong(predicted, truth, "labels")
     # A sheet that was sorted and saved has lost its index.

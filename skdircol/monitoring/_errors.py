@@ -9,8 +9,8 @@ from .._base.any_classifier import classes_of, predicted_labels
 from .._base.entry_point import entry_point
 from .._certify.abstain import abstainer_in, answered_rows
 from .._confidence.change_point import p_value_of_rise
-from .._input.labels import are_wrong, format_labels, read_held_out
-from .._input.partial_labels import read_known_labels
+from .._input.labels import are_wrong, read_held_out
+from .._input.partial_labels import read_known_labels, refuse_skipped
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,7 @@ def check_errors(model: Any, X: Any, y: Any) -> ErrorCheck:
     predicted = predicted_labels(model, X, "model")
     classes, n_rows = classes_of(abstainer, predicted), len(predicted)
     given, labels = read_known_labels(y, n_rows, classes)
-    if len(given) < n_rows:
-        raise ValueError(
-            f"Rows {format_labels(np.delete(np.arange(n_rows), given))} have no label in y. To "
-            "skip a row hides errors, as hard rows are the ones skipped. If no class fits, give "
-            "any unused label of the same type, other than -1: it counts as an error."
-        )
+    refuse_skipped(np.delete(np.arange(n_rows), given), "check")
     is_wrong = are_wrong(predicted, read_held_out(labels, n_rows, classes))[answered_rows(model, X)]
     p_value = p_value_of_rise(is_wrong, certificate.upper)
     return ErrorCheck(p_value, len(is_wrong), int(is_wrong.sum()), certificate.upper)

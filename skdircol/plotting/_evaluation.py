@@ -97,9 +97,10 @@ class EvaluationDisplay:
 
         beside = ax is None
         ax = get_axes(ax, (7.5, max(2.5, 1.2 + 0.42 * len(shown))))
-        by_class = [name for name in _MARKERS if name in metrics and name != "accuracy"]
+        present = [name for name in _MARKERS if name in metrics]
+        by_class = [name for name in present if name != "accuracy"]
         self.errorbars_ = {}
-        for name in filter(metrics.__contains__, _MARKERS):
+        for name in present:
             own = (metrics == name) & (places >= 0) & ~np.isnan(estimates)
             slot = (by_class.index(name) + 0.5) / len(by_class) if name in by_class else 0.5
             self.errorbars_[name] = ax.errorbar(

@@ -102,4 +102,4 @@ def test_a_later_candidate_wins_within_so_many_standard_errors():
         0,
         1,
     ]
-    assert pool_fit._last_of_the_best(candidates[::-1]) == 1
+    assert pool_fit._last_of_the_best(candidates[::-1], 0.0) == 1
