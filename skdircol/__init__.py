@@ -24,12 +24,14 @@ from ._classify.nearest_centroid import NearestCentroidCertified
 from ._pairs.pca_plus import PCAPlus
 from ._pairs.pca_plus_plus import PCAPlusPlus
 from ._pool.semi_supervised import SemiSupervisedClassifier
+from ._tags.classifier import MultiLabelClassifier
 
 __version__ = "0.4.0"
 
 __all__ = [
     "DirectionalCollapseScorer",
     "FewShotClassifier",
+    "MultiLabelClassifier",
     "NearestCentroidCertified",
     "PCAPlus",
     "PCAPlusPlus",

@@ -12,6 +12,7 @@ from outcomes import host
 from skdircol import (
     DirectionalCollapseScorer,
     FewShotClassifier,
+    MultiLabelClassifier,
     NearestCentroidCertified,
     PCAPlus,
     PCAPlusPlus,
@@ -194,6 +195,24 @@ def semi_supervised(d):
     return [model.transduction_, model.class_prior_, *answers]
 
 
+def several_tags(d):
+    """Make tags of y and y2. A third of the rows are labelled."""
+    tags = np.c_[np.eye(N_CLASSES, dtype=int)[d.codes(d.y)], d.codes(d.y2)]
+    known = np.where(np.arange(len(tags))[:, None] % 3 == 0, tags, -1)
+    known = pd.DataFrame(known, d.y.index) if isinstance(d.y, pd.Series) else known
+    model = MultiLabelClassifier().fit(d.X, known, d.weights)
+    plan = labeling.plan_evaluation(model, d.X_new, n_rows=30)
+    return [
+        model.predict_proba(d.X_new),
+        model.predict(d.X_new),
+        model.score(d.X_new, known),
+        labeling.rows_to_label(d.X, known, 5),
+        plan.report(tags[plan.rows])["high"],
+        fewshot.suspect_labels(d.X, known)["score"],
+        metrics.task_interference(d.X, known).cosines,
+    ]
+
+
 def audit(d):
     plan = labeling.plan_audit(NearestCentroidCertified(bound=None).fit(d.X, d.y), d.X_new)
     return [plan.rows, plan.threshold, plan.certify(d.y_at(plan.rows)).certificate_]
@@ -225,6 +244,7 @@ BLOCKED = {
     "labeling_curve": lambda d: labeling.labeling_curve(d.X, d.y, [range(6), range(6, 18)]),
     "rows_to_label target": lambda d: labeling.rows_to_label(d.X, some_labels(d), 5, target=0),
     "plan_audit": audit,
+    "several tags": several_tags,
     "plan_evaluation": evaluation,
     "check_drift": lambda d: monitoring.check_drift(d.X, d.X_new),
     "check_errors": spot_checks,

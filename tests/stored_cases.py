@@ -22,6 +22,7 @@ from skdircol import backends, datasets, fewshot, metrics
 
 Y = np.arange(48) % 3
 SOME_OF_Y = np.where(np.arange(48) < 9, Y, -1)
+TAGS = [["a", "b"], ["b"], []] * 16
 FIXED = {"n_components": 2, "truncation": 3, "shrinkage": 0.1}
 
 
@@ -87,6 +88,9 @@ def estimators():
             yield f"pca++ other columns {method}", skdircol.PCAPlusPlus(), method, X, other
         yield "compact", skdircol.FewShotClassifier(compact=True), "fit", X, sources["y"]
         yield "scorer n_shots", scorer(n_shots=5), "fit", X, sources["y"]
+    if hasattr(skdircol, "MultiLabelClassifier"):
+        for name, tags in {"tags": TAGS, "tags pool": TAGS[:15] + [None] * 33}.items():
+            yield name, skdircol.MultiLabelClassifier(), "fit", X, {"Y": tags}
 
 
 def records():
@@ -116,6 +120,9 @@ def records():
         result["DriftCheck"] = skdircol.monitoring.check_drift(X[:24], X[24:] + 1)
         certified = result["Audit"].certify(Y[result["Audit"].rows])
         result["ErrorCheck"] = skdircol.monitoring.check_errors(certified, X, Y)
+    if hasattr(skdircol, "MultiLabelClassifier"):
+        tagger = skdircol.MultiLabelClassifier().fit(X, TAGS)
+        result["Evaluation of tags"] = skdircol.labeling.plan_evaluation(tagger, X, n_rows=20)
     return result
 
 
@@ -126,7 +133,8 @@ def contents(record):
     if type(record).__name__ == "Audit":
         return {"rows": record.rows, **vars(record.certify(Y[record.rows]).certificate_)}
     if type(record).__name__ == "Evaluation":
-        return {"rows": record.rows, "estimates": record.report(Y[record.rows])["estimate"]}
+        labels = [TAGS[row] for row in record.rows] if record._has_tags else Y[record.rows]
+        return {"rows": record.rows, "estimates": record.report(labels)["estimate"]}
     if hasattr(record, "shots_needed"):
         return {"error": record.error(30).mean}
     return {name: value for name, value in vars(record).items() if not name.startswith("_")}

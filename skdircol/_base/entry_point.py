@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The arguments that hold one entry for each row of X.
 _BY_ROW = (
-    "X", "X_pos", "Z", "Z_pos", "y", "y1", "y2", "pair_ids", "fold_ids", "batch_ids", "groups",
+    "X", "X_pos", "Z", "Z_pos", "y", "Y", "y1", "y2", "pair_ids", "fold_ids", "batch_ids", "groups",
     "sample_weight",
 )  # fmt: skip
 _PLAIN = frozenset({np.ndarray, str, int, float, bool, tuple, type(None)})

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
 from .._blocks.groups import GroupMeans, count_groups, group_means
 from .._blocks.rows import Table
@@ -20,6 +21,7 @@ class LabelledRows:
 
     Code -1 leaves a row out. ``weights`` and ``groups`` are None if each row counts as one.
     ``positions`` are the rows' places in the user's X. ``keys`` order the rows by their values.
+    Rows with several labels are all of one class, and have ``tags``: a sparse boolean matrix.
     """
 
     table: Table
@@ -29,6 +31,7 @@ class LabelledRows:
     weights: HostArray | None = None
     groups: Indices | None = None
     keys: HostArray | None = None
+    tags: Any = None
 
     @classmethod
     def read(
@@ -50,6 +53,13 @@ class LabelledRows:
         """For each class, whether it is one row or one group, and so cannot be left out."""
         return np.asarray(count_groups(self.codes, self.groups, len(self.classes)) == 1)
 
+    @cached_property
+    def targets(self) -> Any:
+        """What ridge regression fits: the tags, or else a sparse matrix with a 1 for each class."""
+        if self.tags is not None:
+            return self.tags
+        return scipy.sparse.eye_array(len(self.classes), dtype=bool, format="csr")[self.codes]
+
     def means(self) -> GroupMeans:
         return group_means(self.table, self.codes, len(self.classes), self.weights)
 
@@ -65,6 +75,7 @@ class LabelledRows:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             keys=None if self.keys is None else self.keys[rows],
+            tags=None if self.tags is None else self.tags[rows],
         )
 
     def without_unused(self) -> Self:

@@ -40,7 +40,7 @@ def fit_link(left_out: LeftOutScores, shares: HostArray) -> Link:
     temperature, _ = fit_temperature(left_out, unknown_share=unknown_share)
     if not left_out.weights.any():
         return Link(temperature, np.zeros(len(shares)), 0.0)
-    weights = _independent_weights(left_out)
+    weights = independent_weights(left_out)
     scores = left_out.scores.astype(float) / temperature
     slope, offsets = _most_probable(scores, left_out, weights, random_share(unknown_share))
 
@@ -69,7 +69,7 @@ def _influences(logits: HostArray, codes: Indices, weights: HostArray) -> HostAr
     return np.asarray(pulls / (curvatures[codes] - weights * own * (1 - own)))
 
 
-def _independent_weights(left_out: LeftOutScores) -> HostArray:
+def independent_weights(left_out: LeftOutScores) -> HostArray:
     """A heavy row is one draw, and so are the rows of a class that are in one group."""
     weights = np.minimum(left_out.weights / np.median(left_out.weights[left_out.weights > 0]), 1)
     if left_out.groups is None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class LeftOutScores:
     without it knows that class, so its scores say nothing. ``is_single`` marks those classes. Rows
     with the same entry in ``groups`` were left out together. Scores that differ by less than
     ``rounding`` are equal. ``for_sets``, if given, replaces the scores in the prediction sets.
+    ``tags`` are as in `LabelledRows`.
     """
 
     scores: HostArray
@@ -28,6 +30,7 @@ class LeftOutScores:
     rounding: float
     groups: Indices | None = None
     for_sets: HostArray | None = None
+    tags: Any = None
 
     def balanced_weights(self, priors: HostArray | None = None) -> HostArray:
         """Return weights that sum to 1, and give each class its prior, or an equal share."""

@@ -24,7 +24,7 @@ def read_column(values: Any, n_rows: int | None, name: str, advice: str = "") ->
 
 def read_cells(values: Any, n_rows: int | None, name: str, advice: str = "") -> HostArray:
     """Return one value for each row, whatever their types."""
-    column = _on_host(values, name)
+    column = on_host(values, name, advice)
     if column.ndim == 2 and column.shape[1] == 1:
         warn(
             f"A column-vector {name} was passed when a 1d array was expected. Pass the column "
@@ -45,6 +45,11 @@ def read_cells(values: Any, n_rows: int | None, name: str, advice: str = "") -> 
     return column
 
 
+def are_lists(cells: HostArray) -> bool:
+    kinds = set(map(type, cells.flat)) if cells.dtype.kind == "O" else ()
+    return not {list, tuple, set, frozenset, np.ndarray}.isdisjoint(kinds)
+
+
 def exact_numbers(values: Sequence[Any]) -> HostArray:
     """Return numbers in a dtype that changes none. NumPy would round integers past 2**53."""
     array = np.array(values)
@@ -59,7 +64,7 @@ def exact_numbers(values: Sequence[Any]) -> HostArray:
     return np.array(whole, object)
 
 
-def _on_host(values: Any, name: str) -> HostArray:
+def on_host(values: Any, name: str, advice: str = "") -> HostArray:
     if type(values) is np.ndarray:
         return values
     if array_api_compat.is_dask_array(values) or is_dask_frame(values):
@@ -73,7 +78,9 @@ def _on_host(values: Any, name: str) -> HostArray:
     if is_foreign(values):
         values = read_foreign(values)
     if scipy.sparse.issparse(values):
-        raise ValueError(f"{name} is sparse, and should be a dense 1d array, one value a row.")
+        raise ValueError(
+            f"{name} is sparse, and should be a dense 1d array, one value a row.{advice}"
+        )
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)
     if isinstance(values, list | tuple) and len(values):
@@ -83,6 +90,8 @@ def _on_host(values: Any, name: str) -> HostArray:
 
 def _from_list(values: Sequence[Any], name: str) -> HostArray:
     first = values[0]
+    if isinstance(first, np.ndarray) and len(set(map(np.shape, values))) > 1:
+        return np.fromiter(values, object, len(values))
     if backend_of(first) is not HOST or is_foreign(first) or isinstance(first, np.ndarray):
         return np.asarray(stack_cells(values, name))
     # Left to choose a dtype, NumPy would turn 1 into "1" among strings, and masked into NaN.
@@ -112,10 +121,12 @@ def _from_objects(column: HostArray, name: str, advice: str) -> HostArray:
         if any(issubclass(kind, Integral) for kind in kinds):
             return exact_numbers(column.tolist())
         return np.array(column.tolist())
+    if are_lists(column):
+        raise ValueError(f"Unknown label type: {name} has lists, and not one value a row.{advice}")
     problem = f"Unknown label type: {name} must be all strings or all numbers, with none missing"
     for row, value in enumerate(column):
         if is_missing(value) or (isinstance(value, str) and not value.strip()):
             shown = "masked" if value is np.ma.masked else repr(value)
             raise ValueError(f"{problem}; row {row} is {shown}. Drop the unlabelled rows.")
     held = ", ".join(sorted(kind.__name__ for kind in kinds))
-    raise ValueError(f"{problem}; it holds {held}.{advice if tuple in kinds else ''}")
+    raise ValueError(f"{problem}; it holds {held}.")

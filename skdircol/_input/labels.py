@@ -24,6 +24,7 @@ from .warn import warn
 _TYPE_NAMES = {"U": "strings", "T": "strings", "S": "bytes", "M": "dates", "m": "durations"}
 _DROP_OR_LEARN = "Drop the unlabelled rows, or learn from them with SemiSupervisedClassifier."
 _COMBINE_IDS = " Combine several columns into one id, as frame.groupby(columns).ngroup() does."
+SEVERAL_LABELS = " For several labels a row, see MultiLabelClassifier, and what takes its Y."
 
 
 def read_labels(y: Any, n_rows: int | None, *, name: str = "y", ids: bool = False) -> HostArray:
@@ -46,7 +47,7 @@ def read_discrete(y: Any, n_rows: int | None, name: str, *, ids: bool = False) -
     """Return discrete values as a 1-D array, unchanged. That is all a model's predictions need."""
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    advice = _COMBINE_IDS if ids else ""
+    advice = _COMBINE_IDS if ids else SEVERAL_LABELS
     labels = read_column(y, n_rows, name, advice)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold labels.")

@@ -8,7 +8,7 @@ import numpy as np
 from ..backends import HostArray, Indices, Mask
 from .columns import read_cells
 from .containers import is_missing
-from .labels import format_labels, read_classes, read_labels, require_two_classes
+from .labels import SEVERAL_LABELS, format_labels, read_classes, read_labels, require_two_classes
 from .spelling import are_minus_one, caseless, clean, is_minus_one_a_class, warn_of_doubtful_classes
 from .warn import warn
 
@@ -98,7 +98,7 @@ def warn_if_gaps_were_encoded(classes: HostArray, codes: Indices) -> None:
 def _read_cells_with_gaps(y: Any, n_rows: int, name: str) -> HostArray:
     if y is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    cells = read_cells(y, n_rows, name)
+    cells = read_cells(y, n_rows, name, SEVERAL_LABELS)
     if cells.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(cells).any():
         return read_cells(y.to_list(), n_rows, name)  # NumPy makes floats of integers with gaps
     return cells

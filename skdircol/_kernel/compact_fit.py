@@ -1,6 +1,6 @@
 """Learning a compact rule from labelled rows: ridge regression on the features of prototypes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,13 +12,13 @@ from .._blocks.memory import block_bytes, require_memory
 from .._blocks.records import add_sums, move_record
 from .._blocks.ridge import HEAVIEST_IN_FLOAT32, inverse_root
 from .._blocks.rows import Rows, count_bytes
-from ..backends import HOST, Array, HostArray, Indices, Mask, backend_of, move
+from ..backends import HOST, Array, Indices, Mask, backend_of, move
 from .columns import auto_size, dense_width, local_rows
 from .folds import Folds, with_sets_from_folds
 from .kernel_fit import RIDGES, WHITENINGS, KernelFit, advice_on_memory, trial_settings
 from .prototypes import LEAST_ROWS, MOST_PROTOTYPES, Features, cut_into_groups, group_sums
 from .space import Space, unit_length
-from .training import draw_evenly, loss_weights, one_hot, with_fewer_classes
+from .training import draw_evenly, loss_weights, ridge_moments, with_fewer_classes
 
 # The features miss part of each row's kernel with itself, which in an exact fit acts as a ridge.
 _EXTRA_RIDGE = 0.1
@@ -78,12 +78,18 @@ def learn_compact_rule(
 
 def revealed_classes(rows: LabelledRows, points: Array, slopes: Array) -> Indices:
     """Return the classes of one row or group whose linear term points straight at a row."""
-    backend, lone = backend_of(points), np.flatnonzero(rows.is_single[rows.codes])
-    if len(lone) == 0:
-        return lone
-    directions = backend.take(unit_length(slopes.T), rows.codes[lone])
-    cosines = move(backend.xp.vecdot(directions, backend.take(points, lone)), HOST)
-    return np.unique(rows.codes[lone[cosines > _REVEALING_COSINE]])
+    lone = np.flatnonzero(rows.is_single[rows.codes])
+    return np.unique(rows.codes[lone[reveal_a_row(points, lone, slopes, rows.codes[lone])]])
+
+
+def reveal_a_row(points: Array, rows: Indices, slopes: Array, codes: Indices) -> Mask:
+    """Tell, for pairs of a row and a class, whether the class's slopes point at the row."""
+    backend = backend_of(points)
+    if len(rows) == 0:
+        return np.zeros(0, bool)
+    directions = backend.take(unit_length(slopes.T), codes)
+    cosines = move(backend.xp.vecdot(directions, backend.take(points, rows)), HOST)
+    return np.asarray(cosines > _REVEALING_COSINE)
 
 
 def _features(local: Rows, codes: Indices, most: int, whitening: bool) -> Features:
@@ -96,8 +102,8 @@ def _fit_ridge(rows: LabelledRows, is_known: Mask, features: Features, ridge: fl
     """Read the known rows once, and return the coefficients on the features."""
     backend, known = rows.table.backend, rows.select(np.flatnonzero(is_known))
     weights = loss_weights(rows, is_known)[is_known]
-    fill = partial(_moments, features, len(rows.classes))
-    gram, by_class = known.table.reduce(fill, add_sums, known.codes, np.sqrt(weights))
+    fill = partial(ridge_moments, partial(_feature_blocks, features), None)
+    gram, by_class = known.table.reduce(fill, add_sums, known.targets, np.sqrt(weights))
     dtype = features.prototypes.dtype if weights.sum() <= HEAVIEST_IN_FLOAT32 else backend.float64
     root = inverse_root(backend.asarray(gram, dtype), ridge + _EXTRA_RIDGE)
     # The scores are centred, so that they sum to 0 over the classes.
@@ -105,23 +111,9 @@ def _fit_ridge(rows: LabelledRows, is_known: Mask, features: Features, ridge: fl
     return backend.asarray(root @ (root.T @ centred), features.prototypes.dtype)
 
 
-def _moments(
-    features: Features, n_classes: int, rows: Rows, codes: Indices, roots: HostArray
-) -> tuple[Array, Array]:
-    """Return the Gram matrix of the weighted features, and each class's weighted sum of them."""
-    backend, gram, by_class, start = rows.backend, 0.0, 0.0, 0
-    features = move_record(features, backend)
-    for points in features.space.point_blocks(rows, features.width):
-        where = slice(start, start + points.shape[0])
-        start = where.stop
-        block = features(points)
-        block *= backend.asarray(roots[where, None], block.dtype)
-        targets = backend.asarray(
-            roots[where, None] * one_hot(codes[where], n_classes), block.dtype
-        )
-        gram = gram + backend.asarray(backend.gram(block), backend.float64)
-        by_class = by_class + backend.asarray(block.T @ targets, backend.float64)
-    return gram, by_class
+def _feature_blocks(features: Features, rows: Rows) -> Iterator[Array]:
+    features = move_record(features, rows.backend)
+    return map(features, features.space.point_blocks(rows, features.width))
 
 
 def _require_memory(rows: LabelledRows, drawn: Indices, most: int, folds: Folds) -> None:

@@ -17,15 +17,16 @@ from .._blocks.groups import count_by_code, number_parts, ranks_in_groups
 from .._blocks.memory import block_bytes, require_memory
 from .._blocks.records import add_sums
 from .._blocks.ridge import HEAVIEST_IN_FLOAT32, Ridge, exact_ridges, features_of, nystrom_ridges
-from .._blocks.rows import Rows, in_batches
+from .._blocks.rows import Rows
 from .._calibration.class_size import with_scores_for_sets
+from .._calibration.tag_link import TagLink
 from .._calibration.temperature import LeftOutScores, fit_temperature
 from .._input.labels import by_first_appearance, positions_in
-from ..backends import HOST, Array, HostArray, Indices, move
+from ..backends import HOST, Array, Indices, move
 from .columns import dense_width, local_rows
 from .kernel import Kernel, KernelRule
 from .space import Space
-from .training import TRIAL_ROWS, as_left_out, draw_evenly, loss_weights, one_hot, trial_rows
+from .training import TRIAL_ROWS, as_left_out, draw_evenly, loss_weights, ridge_moments, trial_rows
 
 RIDGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 WHITENINGS = (False, True)
@@ -66,7 +67,9 @@ def learn_kernel_rule(
     """Fit the rows of `merge_and_group`, with the settings of least leave-one-out loss."""
     thinned = rows.select(_cut_large_groups(rows, rng))
     fit = _tuned_fit(thinned, rng, n_landmarks, ridges, whitenings)
-    left_out = with_scores_for_sets(fit.left_out, thinned.codes, thinned.groups)
+    left_out = fit.left_out
+    if rows.tags is None:
+        left_out = with_scores_for_sets(left_out, thinned.codes, thinned.groups)
     if thinned is not rows:  # Keep the settings and the left-out scores, and refit on all rows.
         fit = _tuned_fit(replace(rows, groups=None), rng, n_landmarks, [fit.ridge], [fit.whitening])
     return replace(fit, left_out=left_out)
@@ -126,7 +129,7 @@ def _best_fit(
     """Try each setting. ``points`` are the landmarks, and ``scored`` the rows to leave out."""
     # Among equal losses, take the ridge nearest to 1.
     ridges = sorted(ridges, key=lambda ridge: abs(math.log(ridge)))
-    labels, least = one_hot(rows.codes[scored], len(rows.classes)), math.inf
+    labels, least = rows.targets[scored].toarray().astype(np.float32), math.inf
     for whitening in whitenings:
         space = Space.of(points, whitening)
         kernel = space.kernel(space.points(points))
@@ -138,20 +141,26 @@ def _best_fit(
         for ridge in ridges:
             solver = solvers.pop(0)
             left_out = as_left_out(solver.left_out(labels, projected), rows, scored)
-            # A rough temperature is enough here. Round, so that float noise breaks no tie.
-            loss = round(fit_temperature(left_out, tolerance=1e-2)[1], 4)
+            loss = round(_log_loss(left_out), 4)  # so that float noise breaks no tie
             if loss < least:
                 least, best = loss, (kernel, solver, projected, left_out, ridge, whitening)
     kernel, solver, projected, left_out, ridge, whitening = best
-    # The scores are centred, so that they sum to 0 over the classes.
-    centred = projected - points.backend.xp.mean(projected, axis=1, keepdims=True)
-    rule = KernelRule(kernel, solver.coefficients(centred))
+    if rows.tags is None:  # The scores of classes are centred, so that they sum to 0.
+        projected = projected - points.backend.xp.mean(projected, axis=1, keepdims=True)
+    rule = KernelRule(kernel, solver.coefficients(projected))
     if not left_out.weights.any():  # no row can be left out, so the fit's own scores must do
         own = kernel.matrix(rows.table.select(scored))
         own = own @ points.backend.asarray(rule.coefficients, own.dtype)
         left_out = replace(left_out, scores=move(own, HOST))
     lengths = length_range(points.sample(31))
     return KernelFit(rule, left_out, ridge, whitening, rows.positions[landmarks], lengths)
+
+
+def _log_loss(left_out: LeftOutScores) -> float:
+    """A rough calibration is enough to choose settings by."""
+    if left_out.tags is None:
+        return fit_temperature(left_out, tolerance=1e-2)[1]
+    return TagLink.fit(left_out, left_out.tags)[1]
 
 
 def _on_landmarks(
@@ -165,8 +174,8 @@ def _on_landmarks(
     """Read all rows once. Return the solvers in the landmarks' span, and the projected labels."""
     table, backend, weights = rows.table, points.backend, loss_weights(rows)
     to_features = features_of(kernel.matrix(points))
-    fill = partial(_feature_moments, kernel, to_features, len(rows.classes))
-    gram, by_class = table.reduce(fill, add_sums, rows.codes, np.sqrt(weights))
+    fill = partial(ridge_moments, kernel.blocks, to_features)
+    gram, by_class = table.reduce(fill, add_sums, rows.targets, np.sqrt(weights))
     if weights.sum() <= HEAVIEST_IN_FLOAT32:
         gram = backend.asarray(gram, to_features.dtype)
     K = backend.asarray(kernel.matrix(table.select(scored)), to_features.dtype)
@@ -175,25 +184,6 @@ def _on_landmarks(
     solvers = nystrom_ridges(to_features, gram, K, weights[scored], ridges, groups, places)
     projected = backend.asarray(solvers[0].basis, backend.float64).T @ by_class
     return solvers, backend.asarray(projected, K.dtype)
-
-
-def _feature_moments(
-    kernel: Kernel, to_features: Array, n_classes: int, rows: Rows, codes: Indices, roots: HostArray
-) -> tuple[Array, ...]:
-    """Return the Gram matrix of the weighted features, and each class's weighted kernel sum."""
-    backend, xp, rank = rows.backend, rows.backend.xp, to_features.shape[0]
-    gram, by_class, start = backend.zeros((rank, rank)), backend.zeros((rank, n_classes)), 0
-    # Tall blocks keep the additions of square matrices cheap next to the products.
-    for blocks in in_batches(kernel.blocks(rows), lambda block: block.shape[0], 2 * rank):
-        block = xp.concat(blocks)
-        where = slice(start, start + block.shape[0])
-        start = where.stop
-        block *= backend.asarray(roots[where, None], block.dtype)
-        features = block @ move(to_features, backend, block.dtype)
-        targets = backend.asarray(roots[where, None] * one_hot(codes[where], n_classes))
-        gram += backend.asarray(backend.gram(features), backend.float64)
-        by_class += backend.asarray(block, backend.float64).T @ targets
-    return gram, by_class
 
 
 def _typical_weight(rows: LabelledRows) -> float:
@@ -231,7 +221,8 @@ def _count_landmarks(n_landmarks: int | str, rows: LabelledRows) -> int:
 
 
 def _require_memory(rows: LabelledRows, landmarks: Indices, scored: Indices) -> None:
-    n, d, n_classes = len(landmarks), dense_width(rows.table.select(landmarks)), len(rows.classes)
+    n, d = len(landmarks), dense_width(rows.table.select(landmarks))
+    n_classes = rows.targets.shape[1]
     n_values = 6 * n * (n + d + n_classes) + 4 * len(scored) * n
     on_host = 4 * len(scored) * n_classes
     if rows.groups is not None:

@@ -1,5 +1,6 @@
 """Which training rows kernel ridge regression takes, how much each counts, and their targets."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from .._base.labelled import LabelledRows
 from .._blocks.groups import count_by_code
+from .._blocks.rows import Rows, in_batches
 from .._calibration.temperature import LeftOutScores
 from .._classes.sample import choose_rows
 from .._input.labels import by_first_appearance
-from ..backends import HostArray, Indices, Mask
+from ..backends import Array, HostArray, Indices, Mask, move
 
 # Toward its class's total, a row counts as at most so many typical ones. Otherwise one message
 # that is given a thousand times would leave the class's other rows no weight.
@@ -58,8 +60,30 @@ def with_fewer_classes(rows: LabelledRows, rng: np.random.Generator) -> Labelled
     return replace(rows, codes=np.where(np.isin(rows.codes, kept), rows.codes, -1)).without_unused()
 
 
-def one_hot(codes: Indices, n_classes: int, dtype: Any = np.float32) -> HostArray:
-    return np.asarray(codes[:, None] == np.arange(n_classes), dtype)
+def ridge_moments(
+    blocks_of: Callable[[Rows], Iterator[Array]],
+    to_features: Array,
+    rows: Rows,
+    targets: Any,
+    roots: HostArray,
+) -> tuple[Array, Array]:
+    """Return the weighted Gram matrix of the features, and the blocks' products with the targets.
+
+    The features are the blocks, times ``to_features`` unless that is None.
+    """
+    backend, gram, by_class, start = rows.backend, 0.0, 0.0, 0
+    # Tall blocks keep the additions of square matrices cheap next to the products.
+    height = 1 if to_features is None else 2 * to_features.shape[0]
+    for blocks in in_batches(blocks_of(rows), lambda block: block.shape[0], height):
+        block = backend.xp.concat(blocks)
+        where = slice(start, start + block.shape[0])
+        start = where.stop
+        block *= backend.asarray(roots[where, None], block.dtype)
+        features = block if to_features is None else block @ move(to_features, backend, block.dtype)
+        weighted = backend.asarray(roots[where, None] * targets[where].toarray())
+        gram += backend.asarray(backend.gram(features), backend.float64)
+        by_class += backend.asarray(block, backend.float64).T @ weighted
+    return gram, by_class
 
 
 def as_left_out(
@@ -69,8 +93,9 @@ def as_left_out(
     weights = _capped_weights(rows) * ~rows.is_single[rows.codes]
     rounding = 100 * float(np.finfo(scores.dtype).eps)
     groups = None if rows.groups is None else rows.groups[scored]
+    tags = None if rows.tags is None else rows.tags[scored]
     return LeftOutScores(
-        scores, rows.codes[scored], weights[scored], rows.is_single, rounding, groups
+        scores, rows.codes[scored], weights[scored], rows.is_single, rounding, groups, tags=tags
     )
 
 

@@ -29,7 +29,7 @@ from .._kernel.prototypes import (
     group_sums,
 )
 from .._kernel.space import Space, unit_length
-from .._kernel.training import loss_weights, one_hot, trial_rows, with_fewer_classes
+from .._kernel.training import loss_weights, trial_rows, with_fewer_classes
 from ..backends import HOST, Array, HostArray, Indices, move
 from .sample import working_dtype
 from .self_training import RIDGE, Trained, neighbour_graph, self_train
@@ -66,7 +66,7 @@ def learn_from_pool(
     space = _better_space(rows, labelled, rng)
     points = backend.asarray(space.points(rows), working_dtype(rows, _USUAL_WIDTH))
     graph = neighbour_graph(points, n_neighbors)
-    features, values = _features_as_if_new(space, points, _cut_pool(points, graph, n_labelled))
+    features, values = features_as_if_new(space, points, _cut_pool(points, graph, n_labelled))
 
     # Self-train once for each fold, and once with all labels.
     known = [*folds.known, np.ones(n_labelled, bool)]
@@ -105,7 +105,7 @@ def learn_from_pool(
 def require_room_for_pool(
     table: Table, labelled: LabelledRows, pool: Indices, folds: Folds
 ) -> None:
-    rows, n_classes = table.select(np.append(labelled.positions, pool)), len(labelled.classes)
+    rows, n_classes = table.select(np.append(labelled.positions, pool)), labelled.targets.shape[1]
     n, d, n_runs = rows.shape[0], dense_width(rows), len(folds.known) + 1
     width = min(n, d) + min(MOST_PROTOTYPES, n // LEAST_ROWS)
     size = table.backend.xp.finfo(working_dtype(rows, _USUAL_WIDTH)).bits / 8
@@ -144,7 +144,7 @@ def _better_space(rows: Rows, labelled: LabelledRows, rng: np.random.Generator) 
 def _ridge_held_out(points: Array, labelled: LabelledRows, folds: Folds) -> LeftOutScores:
     """Score each fold by exact kernel ridge regression on the labels alone."""
     backend, scores = labelled.table.backend, []
-    targets = one_hot(labelled.codes, len(labelled.classes)) - 1 / len(labelled.classes)
+    targets = labelled.targets.toarray() - 1 / len(labelled.classes)
     for is_known, scored in zip(folds.known, folds.scored, strict=True):
         known = backend.take(points, np.flatnonzero(is_known))
         weights = loss_weights(labelled, is_known)[is_known]
@@ -167,7 +167,7 @@ def _cut_pool(points: Array, graph: Any, n_labelled: int) -> Indices:
     return np.append(np.full(n_out, -1), cut_into_groups(drawn_in, kinds, MOST_PROTOTYPES))
 
 
-def _features_as_if_new(space: Space, points: Array, members: Indices) -> tuple[Features, Array]:
+def features_as_if_new(space: Space, points: Array, members: Indices) -> tuple[Features, Array]:
     """Return the features of these groups, and their values, with no row in its own prototype."""
     rows, sums = Rows.of(points), group_sums(points, members)
     features = Features.of(space, points, sums)

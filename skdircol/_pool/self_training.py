@@ -18,7 +18,7 @@ from .._blocks.ridge import HEAVIEST_IN_FLOAT32, inverse_root
 from .._blocks.rows import Rows, count_bytes
 from .._blocks.sparse_products import multiplier
 from .._kernel.kernel import exp_in_place
-from .._kernel.training import loss_weights, one_hot
+from .._kernel.training import loss_weights
 from ..backends import HOST, Array, Backend, Mask, backend_of, move
 from ..backends._threads import count_threads, map_in_threads
 
@@ -52,7 +52,7 @@ def self_train(
     """
     backend, xp, dtype = backend_of(features), backend_of(features).xp, features.dtype
     n_labelled, n_classes = len(labelled.codes), len(labelled.classes)
-    labels = backend.asarray(one_hot(labelled.codes, n_classes)[:, None, :], dtype)
+    labels = backend.asarray(labelled.targets.toarray()[:, None, :], dtype)
     targets = labels - 1 / n_classes
     weights = np.column_stack([loss_weights(labelled, is_known) for is_known in known])[..., None]
     is_heavy = weights.max() > HEAVIEST_IN_FLOAT32

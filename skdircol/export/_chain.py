@@ -18,9 +18,11 @@ from .._certify.snapshot import checksum
 from .._classify.classifier import ScoringClassifierMixin
 from .._confidence.certificate import Certificate
 from .._input.warn import warn
+from .._tags.classifier import MultiLabelClassifier
 
 # Above this, float32 has too few values to rank probabilities as the certificate did.
 SUREST_IN_FLOAT32 = 0.9999
+OUR_CLASSIFIERS = ScoringClassifierMixin, MultiLabelClassifier
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Chain:
 
     @property
     def ends_with_ours(self) -> bool:
-        return isinstance(self.steps[-1], ScoringClassifierMixin)
+        return isinstance(self.steps[-1], OUR_CLASSIFIERS)
 
     @property
     def needs_float64(self) -> bool:
@@ -128,7 +130,7 @@ def _require_certified_steps(fitted: Any) -> None:
 def _require_transformer(step: Any) -> None:
     """Refuse a classifier's ``transform``, for which skl2onnx would put its labels."""
     for part in step, *step.get_params().values():
-        if isinstance(part, ScoringClassifierMixin):
+        if isinstance(part, OUR_CLASSIFIERS):
             raise ValueError(
                 f"{type(part).__name__} can be exported as a classifier, and not as a transformer. "
                 "Make it the last step."

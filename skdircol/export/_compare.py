@@ -52,10 +52,10 @@ def python_outputs(chain: Chain, rows: HostArray) -> dict[str, HostArray]:
                 "values": values.toarray() if scipy.sparse.issparse(values) else move(values, HOST)
             }
         outputs["label"] = move(last.predict(seen), HOST)
-        if outputs["label"].ndim > 1:
+        if outputs["label"].ndim > 1 and not chain.ends_with_ours:
             raise ValueError(
-                f"{type(last).__name__} gives several labels a row, and an export has one label. "
-                "Fit and export one classifier for each column of y."
+                f"{type(last).__name__} gives several labels a row, and cannot be exported. Use "
+                "MultiLabelClassifier, or export one classifier for each column of y."
             )
         if hasattr(last, "predict_proba"):
             outputs["probabilities"] = class_scores(last, seen)
@@ -131,6 +131,8 @@ def _differences(
             differences.append(f"probabilities differ by {moved:.3f} on average")
         best_two = np.sort(expected["probabilities"], axis=1)[:, -2:]
         is_tied = np.ptp(best_two, axis=1) < _TIE
+    if expected["label"].ndim == 2:
+        return differences + _changed(expected["label"] != found["label"], "of the tags differ")
     classes = move(chain.steps[-1].classes_, HOST)
     is_changed = positions_in(classes, expected["label"]) != positions_in(classes, found["label"])
     differences += _changed(is_changed & ~is_tied, "get another label")

@@ -33,7 +33,8 @@ from .._classify.nearest_centroid import NearestCentroidCertified
 from .._pairs.pca_plus import PCAPlus
 from .._pairs.pca_plus_plus import PCAPlusPlus
 from .._pool.semi_supervised import SemiSupervisedClassifier
-from ..backends import HOST, HostArray
+from .._tags.classifier import MultiLabelClassifier
+from ..backends import HOST
 from . import _formulas
 from ._chain import Chain
 from ._compare import require_rankable
@@ -61,11 +62,14 @@ def _convert_projection(scope: Any, operator: Any, container: Any) -> None:
 
 def _classifier_shapes(operator: Any) -> None:
     model, n_rows = operator.raw_operator, operator.inputs[0].type.shape[0]
-    classes = onnx_classes(model.steps[-1] if isinstance(model, Chain) else model)
+    last = model.steps[-1] if isinstance(model, Chain) else model
+    classes = onnx_classes(last)
     label, probabilities, *answers = operator.outputs
     label.type = (StringTensorType if classes.dtype.kind == "U" else Int64TensorType)([n_rows])
+    if isinstance(last, MultiLabelClassifier):
+        label.type = Int64TensorType([n_rows, len(classes)])
     # skl2onnx gives some classifiers without probabilities fewer columns than classes.
-    has_probabilities = not isinstance(model, Chain) or hasattr(model.steps[-1], "predict_proba")
+    has_probabilities = hasattr(last, "predict_proba")
     width = len(classes) if has_probabilities else None
     probabilities.type = type(probabilities.type)([n_rows, width])
     for variable in answers:
@@ -79,6 +83,11 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
             f"The decision_function of {type(model).__name__} cannot be exported, nor a wrapper "
             "that reads it. Export the classifier itself, whose probabilities are calibrated."
         )
+    if isinstance(model, MultiLabelClassifier):
+        p, size = _formulas.tag_probabilities(graph, _read_rows(graph, operator), model._state)
+        flags = graph.apply("GreaterOrEqual", p, model.thresholds_, dtype=np.bool_)
+        outputs = _withhold(graph, [size], model, graph.cast(flags, np.int64), p)
+        return graph.output(operator.outputs, *outputs)
     X, temperature = _read_rows(graph, operator), model._calibration().temperature
     decision, classes = Decision.of(model._state), onnx_classes(model)
     logits, size = _formulas.logits(graph, X, decision, temperature)
@@ -86,7 +95,7 @@ def _convert_classifier(scope: Any, operator: Any, container: Any) -> None:
     label = graph.apply("Gather", graph.constant(classes, classes.dtype.type), winners)
     precision = np.promote_types(logits.dtype, Value.of(operator.outputs[1]).dtype).type
     probabilities = graph.apply("Softmax", graph.cast(logits, precision), axis=1)
-    graph.output(operator.outputs, *_withhold(graph, [size], classes, label, probabilities))
+    graph.output(operator.outputs, *_withhold(graph, [size], model, label, probabilities))
 
 
 def _parse_chain(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> Any:
@@ -125,8 +134,7 @@ def _convert_chain(scope: Any, operator: Any, container: Any) -> None:
         fills_nan = isinstance(first.raw_operator, SimpleImputer | KNNImputer)
         sizes += _sizes(graph, first.outputs if fills_nan else scope.input_variables)
     if sizes:
-        classes = onnx_classes(chain.steps[-1])
-        label, probabilities = _withhold(graph, sizes, classes, label, probabilities)
+        label, probabilities = _withhold(graph, sizes, chain.steps[-1], label, probabilities)
     results = [label, probabilities]
     if chain.threshold is not None:
         least = chain.threshold - (0 if chain.ends_with_ours else _ROUNDING_OF_TIES)
@@ -191,14 +199,16 @@ def _sizes(graph: OnnxGraph, variables: list[Any]) -> list[Value]:
 
 
 def _withhold(
-    graph: OnnxGraph, sizes: list[Value], classes: HostArray, label: Value, probabilities: Value
+    graph: OnnxGraph, sizes: list[Value], classifier: Any, label: Value, probabilities: Value
 ) -> tuple[Value, Value]:
     """Give no label, and NaN for probabilities, to each row of which a size is not finite."""
     is_finite, *others = (graph.apply("Less", size, math.inf, dtype=np.bool_) for size in sizes)
     for other in others:
         is_finite = graph.apply("And", is_finite, other)
-    flat = graph.apply("Squeeze", is_finite, graph.constant([1], np.int64))
-    unlabelled = graph.constant(no_label(classes), classes.dtype.type)
+    flat, nothing = is_finite, no_label(classifier)
+    if not isinstance(classifier, MultiLabelClassifier):
+        flat = graph.apply("Squeeze", is_finite, graph.constant([1], np.int64))
+    unlabelled = graph.constant(nothing, np.str_ if isinstance(nothing, str) else np.int64)
     nan = graph.constant(math.nan, probabilities.dtype)
     return (
         graph.apply("Where", flat, label, unlabelled, dtype=unlabelled.dtype),
@@ -215,7 +225,7 @@ _register(
     [DirectionalCollapseScorer, PCAPlus, PCAPlusPlus], _projection_shapes, _convert_projection
 )
 _register(
-    [FewShotClassifier, NearestCentroidCertified, SemiSupervisedClassifier],
+    [FewShotClassifier, MultiLabelClassifier, NearestCentroidCertified, SemiSupervisedClassifier],
     _classifier_shapes,
     _convert_classifier,
     options={"zipmap": [True, False, "columns"], "nocl": [False], "raw_scores": [True, False]},

@@ -12,6 +12,7 @@ from .._blocks.rows import needs_float64_range
 from .._classify.centroids import TIE_ROUNDINGS, CentroidRule
 from .._classify.classifier import Decision
 from .._kernel.kernel import KernelRule
+from .._tags.classifier import TagState
 from ..backends import HOST, Array, move
 from ._graph import OnnxGraph, Value
 
@@ -49,6 +50,16 @@ def logits(
     if linear is not None:
         addend = graph.apply("Add", linear, addend) if shift.any() else linear
     return graph.apply("Gemm", features, weights / temperature, addend), size
+
+
+def tag_probabilities(graph: OnnxGraph, X: Value, state: TagState) -> tuple[Value, Value]:
+    """`TagLink.probabilities` again, and the column of `logits`."""
+    link, is_seen = state.link, np.ones(len(state.classes), bool)
+    decision = Decision(state.rule, state.classes, is_seen, -move(link.shares, HOST))
+    s, size = logits(graph, X, decision, 1.0)
+    by_top = graph.apply("Mul", graph.by_row("ReduceMax", s), link.by_top)
+    own = graph.apply("Add", graph.apply("Mul", s, link.slopes), link.intercepts)
+    return graph.apply("Sigmoid", graph.apply("Add", own, by_top)), size
 
 
 def first_best(graph: OnnxGraph, scores: Value, extent: float) -> Value:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._input.labels import format_labels
+from .._tags.classifier import MultiLabelClassifier
 from ..backends import HOST, HostArray, move
 
 
@@ -23,8 +24,11 @@ def onnx_classes(classifier: Any) -> HostArray:
     )
 
 
-def no_label(classes: HostArray) -> int | str:
+def no_label(classifier: Any) -> int | str:
     """Return a value that is no class, for a row that is not finite."""
+    if isinstance(classifier, MultiLabelClassifier):
+        return -1
+    classes = onnx_classes(classifier)
     if classes.dtype == np.int64:
         return int(classes.min(initial=0)) - 1
     longer_than_any = "?" * (max(map(len, classes)) + 1)

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._classify.classifier import ScoringClassifierMixin
 from .._kernel.kernel import KernelRule
 from ..backends import HOST, HostArray, move
-from ._chain import Chain
+from ._chain import OUR_CLASSIFIERS, Chain
 
 # Of very wide rows there are fewer, to fit in memory.
 _N_PROBES, _LEAST_PROBES, _MOST_VALUES = 600, 20, 2**24
@@ -72,7 +71,7 @@ def _rows_about(step: Any, width: int, rng: np.random.Generator) -> HostArray:
 
 
 def _anchors(step: Any, width: int) -> HostArray | None:
-    if isinstance(step, ScoringClassifierMixin) and isinstance(step._state.rule, KernelRule):
+    if isinstance(step, OUR_CLASSIFIERS) and isinstance(step._state.rule, KernelRule):
         kernel = step._state.rule.kernel
         columns = np.arange(width) if kernel.columns is None else kernel.columns
         signs, anchors = np.outer([-1, 1], np.resize([1, -1], len(columns))), np.zeros((2, width))

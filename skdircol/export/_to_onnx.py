@@ -39,7 +39,7 @@ def to_onnx(fitted: Any, X: Any = None, *, allow_training_rows: bool = False) ->
     ----------
     fitted : estimator or Pipeline
         Any of skdircol's, with any steps that skl2onnx converts. A classifier gives one label a
-        row, a string or an integer.
+        row, a string or an integer. `~skdircol.MultiLabelClassifier` gives a 0/1 matrix.
     X : array-like of shape (n_samples, n_features), optional
         Rows like those in use, to compare the two on. Up to 5,000 are used, and none is stored.
         By default, synthetic rows are drawn about what the steps have learnt.
@@ -135,7 +135,7 @@ def _metadata(chain: Chain) -> dict[str, str]:
         entries["feature_names"] = list(chain.reader.feature_names_in_)
     if is_classifier(chain.steps[-1]):
         classes = onnx_classes(chain.steps[-1])
-        entries |= {"classes": classes.tolist(), "no_label": no_label(classes)}
+        entries |= {"classes": classes.tolist(), "no_label": no_label(chain.steps[-1])}
     if chain.certificate is not None:
         entries["certificate"] = {"statement": repr(chain.certificate), **asdict(chain.certificate)}
         entries["threshold"] = chain.threshold

@@ -11,6 +11,7 @@ from .._blocks.rows import Rows
 from .._classify.centroid_state import CentroidState
 from .._classify.kernel_state import KernelState
 from .._input.labels import format_labels
+from .._tags.classifier import TagState
 from ..backends import HOST, HostArray, move
 from ._chain import Chain
 
@@ -31,6 +32,11 @@ def require_no_training_rows(chain: Chain) -> None:
 def _why_it_holds_rows(part: Any) -> str | None:
     """Return the cause and the way out, or None if there is no row."""
     state, revealed = getattr(part, "_state", None), np.zeros(0)
+    if isinstance(state, TagState) and (len(state.revealed) or not state.rule.is_compact):
+        return (
+            "compares new rows with them, or has a tag that gives its one row away. Fit it with "
+            "more unlabelled rows than labelled ones, and at most 3,000 of these"
+        )
     is_exact = isinstance(state, KernelState) and not state.rule.is_compact
     if is_exact or any(name in vars(part) for name in _STORED_ROWS):
         return (

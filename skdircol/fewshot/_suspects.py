@@ -19,6 +19,8 @@ from .._input.labels import read_groups
 from .._input.matrix import read_matrix
 from .._input.partial_labels import read_classes_among
 from .._kernel.kernel_fit import MOST_EXACT, learn_kernel_rule
+from .._tags.classifier import MultiLabelClassifier
+from .._tags.read import has_tags, number_tag_sets, read_tags
 from ..backends import HostArray, Indices
 
 _N_FOLDS = 5
@@ -33,6 +35,7 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
     y : array-like of shape (n_samples,)
         Rows with no label, marked as for `~skdircol.SemiSupervisedClassifier`, are passed over.
+        Or the ``Y`` of `~skdircol.MultiLabelClassifier`, which is then the default estimator.
     estimator : classifier or Pipeline, optional
         Cloned, and judged in 5 folds. By default `~skdircol.FewShotClassifier`, which up to 3,000
         distinct rows leaves out one row at a time.
@@ -48,6 +51,9 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
         probability that they give its label. For an estimator with no probabilities, it is the best
         other class's decision function less the label's. No other row can support the label of a
         class of one row or group, so its score says little.
+
+        With several tags a row, ``label`` is the row's most doubtful tag, ``suggested`` is "add" or
+        "remove", and ``score`` is the probability of that, shifted so that both kinds rank alike.
 
     See Also
     --------
@@ -65,8 +71,10 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
     """
     table = read_matrix(X) if estimator is None else None
     n_rows = count_rows(X) if table is None else table.shape[0]
-    labelled, classes, codes = read_classes_among(y, n_rows)
     given = read_groups(groups, n_rows)
+    if has_tags(y):
+        return _suspect_tags(X, *read_tags(y, n_rows, name="y"), estimator, given)
+    labelled, classes, codes = read_classes_among(y, n_rows)
     if len(labelled) < n_rows:
         X, given = rows_of(X, labelled), None if given is None else given[labelled]
         table = None if table is None else read_matrix(X)
@@ -88,6 +96,31 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
             "score": float(doubts[row]),
         }
         for row in np.lexsort((-margins, -doubts)).tolist()
+    )
+
+
+def _suspect_tags(
+    X: Any, labelled: Indices, names: HostArray, tags: Any, estimator: Any, given: Indices | None
+) -> ResultTable:
+    X, given = rows_of(X, labelled), None if given is None else given[labelled]
+    codes, Y, doubts = number_tag_sets(tags), tags.toarray(), np.empty(tags.shape)
+    folds = deal_groups_to_folds(codes, find_groups_in(X, codes, given), _N_FOLDS)
+    estimator = MultiLabelClassifier() if estimator is None else estimator
+    for fold in np.unique(folds):
+        fitted = fit_on_rows(estimator, X, 1 * Y, np.flatnonzero(folds != fold), groups=given)
+        doubts[folds == fold] = class_scores(fitted, rows_of(X, np.flatnonzero(folds == fold)))
+    # Few entries are 1, so a true 1 is more surprising than a true 0.
+    doubts = special.expit(special.logit(doubts) - special.logit(Y.mean()) / 4)
+    doubts = np.where(Y, 1 - doubts, doubts)
+    worst, scores, labels = doubts.argmax(axis=1), doubts.max(axis=1), names.tolist()
+    return ResultTable(
+        {
+            "row": int(labelled[row]),
+            "label": labels[worst[row]],
+            "suggested": "remove" if Y[row, worst[row]] else "add",
+            "score": float(scores[row]),
+        }
+        for row in np.argsort(-scores, kind="stable").tolist()
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.any_classifier import class_scores, rows_of
 from .._base.entry_point import entry_point
 from .._base.labelled import LabelledRows, merge_and_group
 from .._blocks.memory import block_bytes, require_memory
@@ -19,6 +20,8 @@ from .._kernel.kernel import Kernel, kernel_between
 from .._kernel.kernel_fit import learn_kernel_rule
 from .._kernel.space import Space
 from .._pool.sample import draw_rows, without_copies, working_dtype
+from .._tags.classifier import MultiLabelClassifier
+from .._tags.read import has_tags, read_tags
 from ..backends import HOST, Array, HostArray, Indices, backend_of, move
 from ._positions import read_positions
 from ._search import are_target, likeliest_first
@@ -59,6 +62,7 @@ def rows_to_label(
         ``target``.
     y : array-like of shape (n_samples,), optional
         The labels so far. A row with no label has -1, None, NaN or an empty string.
+        Or the ``Y`` of `~skdircol.MultiLabelClassifier`: rows that may have a rare tag count more.
     n_rows : int, default=20
         About as many as there are classes is a good batch.
     target : label, optional
@@ -95,7 +99,12 @@ def rows_to_label(
     check_count("n_rows", n_rows)
     table = read_matrix(X)
     n_samples, none = table.shape[0], np.zeros(0, np.intp)
-    labelled, labels = (none, none) if y is None else read_partial_labels(y, n_samples)
+    labelled, labels, tags = none, none, None
+    if has_tags(y):
+        labelled, names, tags = read_tags(y, n_samples, name="y")
+        labels = names[tags.nonzero()[1]]
+    elif y is not None:
+        labelled, labels = read_partial_labels(y, n_samples)
     excluded = none if exclude is None else read_positions(exclude, X, n_samples, "exclude")
     # Each round draws other rows, so that no part of a large pool stays out of reach.
     rng = read_seed(random_state, len(labelled))
@@ -103,7 +112,10 @@ def rows_to_label(
     if target is None:
         order = draw_rows(n_samples, np.append(labelled, excluded), n_samples, rng)
     else:
-        order = likeliest_first(table, labelled, are_target(labels, target), excluded, rng)
+        is_target = are_target(labels, target)
+        if tags is not None:
+            is_target = np.isin(np.arange(len(labelled)), tags.nonzero()[0][is_target])
+        order = likeliest_first(table, labelled, is_target, excluded, rng)
     drawn = _first_distinct(table, order, labelled, excluded, n_rows)
     if len(drawn) < n_rows:
         warn(
@@ -120,10 +132,14 @@ def rows_to_label(
     points = pool.backend.asarray(space.points(pool), working_dtype(pool, n_candidates))
     covered, doubts = np.zeros(len(drawn)), np.ones(len(drawn))
     if len(labelled):
-        parts = table.select(labelled).reduce(
-            partial(_greatest, space.kernel(points)), operator.add
-        )
-        covered, doubts = np.max(parts, axis=0), _doubts(pool, table.select(labelled), labels, rng)
+        known, greatest = table.select(labelled), partial(_greatest, space.kernel(points))
+        covered = np.max(known.reduce(greatest, operator.add), axis=0)
+        if tags is None:
+            doubts = _doubts(pool, known, labels, rng)
+        elif np.any((counts := tags.sum(axis=0)) % len(labelled)):
+            fitted = MultiLabelClassifier(random_state=rng).fit(rows_of(X, labelled), tags)
+            p = class_scores(fitted, rows_of(X, drawn))
+            doubts = p * (1 - p) @ (1 / (1 + counts))  # the tags' variances, more for rare ones
     similarities = kernel_between(points[:n_candidates, :], points)
     return drawn[_cover_greedily(similarities, covered, doubts, min(n_rows, len(drawn)))]
 

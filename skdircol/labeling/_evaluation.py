@@ -7,26 +7,31 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.any_classifier import (
     as_last_step_sees,
+    class_scores,
     classes_of,
+    in_blocks,
     predicted_labels,
     scores_pairs,
     top_scores,
 )
 from .._base.entry_point import entry_point
+from .._base.estimators import steps_of
 from .._base.result_table import ResultTable
-from .._blocks.groups import count_by_code, ranks_in_groups
+from .._blocks.groups import ranks_in_groups
 from .._certify.abstain import abstainer_in, answered_rows
 from .._confidence.survey import Survey
 from .._input.arguments import Seed, check_count, check_fraction, fixed_seed, read_seed
 from .._input.indexes import index_of
 from .._input.labels import positions_in, with_new_labels
-from ..backends import HostArray, Indices, Mask
-from ._sheet import index_keys, read_sheet
+from .._tags.classifier import MultiLabelClassifier
+from .._tags.read import number_tag_sets
+from ..backends import HOST, HostArray, Indices, Mask, move
+from ._sheet import index_keys, read_sheet, read_tag_sheet
 from ._strata import stratify
 
 _FEWEST_LABELS = 10
@@ -48,12 +53,13 @@ class Evaluation:
 
     rows: Indices
     _classes: HostArray = field(repr=False)
-    # For each of `rows`: the code of its prediction, whether that is answered, and its stratum.
-    _predicted: Indices = field(repr=False)
+    # For each of `rows`: which classes it is given, whether it is answered, and its stratum.
+    _given: Mask = field(repr=False)
     _is_answered: Mask = field(repr=False)
     _strata: Indices = field(repr=False)
-    # For each stratum: its rows that are answered with each class and, last, its unanswered ones.
-    _answers: Indices = field(repr=False)
+    # For each stratum: its rows that are answered with each class, then answered, then unanswered.
+    _counts: Indices = field(repr=False)
+    _has_tags: bool = field(repr=False)
     _abstains: bool = field(repr=False)
     _index: list[str] | None = field(repr=False)
 
@@ -64,7 +70,8 @@ class Evaluation:
         ----------
         labels : array-like of shape (n_rows,)
             The true label of each of ``rows``, as for `Audit.certify`. None may be missing. A label
-            that the classifier does not know is a class that it never finds.
+            that the classifier does not know is a class that it never finds. For a
+            `~skdircol.MultiLabelClassifier`, each row's tags; accuracy is then of whole rows.
         level : float, default=0.95
             How often each interval should cover its figure. That is approximate, and holds for
             each by itself: of 20 intervals, one may well miss.
@@ -83,31 +90,38 @@ class Evaluation:
             class's rows that are answered.
         """
         check_fraction("level", level)
-        predicted = self._classes[self._predicted]
-        truth = read_sheet(labels, self.rows, self._index, predicted, self._classes, "evaluation")
-        classes = with_new_labels(self._classes, np.unique(truth))
-        answers = np.where(self._is_answered, self._predicted, -1)
-        by_row = [self._strata, answers, positions_in(classes, truth)]
-        (strata, answers, codes), counts = np.unique(by_row, axis=1, return_counts=True)
-        survey = Survey.of(strata, counts, self._answers.sum(axis=1), float(level))
+        sheet, known = (labels, self.rows, self._index), self._classes
+        if self._has_tags:
+            classes, truth = read_tag_sheet(*sheet, self._given, known)
+        else:
+            found = read_sheet(*sheet, known[self._given.argmax(axis=1)], known, "evaluation")
+            classes = with_new_labels(known, np.unique(found))
+            truth = positions_in(classes, found)[:, None] == np.arange(len(classes))
+        given = np.zeros_like(truth)
+        given[:, : len(known)] = self._given & self._is_answered[:, None]
+        by_row = [self._strata, number_tag_sets(given), number_tag_sets(truth)]
+        _, cells, counts = np.unique(by_row, axis=1, return_index=True, return_counts=True)
+        survey = Survey.of(self._strata[cells], counts, self._counts[:, -2:].sum(1), float(level))
         names = [*(classes if classes.dtype.kind in "mM" else classes.tolist()), None]
         table = []
-        for metric, code, masks in self._rates(answers, codes, len(classes)):
+        for metric, code, masks in self._rates(
+            given[cells], truth[cells], self._is_answered[cells]
+        ):
             figures = dict(zip(("estimate", "low", "high"), survey.rate(*masks), strict=True))
             table.append({"metric": metric, "label": names[code], **figures})
         return ResultTable(table)
 
     def _rates(
-        self, answers: Indices, codes: Indices, n_classes: int
+        self, given: Mask, truth: Mask, is_answered: Mask
     ) -> Iterator[tuple[str, int, tuple[Mask, Mask, Mask, Mask]]]:
         """Yield each metric, its class, and the hits and misses that `Survey.rate` takes."""
-        is_answered, is_right = answers >= 0, answers == codes
-        n_answered, n_passed = self._answers[:, :-1].sum(axis=1), self._answers[:, -1]
+        is_right = is_answered & np.all(given == truth, axis=1)
+        n_answered, n_passed = self._counts[:, -2:].T
         has_answers, anywhere = n_answered > 0, np.ones(len(n_answered), bool)
         yield "accuracy", -1, (is_right, is_answered & ~is_right, has_answers, has_answers)
-        for code in range(n_classes):
-            n_given = self._answers[:, code] if code < len(self._classes) else 0 * n_answered
-            is_own, is_given, gives = codes == code, answers == code, n_given > 0
+        for code in range(truth.shape[1]):
+            n_given = self._counts[:, code] if code < len(self._classes) else 0 * n_answered
+            is_own, is_given, gives = truth[:, code], given[:, code], n_given > 0
             is_found, is_missed = is_own & is_given, is_own & is_answered & ~is_given
             yield "share", code, (is_own, ~is_own, anywhere, anywhere)
             yield "precision", code, (is_found, is_given & ~is_own, gives, gives)
@@ -130,7 +144,8 @@ def plan_evaluation(
     Parameters
     ----------
     fitted : classifier or Pipeline
-        Any that has ``predict``, or an `~skdircol.fewshot.AbstainingClassifier`.
+        Any that has ``predict``, or an `~skdircol.fewshot.AbstainingClassifier`. For several tags
+        a row, a `~skdircol.MultiLabelClassifier`.
     X : whatever ``fitted`` takes
         The rows to report on. The figures are those of X itself. They carry over to new rows if X
         is a large random sample of those, on which the classifier was not fitted.
@@ -170,35 +185,48 @@ def plan_evaluation(
     seed = fixed_seed(random_state)
     if hasattr(fitted, "fit"):
         check_is_fitted(fitted)
-    predicted = predicted_labels(fitted, X, "fitted")
-    if len(predicted) < n_rows:
+    last, abstains = (steps_of(fitted) or [None])[-1], abstainer_in(fitted) is not None
+    if has_tags := isinstance(last, MultiLabelClassifier):
+        classes, (given, kinds, confidences) = last.classes_, _predicted_tags(fitted, X)
+    else:
+        predicted = predicted_labels(fitted, X, "fitted")
+        classes = with_new_labels(classes_of(fitted, predicted), predicted)
+        kinds, confidences = (
+            positions_in(classes, predicted),
+            _confidences(fitted, X, len(predicted)),
+        )
+        given = sparse.eye_array(len(classes), dtype=bool, format="csr")[kinds]
+    if len(kinds) < n_rows:
         raise ValueError(
-            f"X has {len(predicted):,} rows, too few to draw n_rows={n_rows:,} from. Pass more "
+            f"X has {len(kinds):,} rows, too few to draw n_rows={n_rows:,} from. Pass more "
             "rows, or lower n_rows."
         )
-    classes = with_new_labels(classes_of(fitted, predicted), predicted)
-    codes, abstains = positions_in(classes, predicted), abstainer_in(fitted) is not None
-    is_answered = answered_rows(fitted, X) if abstains else np.ones(len(codes), bool)
-    kinds = np.where(is_answered, codes, codes + len(classes))
-    strata, quotas = stratify(kinds, _confidences(fitted, X, len(codes)), n_rows)
+    is_answered = answered_rows(fitted, X) if abstains else np.ones(len(kinds), bool)
+    strata, quotas = stratify(kinds + len(classes) * ~is_answered, confidences, n_rows)
 
     # The seed alone would draw the same rows again for a model that has since learned their labels.
     rng = read_seed(seed, zlib.crc32(strata.tobytes()))
     shuffled = rng.permutation(len(strata))
     rows = rng.permutation(shuffled[ranks_in_groups(strata[shuffled]) < quotas[strata[shuffled]]])
 
-    width, index = len(classes) + 1, index_of(X)
-    answers = count_by_code(strata * width + np.minimum(kinds, width - 1), len(quotas) * width)
-    return Evaluation(
-        rows,
-        classes,
-        codes[rows],
-        is_answered[rows],
-        strata[rows],
-        answers.reshape(-1, width),
-        abstains,
-        None if index is None else index_keys(index[rows]),
-    )
+    answered = sparse.csr_array((1 * is_answered, (strata, np.arange(len(strata)))))
+    n_answered, index = answered.sum(axis=1), index_of(X)
+    counts = np.c_[(answered @ given).toarray(), n_answered, np.bincount(strata) - n_answered]
+    by_row = given[rows].toarray(), is_answered[rows], strata[rows]
+    keys = None if index is None else index_keys(index[rows])
+    return Evaluation(rows, classes, *by_row, counts, has_tags, abstains, keys)
+
+
+def _predicted_tags(fitted: Any, X: Any) -> tuple[Any, Indices, HostArray]:
+    """Return the tags as a sparse matrix, each row's rarest, and the chance that all are right."""
+    parts, confidences, thresholds = [], [], move(steps_of(fitted)[-1].thresholds_, HOST)
+    for block in in_blocks(fitted, X):
+        p = class_scores(fitted, block)
+        parts.append(sparse.csr_array(p >= thresholds))
+        confidences.append(np.where(p >= thresholds, p, 1 - p).prod(axis=1))
+    given = sparse.vstack(parts)
+    ranks = given.multiply(1 + np.argsort(np.argsort(-given.sum(axis=0), kind="stable")))
+    return given, ranks.max(axis=1).toarray().ravel(), np.concatenate(confidences)
 
 
 def _confidences(fitted: Any, X: Any, n_rows: int) -> HostArray:

@@ -6,10 +6,11 @@ import numpy as np
 
 from .._input.columns import read_cells
 from .._input.indexes import index_of, is_default
-from .._input.labels import are_wrong, read_held_out
+from .._input.labels import SEVERAL_LABELS, are_wrong, read_held_out
 from .._input.partial_labels import read_known_labels, refuse_skipped
 from .._input.spelling import clean
-from ..backends import HostArray, Indices
+from .._tags.read import read_tags
+from ..backends import HostArray, Indices, Mask
 
 _IN_ORDER = (
     "Put them in the order of {0}.rows and pass labels.to_numpy(), or pass a Series whose index "
@@ -29,7 +30,7 @@ def read_sheet(
 
     ``plan`` is what messages call the owner of the rows.
     """
-    n_given = len(read_cells(labels, None, "labels"))
+    n_given = len(read_cells(labels, None, "labels", SEVERAL_LABELS))
     if n_given != len(rows):
         raise ValueError(
             f"labels must have one label for each of the {len(rows):,} {plan}.rows, in that "
@@ -39,15 +40,30 @@ def read_sheet(
     given, truth = read_known_labels(labels, len(rows), classes, "labels")
     refuse_skipped(rows[~np.isin(order, given)], plan)
     truth = read_held_out(truth, len(rows), classes, "labels")[order]
-    is_wrong = are_wrong(predicted, truth, "labels")
-    # A sheet that was sorted and saved has lost its index.
-    n_if_sorted = are_wrong(predicted[np.argsort(rows)], truth, "labels").sum()
-    if is_wrong.sum() > 2 * n_if_sorted + 10:
-        raise ValueError(
-            f"labels seem to be sorted by row: {n_if_sorted} are errors in that order, and "
-            f"{is_wrong.sum()} as they are. {_IN_ORDER.format(plan)}"
-        )
+    in_orders = predicted, predicted[np.argsort(rows)]
+    _refuse_sorted([are_wrong(p, truth, "labels").sum() for p in in_orders], plan)
     return np.asarray(truth)
+
+
+def read_tag_sheet(
+    labels: Any, rows: Indices, index: list[str] | None, predicted: Mask, classes: HostArray
+) -> tuple[HostArray, Mask]:
+    """`read_sheet` for several tags a row. Return the tags, any new ones last, and a matrix."""
+    given, classes, tags = read_tags(labels, len(rows), classes, "labels")
+    order = _order(index_of(labels), rows, index, "evaluation")
+    refuse_skipped(rows[~np.isin(order, given)], "evaluation")
+    truth, in_orders = tags.toarray()[order], (predicted, predicted[np.argsort(rows)])
+    _refuse_sorted([np.sum(truth[:, : p.shape[1]] != p) for p in in_orders], "evaluation")
+    return classes, truth
+
+
+def _refuse_sorted(n_wrong: list[int], plan: str) -> None:
+    """A sheet that was sorted and saved has lost its index. Compare its errors in both orders."""
+    if n_wrong[0] > 2 * n_wrong[1] + 10:
+        raise ValueError(
+            f"labels seem to be sorted by row: {n_wrong[1]} are errors in that order, and "
+            f"{n_wrong[0]} as they are. {_IN_ORDER.format(plan)}"
+        )
 
 
 def index_keys(index: Any) -> list[str]:

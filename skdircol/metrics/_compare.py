@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from .._base.any_classifier import count_rows
 from .._base.progress import with_progress
 from .._base.representations import Representations, read_labelings, read_representations
 from .._base.result_table import ResultTable
@@ -15,10 +18,12 @@ from .._episodes.learner import Learner
 from .._episodes.measure import affordable_queries, draw_episodes, fit_for_bounds, mean_error
 from .._episodes.pool import pool_of
 from .._input.arguments import Seed, brief, check_count, check_flag, check_fraction, fixed_seed
+from .._input.containers import column_names
 from .._input.indexes import check_index
-from .._input.labels import read_classes, read_groups
+from .._input.labels import format_labels, read_classes, read_groups
 from .._input.matrix import read_local_matrix
 from .._input.warn import warn
+from .._tags.read import has_tags, read_tags
 from ..backends import HostArray, Indices
 
 
@@ -46,7 +51,8 @@ def compare_representations(
         One matrix for each name, with the same rows in the same order. A generator lets you hold
         one at a time.
     y : array-like of shape (n_samples,), or a dict or data frame of them
-        One labeling, or several by name, such as classes and superclasses.
+        One labeling, or several by name, such as classes and superclasses. Or the ``Y`` of
+        `~skdircol.MultiLabelClassifier`: each tag is then a labeling of the labelled rows.
     n_shots : int, default=5
         Each class needs one more row, to query, or two more with a ``baseline``. If a labeling's
         smallest class has too few, its figures are for as many shots as that class allows, with a
@@ -117,7 +123,7 @@ def compare_representations(
     if has_leads and isinstance(representations, Mapping):
         _require_baseline(baseline, list(representations))
     items = read_representations(representations, "pass a dict such as {'mine': X}")
-    labelings = read_labelings(y)
+    labelings, labelled = _read_labelings(y, least=3 if has_leads else 2)
     total = len(representations) if isinstance(representations, Mapping) else None
     seed = fixed_seed(random_state)
     table, jackknives, fewer_shots = [], [], {}
@@ -125,13 +131,13 @@ def compare_representations(
     kept: dict[Any, Indices] = {}
     for name, X in read_representations(representations, "") if total is not None else ():
         for labeling, labels in labelings.items():
-            rows, _, codes = _read(name, X, labeling, labels, groups)
-            kept[labeling] = _independent(rows, codes, groups, kept.get(labeling))
+            rows, _, codes = _read(name, X, labeling, labels, groups, y)
+            kept[labeling] = _independent(rows, codes, groups, kept.get(labeling, labelled))
     for name, X in with_progress(items, total, "representations", progress):
         for labeling, labels in labelings.items():
-            rows, classes, codes = _read(name, X, labeling, labels, groups)
+            rows, classes, codes = _read(name, X, labeling, labels, groups, y)
             if total is None:
-                own = _independent(rows, codes, groups, kept.get(labeling))
+                own = _independent(rows, codes, groups, kept.get(labeling, labelled))
                 if len(own) < len(kept.setdefault(labeling, own)):
                     raise ValueError(
                         f"{rows.name} shows copies or tight clusters that the first representation "
@@ -177,11 +183,30 @@ def compare_representations(
     return ResultTable(table)
 
 
+def _read_labelings(y: Any, least: int) -> tuple[Mapping[Any, Any], Indices | None]:
+    """Return the labelings by name, and for tags the labelled rows. A side needs ``least`` rows."""
+    if not has_tags(y):
+        return read_labelings(y), None
+    try:
+        labelled, names, tags = read_tags(y, None, name="y")
+    except ValueError:
+        if column_names(y) is None:
+            raise
+        return read_labelings(y), None  # a frame of other labelings
+    counts = tags.sum(axis=0)
+    is_kept = np.minimum(counts, len(labelled) - counts) >= least
+    if not is_kept.all():
+        warn(f"Too few rows have, or lack, the tags {format_labels(names[~is_kept])}: left out.")
+    columns = np.zeros((is_kept.sum(), count_rows(y)), np.int8)
+    columns[:, labelled] = tags[:, is_kept].T.toarray()
+    return dict(zip(names[is_kept].tolist(), columns, strict=True)), labelled
+
+
 def _read(
-    name: Any, X: Any, labeling: Any, labels: Any, groups: Any
+    name: Any, X: Any, labeling: Any, labels: Any, groups: Any, y: Any
 ) -> tuple[Rows, HostArray, Indices]:
     rows = read_local_matrix(X, "compare_representations", name=f"representations[{name!r}]")
-    check_index(**{rows.name: X, str(labeling): labels, "groups": groups})
+    check_index(**{rows.name: X, "y": y, str(labeling): labels, "groups": groups})
     return rows, *read_classes(labels, rows.shape[0], name=str(labeling))
 
 

@@ -18,7 +18,9 @@ from .._classes.moments import decision_points, squared_distances
 from .._input.labels import read_classes
 from .._input.matrix import read_matrix
 from .._input.warn import warn
+from .._tags.read import has_tags, read_tags
 from ..backends import HOST, Array, HostArray, Indices, move
+from ._tag_axes import tag_axes
 
 # Departures that are smaller than this, or that chance explains, get no warning.
 _NEGLIGIBLE = 0.01
@@ -38,6 +40,7 @@ class TaskInterference:
         The bound on each cosine. It is not capped at 1, and is infinite if a pair has no axis.
     pairs1, pairs2 : list of tuple
         The labels of each axis, in `itertools.combinations` order of the sorted labels.
+        For tags, their names.
     imbalance : float
         The total variation distance between a labeling's shares and equal ones; the larger of two.
     dependence : float
@@ -53,15 +56,15 @@ class TaskInterference:
 
     cosines: HostArray
     bounds: HostArray
-    pairs1: list[tuple[Any, Any]]
-    pairs2: list[tuple[Any, Any]]
+    pairs1: list[Any]
+    pairs2: list[Any]
     imbalance: float
     dependence: float
     applies: bool
 
 
 @entry_point
-def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
+def task_interference(X: Any, y1: Any, y2: Any = None) -> TaskInterference:
     """Return the cosines between two labelings' decision axes, and the bound on each.
 
     If both labelings have a small directional CDNV, and they are balanced and independent, their
@@ -71,6 +74,8 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     ----------
     X : array-like, sparse matrix or Dask array of shape (n_samples, n_features)
     y1, y2 : array-like of shape (n_samples,)
+        Or ``y1`` alone, as the ``Y`` of `~skdircol.MultiLabelClassifier`, to compare each tag with
+        each. That bound allows for the tags' shares and correlations, so it always applies.
 
     Returns
     -------
@@ -96,6 +101,13 @@ def task_interference(X: Any, y1: Any, y2: Any) -> TaskInterference:
     (True, True)
     """
     table = read_matrix(X)
+    if y2 is None and has_tags(y1):
+        labelled, names, tags = read_tags(y1, table.shape[0], name="y1")
+        cosines, bounds, covariances = tag_axes(table.select(labelled), tags)
+        imbalance = float(np.abs(tags.mean(axis=0) - 0.5).max())
+        dependence = 2 * float(np.abs(np.triu(covariances, 1)).max())
+        axes = names.tolist(), names.tolist()
+        return TaskInterference(cosines, bounds, *axes, imbalance, dependence, True)
     classes1, codes1 = read_classes(y1, table.shape[0], name="y1")
     classes2, codes2 = read_classes(y2, table.shape[0], name="y2")
     k1, k2, (n_rows, n_features) = len(classes1), len(classes2), table.shape

@@ -28,6 +28,7 @@ TRUSTED = [
     "skdircol._pairs.pca_plus.PCAPlus",
     "skdircol._pairs.pca_plus_plus.PCAPlusPlus",
     "skdircol._pool.semi_supervised.SemiSupervisedClassifier",
+    "skdircol._tags.classifier.MultiLabelClassifier",
 ]
 # A user's own function or backend needs the user's own trust.
 CASES = {

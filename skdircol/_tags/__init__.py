@@ -1,0 +1,1 @@
+"""Several tags a row: reading them, and the classifier that learns them."""
