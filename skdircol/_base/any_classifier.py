@@ -94,6 +94,8 @@ def class_scores(estimator: Any, X: Any) -> HostArray:
             f"estimator must have predict_proba or decision_function; {estimator!r} has neither."
         )
     scores = getattr(estimator, name)(X)
+    if isinstance(scores, list) and np.ndim(scores[0]) == 2:
+        raise ValueError("estimator scores each tag apart. Wrap it in OneVsRestClassifier.")
     scores = scores.compute() if array_api_compat.is_dask_array(scores) else scores
     on_host: HostArray = move(scores, HOST, np.float64)
     if np.isnan(on_host).any():

@@ -37,7 +37,9 @@ class TagLink:
         n, counts = tags.shape[0], tags.sum(axis=0)
         rows = slice(None, None, 1 + left_out.scores.size // _MOST_SCORES)
         labels, weights = left_out.tags[rows].toarray(), independent_weights(left_out)[rows]
-        s = left_out.scores[rows] - (counts - labels) / (n - 1)
+        # A row takes its label out of the mean, of which the scores hold this part. Put it back.
+        part = np.clip(left_out.scores.mean() * n / max(counts.mean(), 1e-9), 0, 1)
+        s = left_out.scores[rows] - counts / n + part * (labels - counts / n) / (n - 1)
         # Without its one row a tag is unknown, so its left-out scores say nothing.
         varies, used = (counts > 0) & (counts < n), (counts > 1) & (counts < n - 1)
         odds = special.logit(np.where(varies, counts / n, 0.5))[:, None]

@@ -22,8 +22,10 @@ from .._kernel.kernel_fit import MOST_EXACT, learn_kernel_rule
 from .._kernel.prototypes import LEAST_ROWS
 from .._pool.sample import draw_rows, without_copies
 from ..backends import HOST, Array, Backend, HostArray, Indices, move
-from .fit import RIDGES, learn_from_pool
+from .fit import learn_from_pool
 from .read import number_tag_sets, read_tags
+
+_RIDGES = (0.1, 2.0)
 
 
 @stored
@@ -116,7 +118,7 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
         every = LabelledRows.read(table, np.zeros(1), np.zeros(n_rows, int), sample_weight, groups)
         rows = _rows_to_learn_from(every, labelled, tags)
 
-        fit = learn_kernel_rule(rows, rng, ridges=RIDGES)
+        fit = learn_kernel_rule(rows, rng, ridges=_RIDGES)
         scores = fit.left_out.scores
 
         outside = np.union1d(labelled, np.flatnonzero(every.codes < 0))

@@ -19,9 +19,8 @@ from .._pool.pool_fit import SCORED_ROWS, features_as_if_new, require_room_for_p
 from .._pool.sample import working_dtype
 from ..backends import HOST, Array, HostArray, Indices, Mask, move
 
-RIDGES = (0.1,)
-# What an unlabelled row weighs beside a labelled one.
-_POOL_WEIGHT = 0.3
+# What an unlabelled row weighs beside a labelled one. Its target is smooth, and needs little ridge.
+_POOL_WEIGHT, _MOST_RIDGE = 0.3, 0.7
 
 
 def learn_from_pool(
@@ -41,12 +40,12 @@ def learn_from_pool(
     weights = np.append(loss_weights(rows), np.full(len(pool), _POOL_WEIGHT))
     gram = backend.gram(values * backend.asarray(weights[:, None] ** 0.5, values.dtype))
     identity = backend.xp.eye(features.width, dtype=values.dtype, device=backend.device)
-    (solver,) = nystrom_ridges(identity, gram, values, weights, RIDGES)
+    (solver,) = nystrom_ridges(identity, gram, values, weights, [min(alone.ridge, _MOST_RIDGE)])
     link, _ = TagLink.fit(alone.left_out, rows.tags)
 
     def fit(is_known: Mask, scored: Indices) -> tuple[Array, HostArray]:
         known = replace(rows.select(np.flatnonzero(is_known)), groups=None)
-        rule = learn_kernel_rule(known, rng, "auto", RIDGES, [alone.whitening]).rule
+        rule = learn_kernel_rule(known, rng, "auto", [alone.ridge], [alone.whitening]).rule
         targets = link.probabilities(move(rule.scores_of(local), HOST))
         targets[np.flatnonzero(is_known)] = known.tags.toarray()
         projected = solver.project(targets)

@@ -31,7 +31,10 @@ def most_probable(logits_of, labels, means, scales):
 def test_the_probabilities_are_those_of_two_logistic_regressions():
     shares = Y.mean(axis=0)
     odds, gains = np.log(shares / (1 - shares)), 0.5 / np.sqrt(shares * (1 - shares))
-    left = np.array([SCORES[i] - np.delete(Y, i, axis=0).mean(axis=0) for i in range(80)])
+    others = np.array([np.delete(Y, i, axis=0).mean(axis=0) for i in range(80)])
+    part = SCORES.mean() / Y.mean()
+    assert 0.5 < part < 1
+    left = SCORES - part * others - (1 - part) * shares
 
     def shared(w, s):
         return w[0] + w[1] * odds + (w[2] + w[3] * gains) * s + w[4] * s.max(axis=1)[:, None]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from tagged import as_lists, first_labelled, tagged_rows
 
 from skdircol import MultiLabelClassifier
@@ -25,7 +25,7 @@ def test_rare_tags_get_more_labels_than_by_coverage_alone():
     n_found = np.zeros(2)
     for seed in range(3):
         A, B, names = tagged_rows(800, 20, 60, noise=0.2, seed=seed)
-        A, B = np.r_[names, A], np.r_[np.eye(20, dtype=int), B]
+        A, B = normalize(np.r_[names, A]), np.r_[np.eye(20, dtype=int), B]
         for way, known in enumerate([first_labelled(B, 20), first_labelled(B, 20)]):
             for _ in range(3):
                 rows = rows_to_label(A, known.clip(max=0) if way else known, 15)

@@ -12,11 +12,12 @@ import scipy.sparse
 from entry_points import ENTRY_POINTS, make_data
 from tagged import as_lists, first_labelled, tagged_rows
 
-from skdircol import MultiLabelClassifier
+from skdircol import MultiLabelClassifier, SemiSupervisedClassifier
 from skdircol._tags.read import has_tags, read_tags
 
 X, FULL, _ = tagged_rows(40, 3)
-Y = first_labelled(FULL, 30)[::-1]  # so that a gap comes first
+FULL[:3] = np.eye(3)
+Y = first_labelled(FULL, 30)[::-1].copy()  # so that a gap comes first
 GAPS = np.where(Y < 0, np.nan, Y)
 NAMES = ["a", "b", "c"]
 pytestmark = pytest.mark.filterwarnings("error")
@@ -154,8 +155,6 @@ REFUSERS = [
 @pytest.mark.parametrize("name", [*REFUSERS, "SemiSupervisedClassifier.fit"])
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, as_lists])
 def test_all_else_points_to_the_classifier(name, form):
-    from skdircol import SemiSupervisedClassifier
-
     job = ENTRY_POINTS.get(name, lambda d: SemiSupervisedClassifier().fit(d.X, d.y))
     data = replace(make_data(0), y=form(tagged_rows(72, 3)[1]))
     with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="MultiLabel"):
