@@ -96,6 +96,6 @@ def _logistic(
         size = np.abs(changes).max(initial=0)
         damping = max(size / 5, 1)
         w, logits = w - steps[..., 0] / damping, logits - changes / damping
-        if size < 1e-3:
+        if size < 1e-2:
             break
     return w, logits

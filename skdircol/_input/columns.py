@@ -78,9 +78,7 @@ def on_host(values: Any, name: str, advice: str = "") -> HostArray:
     if is_foreign(values):
         values = read_foreign(values)
     if scipy.sparse.issparse(values):
-        raise ValueError(
-            f"{name} is sparse, and should be a dense 1d array, one value a row.{advice}"
-        )
+        raise ValueError(f"{name} is sparse, and should be a dense 1d array.{advice}")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data)
     if isinstance(values, list | tuple) and len(values):

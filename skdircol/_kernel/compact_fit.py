@@ -89,7 +89,7 @@ def reveal_a_row(points: Array, rows: Indices, slopes: Array, codes: Indices) ->
         return np.zeros(0, bool)
     directions = backend.take(unit_length(slopes.T), codes)
     cosines = move(backend.xp.vecdot(directions, backend.take(points, rows)), HOST)
-    return np.asarray(cosines > _REVEALING_COSINE)
+    return np.asarray(np.abs(cosines) > _REVEALING_COSINE)
 
 
 def _features(local: Rows, codes: Indices, most: int, whitening: bool) -> Features:

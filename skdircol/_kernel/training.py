@@ -67,10 +67,8 @@ def ridge_moments(
     targets: Any,
     roots: HostArray,
 ) -> tuple[Array, Array]:
-    """Return the weighted Gram matrix of the features, and the blocks' products with the targets.
-
-    The features are the blocks, times ``to_features`` unless that is None.
-    """
+    """Return the Gram matrix of the features (the blocks, times ``to_features`` if given), and
+    the blocks' products with the targets. Both are weighted."""
     backend, gram, by_class, start = rows.backend, 0.0, 0.0, 0
     # Tall blocks keep the additions of square matrices cheap next to the products.
     height = 1 if to_features is None else 2 * to_features.shape[0]

@@ -1,6 +1,7 @@
 """The classifier for rows that have several tags."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._base.storage import StoredEstimator
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, concat_parts
 from .._calibration.tag_link import TagLink
+from .._dependence.copies import Copies
 from .._input.arguments import Seed, read_seed
 from .._input.labels import read_weights
 from .._input.matrix import read_matrix
@@ -31,21 +33,20 @@ _RIDGES = (0.1, 2.0)
 @stored
 @dataclass(frozen=True)
 class TagState:
-    """What the classifier answers from. A compact rule gives a row of each ``revealed`` away."""
+    """What the classifier answers from. ``revealed`` has the tags that give a row away."""
 
     classes: HostArray = field(metadata=ON_HOST)
     rule: KernelRule
     link: TagLink
-    thresholds: Array
     revealed: HostArray = field(metadata=ON_HOST)
 
     def probabilities(self, rows: Rows) -> Array:
         blocks = map(self.link.probabilities, self.rule.scores(rows))
         return rows.gather_results(blocks, len(self.classes))
 
-    def flags(self, rows: Rows) -> Array:
+    def flags(self, thresholds: Array, rows: Rows) -> Array:
         probabilities, backend = self.probabilities(rows), rows.input_backend
-        thresholds = move(self.thresholds, backend, probabilities.dtype)
+        thresholds = move(thresholds, backend, probabilities.dtype)
         return backend.xp.astype(probabilities >= thresholds, backend.xp.int64)
 
 
@@ -55,8 +56,8 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
     One kernel ridge regression scores all tags, in the space of `FewShotClassifier`. The tags share
     their calibration, so that rare ones get probabilities too. See :ref:`tags`.
 
-    With at least as many unlabelled rows as labelled ones, and at most 3,000 of these, it learns
-    from both, and keeps only prototypes. **Otherwise the model stores its training rows.**
+    Given at least as many unlabelled rows as labelled ones, it usually learns from both, and keeps
+    only prototypes. **Otherwise the model stores its training rows.**
 
     Parameters
     ----------
@@ -97,7 +98,7 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
 
     @entry_point
     def fit(self, X: Any, Y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Learn the tags' scores, their probabilities and the cut.
+        """Learn the tags' scores, their probabilities and their thresholds, and return self.
 
         Parameters
         ----------
@@ -107,32 +108,29 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
             empty list, is labelled: it has no tag.
         sample_weight, groups : array-like of shape (n_samples,), optional
             As in `SemiSupervisedClassifier.fit`.
-
-        Returns
-        -------
-        self
         """
         table, rng = read_matrix(X, self.backend), read_seed(self.random_state)
         n_rows = table.shape[0]
         labelled, classes, tags = read_tags(Y, n_rows)
         every = LabelledRows.read(table, np.zeros(1), np.zeros(n_rows, int), sample_weight, groups)
         rows = _rows_to_learn_from(every, labelled, tags)
-
         fit = learn_kernel_rule(rows, rng, ridges=_RIDGES)
         scores = fit.left_out.scores
 
         outside = np.union1d(labelled, np.flatnonzero(every.codes < 0))
-        size = auto_size(table) if len(rows.codes) <= MOST_EXACT else 0
+        # Tags of one row, such as names, cannot show how far to trust what the pool is told.
+        has_rows = rows.tags.nnz >= 2 * np.count_nonzero(rows.tags.sum(axis=0))
+        size = auto_size(table) if has_rows and len(rows.codes) <= MOST_EXACT else 0
         pool = without_copies(table, draw_rows(n_rows, outside, size, rng), rows.positions)
         if len(pool) >= max(len(rows.codes), LEAST_ROWS):
             fit, scores = learn_from_pool(table, rows, pool, fit, rng)
 
         link, _ = TagLink.fit(fit.left_out, rows.tags)
-        state = TagState(classes, fit.rule, link, link.thresholds(scores), classes[fit.revealed])
+        state = TagState(classes, fit.rule, link, classes[fit.revealed])
         attributes = {
             "_state": move_record(state, table.input_backend),
             "classes_": classes.copy(),
-            "thresholds_": table.input_backend.asarray(state.thresholds.copy()),
+            "thresholds_": table.input_backend.asarray(link.thresholds(scores)),
             "_lengths": fit.lengths,
         }
         return swap_in(self, attributes, columns_of(X, table))
@@ -141,7 +139,8 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
     def predict(self, X: Any) -> Array:
         """Return a 0/1 matrix of each row's tags, in the order of ``classes_``."""
         table = read_for(self, "predict", X, "thresholds_")
-        return table.apply(self._state.flags, len(self._state.classes), np.int64)
+        flags = partial(self._state.flags, self.thresholds_)
+        return table.apply(flags, len(self._state.classes), np.int64)
 
     @entry_point
     def predict_proba(self, X: Any) -> Array:
@@ -158,7 +157,8 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
             raise ValueError("No row has a label in y, so there is nothing to score.")
         weights = read_weights(sample_weight, table.shape[0])
         weights = np.ones(len(labelled)) if weights is None else weights[labelled]
-        given = concat_parts(table.select(labelled), lambda rows: move(state.flags(rows), HOST))
+        flags = partial(state.flags, self.thresholds_)
+        given = concat_parts(table.select(labelled), lambda rows: move(flags(rows), HOST))
         hits = tags[:, : given.shape[1]].multiply(given).sum(axis=1) @ weights
         return float(2 * hits / ((tags.sum(axis=1) + given.sum(axis=1)) @ weights or 1))
 
@@ -177,10 +177,11 @@ def _rows_to_learn_from(every: LabelledRows, labelled: Indices, tags: Any) -> La
             f"Y has {len(kept):,} sample(s) with a label and a weight, and no tag that only some "
             "of them have. skdircol.labeling.rows_to_label tells which rows to label."
         )
-    # Copies and clusters are sought among rows with the same tags.
     rows = replace(every.select(labelled[kept]), codes=number_tag_sets(tags[kept]), tags=tags[kept])
     rows, _ = merge_and_group(rows)
-    rows = replace(rows, codes=np.zeros_like(rows.codes))
+    # That was among rows with the same tags. Copies whose tags differ are left out together too.
+    firsts = Copies.of(rows.table, codes := np.zeros_like(rows.codes)).firsts
+    rows = replace(rows, codes=codes, groups=firsts if rows.groups is None else rows.groups[firsts])
     if rows.is_single[0]:
         raise ValueError("All labelled rows are in one group, so none can be left out. Add more.")
     return rows

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.labelled import LabelledRows
+from .._blocks.groups import count_groups
 from .._blocks.ridge import nystrom_ridges
 from .._blocks.rows import Table
 from .._calibration.tag_link import TagLink
@@ -54,7 +55,11 @@ def learn_from_pool(
     # The pool has learnt from a row's label, so only a fit without it can score that row fairly.
     held_out = folds.left_out(rows, [scores for _, scores in map(fit, folds.known, folds.scored)])
     coefficients, scores = fit(np.ones(n, bool), n + np.arange(min(len(pool), SCORED_ROWS)))
-    owners, lone = rows.tags.multiply(rows.tags.sum(axis=0) == 1).nonzero()
-    revealed = lone[reveal_a_row(points, owners, features.slopes(coefficients), lone)]
+    # A tag may give a row away if just one group has it, or lacks it.
+    assert rows.groups is not None
+    owners, codes = np.nonzero(rows.tags.toarray() ^ (2 * rows.tags.sum(axis=0) > n))
+    is_lone = count_groups(codes, rows.groups[owners])[codes] == 1
+    owners, codes = owners[is_lone], codes[is_lone]
+    revealed = codes[reveal_a_row(points, owners, features.slopes(coefficients), codes)]
     rule = features.rule(coefficients)
     return replace(alone, rule=rule, left_out=held_out, revealed=revealed), scores

@@ -36,7 +36,9 @@ def read_tags(
         raise ValueError(f"{name} must have {n_rows:,} rows; got {cells.shape[0]:,}.")
     if cells.ndim == 2 and not isinstance(Y, list | tuple):
         return _from_matrix(cells, columns, known, name)
-    rows = np.flatnonzero([not is_missing(cell) for cell in cells])
+    rows = np.flatnonzero(
+        [not is_missing(cell) and list(map(str, cell)) != ["-1"] for cell in cells]
+    )
     lists = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells[rows]]
     if _are_rows_of_a_matrix(lists, name):
         labelled, classes, tags = _from_matrix(np.array(lists, object), None, known, name)
@@ -69,7 +71,8 @@ def _from_matrix(
         )
     names = np.arange(Y.shape[1])
     # After a fit on a bare matrix, a frame's columns go by position.
-    if columns is not None and (known is None or known.tolist() != names.tolist()):
+    is_bare = known is not None and known.tolist() == names.tolist()
+    if columns is not None and (not is_bare or set(columns) == set(names)):
         names = read_labels(list(map(clean, columns)), None, name=f"{name}'s header")
     elif known is not None:
         if len(known) != len(names):
@@ -88,9 +91,7 @@ def _are_rows_of_a_matrix(lists: list[Any], name: str) -> bool:
     lengths = sorted(set(map(len, flags)))
     repeats = any(own.count(0) > 1 or own.count(1) > 1 for own in flags)
     if repeats and len(lengths) > 1:
-        raise ValueError(
-            f"{name} is a ragged matrix: rows have {lengths[0]} to {lengths[-1]} cells."
-        )
+        raise ValueError(f"{name} is a ragged matrix, of {lengths[0]} to {lengths[-1]} columns.")
     is_even = len(lengths) == 1 and lengths[0] > 0 and len(flags) == len(lists)
     return is_even and (repeats or not any(2 in own for own in flags))
 

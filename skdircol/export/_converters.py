@@ -69,8 +69,7 @@ def _classifier_shapes(operator: Any) -> None:
     if isinstance(last, MultiLabelClassifier):
         label.type = Int64TensorType([n_rows, len(classes)])
     # skl2onnx gives some classifiers without probabilities fewer columns than classes.
-    has_probabilities = hasattr(last, "predict_proba")
-    width = len(classes) if has_probabilities else None
+    width = len(classes) if hasattr(last, "predict_proba") else None
     probabilities.type = type(probabilities.type)([n_rows, width])
     for variable in answers:
         variable.type = BooleanTensorType([n_rows])

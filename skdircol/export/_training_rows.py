@@ -35,7 +35,7 @@ def _why_it_holds_rows(part: Any) -> str | None:
     if isinstance(state, TagState) and (len(state.revealed) or not state.rule.is_compact):
         return (
             "compares new rows with them, or has a tag that gives its one row away. Fit it with "
-            "more unlabelled rows than labelled ones, and at most 3,000 of these"
+            "2 rows a tag, at most 3,000 labelled rows, and as many unlabelled ones or more"
         )
     is_exact = isinstance(state, KernelState) and not state.rule.is_compact
     if is_exact or any(name in vars(part) for name in _STORED_ROWS):

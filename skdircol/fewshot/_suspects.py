@@ -102,16 +102,19 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
 def _suspect_tags(
     X: Any, labelled: Indices, names: HostArray, tags: Any, estimator: Any, given: Indices | None
 ) -> ResultTable:
+    if tags.nnz == 0:
+        raise ValueError("No row of y has a tag, so there is none to check.")
     X, given = rows_of(X, labelled), None if given is None else given[labelled]
-    codes, Y, doubts = number_tag_sets(tags), tags.toarray(), np.empty(tags.shape)
+    codes, Y, p = number_tag_sets(tags), tags.toarray(), np.empty(tags.shape)
     folds = deal_groups_to_folds(codes, find_groups_in(X, codes, given), _N_FOLDS)
     estimator = MultiLabelClassifier() if estimator is None else estimator
-    for fold in np.unique(folds):
-        fitted = fit_on_rows(estimator, X, 1 * Y, np.flatnonzero(folds != fold), groups=given)
-        doubts[folds == fold] = class_scores(fitted, rows_of(X, np.flatnonzero(folds == fold)))
+    for is_held in np.unique(folds)[:, None] == folds:
+        fitted = fit_on_rows(estimator, X, 1 * Y, np.flatnonzero(~is_held), groups=given)
+        scores = class_scores(fitted, rows_of(X, np.flatnonzero(is_held)))
+        scores = scores if hasattr(fitted, "predict_proba") else special.expit(scores)
+        p[is_held] = np.where(Y[~is_held].any(axis=0), scores, Y[is_held])  # or nothing is known
     # Few entries are 1, so a true 1 is more surprising than a true 0.
-    doubts = special.expit(special.logit(doubts) - special.logit(Y.mean()) / 4)
-    doubts = np.where(Y, 1 - doubts, doubts)
+    doubts = np.abs(Y - special.expit(special.logit(p) - special.logit(Y.mean()) / 4))
     worst, scores, labels = doubts.argmax(axis=1), doubts.max(axis=1), names.tolist()
     return ResultTable(
         {

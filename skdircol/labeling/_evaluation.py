@@ -104,9 +104,8 @@ class Evaluation:
         survey = Survey.of(self._strata[cells], counts, self._counts[:, -2:].sum(1), float(level))
         names = [*(classes if classes.dtype.kind in "mM" else classes.tolist()), None]
         table = []
-        for metric, code, masks in self._rates(
-            given[cells], truth[cells], self._is_answered[cells]
-        ):
+        rates = self._rates(given[cells], truth[cells], self._is_answered[cells])
+        for metric, code, masks in rates:
             figures = dict(zip(("estimate", "low", "high"), survey.rate(*masks), strict=True))
             table.append({"metric": metric, "label": names[code], **figures})
         return ResultTable(table)
@@ -191,10 +190,8 @@ def plan_evaluation(
     else:
         predicted = predicted_labels(fitted, X, "fitted")
         classes = with_new_labels(classes_of(fitted, predicted), predicted)
-        kinds, confidences = (
-            positions_in(classes, predicted),
-            _confidences(fitted, X, len(predicted)),
-        )
+        kinds = positions_in(classes, predicted)
+        confidences = _confidences(fitted, X, len(kinds))
         given = sparse.eye_array(len(classes), dtype=bool, format="csr")[kinds]
     if len(kinds) < n_rows:
         raise ValueError(

@@ -185,14 +185,17 @@ def compare_representations(
 
 def _read_labelings(y: Any, least: int) -> tuple[Mapping[Any, Any], Indices | None]:
     """Return the labelings by name, and for tags the labelled rows. A side needs ``least`` rows."""
-    if not has_tags(y):
+    is_frame = column_names(y) is not None
+    if not is_frame and not has_tags(y):
         return read_labelings(y), None
     try:
         labelled, names, tags = read_tags(y, None, name="y")
-    except ValueError:
-        if column_names(y) is None:
+    except (TypeError, ValueError):
+        if not is_frame:
             raise
         return read_labelings(y), None  # a frame of other labelings
+    if is_frame and len(labelled) < count_rows(y) <= 2 * len(labelled):
+        warn("Rows of y that are all -1 or NaN are unlabelled. If -1 is a class, pass dict(y).")
     counts = tags.sum(axis=0)
     is_kept = np.minimum(counts, len(labelled) - counts) >= least
     if not is_kept.all():

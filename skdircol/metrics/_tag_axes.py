@@ -14,12 +14,10 @@ from ..backends import HOST, HostArray, move
 def tag_axes(table: Table, tags: Any) -> tuple[HostArray, HostArray, HostArray]:
     """Return the cosines, their bounds, and the tags' covariances. doc/theory.rst has the proof."""
     (n, k), d = tags.shape, table.shape[1]
-    if n == 0:
-        raise ValueError("No row has a label in y1.")
+    if tags.nnz == 0:
+        raise ValueError("No row of y1 has a tag.")
     job = f"Comparing the axes of {k:,} tags"
-    require_memory(
-        table.backend, 8.0 * k * (3 * n + 4 * d + 8 * k), job, "Keep fewer tags or rows."
-    )
+    require_memory(table.backend, 8.0 * k * (3 * n + 4 * d + 8 * k), job, "Keep fewer.")
     origin, shares = group_means(table, np.zeros(n, np.intp), 1).means[0, :], tags.sum(axis=0) / n
     covariances = (tags.T @ tags.astype(float)).toarray() / n - np.outer(shares, shares)
     sums = table.reduce(lambda X, Y: move(back_project(X, origin, Y.toarray()), HOST), np.add, tags)

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from exported import metadata, run
@@ -36,21 +38,29 @@ def test_training_rows_are_refused_and_a_pool_leaves_none():
         return np.abs(normalize(X[:400] - X[:400].mean(axis=0)) @ normalize(stored).T).max()
 
     alone, pooled = (MultiLabelClassifier().fit(X[:n], KNOWN[:n]) for n in (80, 400))
-    with pytest.raises(ValueError, match=r"would hold training rows.*unlabelled rows"):
+    with pytest.raises(ValueError, match=r"would hold training rows.*unlabelled ones"):
         to_onnx(alone)
     assert likeness(pooled) < 0.93 < likeness(alone)
 
 
-def test_a_tag_that_gives_its_one_row_away_is_refused():
-    wide = np.random.default_rng(0).normal(size=(60, 3000))
-    model = MultiLabelClassifier().fit(wide, first_labelled(np.eye(60, 30, dtype=int), 30))
+@pytest.mark.parametrize("case", ["one row", "all but one", "one group", "other tags", "no leak"])
+def test_a_tag_that_gives_a_row_away_is_refused(case):
+    rng, ids = np.random.default_rng(0), np.arange(210)
+    wide, tags = rng.normal(size=(210, 3000)), np.c_[ids % 2, ids % 3 == 0, ids < 2]
+    if case in ("one row", "all but one"):
+        tags[:, 2] = (ids == 0) ^ (case == "all but one")
+    elif case == "one group":
+        wide[1], ids[1] = wide[0] + 0.2 * wide[1], 0
+    elif case == "other tags":
+        wide[1] = wide[0]
+    model = MultiLabelClassifier().fit(wide, first_labelled(tags, 100), groups=ids)
     assert model._state.rule.is_compact
-    with pytest.raises(ValueError, match="gives its one row away"):
+    with nullcontext() if case == "no leak" else pytest.raises(ValueError, match="one row away"):
         to_onnx(model)
 
 
-def test_a_file_with_other_tags_is_refused():
+def test_a_file_with_other_tags_is_refused(monkeypatch):
     model = MultiLabelClassifier().fit(X[:400], KNOWN[:400])
-    model.thresholds_ = model.thresholds_ / 2
+    monkeypatch.setattr(model, "predict", lambda rows: 1 * (model.predict_proba(rows) > 0.9))
     with pytest.raises(ValueError, match="of the tags differ"):
         to_onnx(model, X)

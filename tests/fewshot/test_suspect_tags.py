@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from tagged import as_lists, first_labelled, tagged_rows
 
@@ -19,7 +19,9 @@ def worst(table, n_lines):
     return {(line["row"], line["label"], line["suggested"]) for line in list(table)[:n_lines]}
 
 
-@pytest.mark.parametrize("estimator", [None, OneVsRestClassifier(LogisticRegression(C=100))])
+@pytest.mark.parametrize(
+    "estimator", [None, OneVsRestClassifier(LogisticRegression(C=100)), RidgeClassifier()]
+)
 def test_wrong_and_missing_tags_come_first(estimator):
     known = as_lists(first_labelled(Y, 320))
     known[3] = None
@@ -32,6 +34,13 @@ def test_wrong_and_missing_tags_come_first(estimator):
 def test_copies_do_not_vouch_for_each_other():
     table = suspect_labels(np.tile(X, (3, 1)), as_lists(np.tile(Y, (3, 1))))
     assert worst(table, 36) >= WRONG | MISSING
+
+
+def test_a_tag_that_no_other_row_has_is_not_judged():
+    table = suspect_labels(X, [own + [f"own {i}"] * (i < 12) for i, own in enumerate(as_lists(Y))])
+    assert worst(table, 12) >= WRONG | MISSING
+    with pytest.raises(ValueError, match="No row of y has a tag"):
+        suspect_labels(X, np.full(Y.shape, -1))
 
 
 def test_an_estimator_must_give_a_matrix_of_probabilities():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -59,7 +60,7 @@ def test_a_constant_tag_has_no_axis():
     np.testing.assert_allclose(result.cosines[:4, :4], plain_interference(X, Y)[0])
     assert np.all(result.cosines[4:] == 0)
     assert np.all(np.isinf(result.bounds[4:]))
-    with pytest.raises(ValueError, match="No row has a label"):
+    with pytest.raises(ValueError, match="No row of y1 has a tag"):
         task_interference(X, np.full(Y.shape, -1))
 
 
@@ -69,8 +70,9 @@ def test_each_tag_is_a_labeling_of_the_labelled_rows(form, container):
     representations = {"few": X[:, :4], "all": X}
     known = first_labelled(np.c_[Y, np.arange(200) == 5], 170)
     options = {"n_episodes": 20, "baseline": "few"}
-    with pytest.warns(UserWarning, match="the tags 'e'"):
+    with pytest.warns(UserWarning, match="the tags 'e'|If -1 is a class") as caught:
         table = compare_representations(container(representations.items()), form(known), **options)
+    assert len(caught) == (1 if form is as_lists else 2)
     labelled = {name: A[:170] for name, A in representations.items()}
     by_tag = dict(zip("abcd", Y[:170].T, strict=True))
     assert list(table) == list(compare_representations(labelled, by_tag, **options))
@@ -80,5 +82,7 @@ def test_a_frame_of_other_labelings_is_still_that():
     frame = pd.DataFrame({"sign": 2 * Y[:, 0] - 1, "count": Y[:, 0] + Y[:, 1]})
     table = compare_representations({"all": X}, frame, n_episodes=5)
     assert list(table) == list(compare_representations({"all": X}, dict(frame), n_episodes=5))
+    dated = pl.DataFrame({"tag": Y[:, 0], "day": Y[:, 1].astype("M8[D]")})
+    assert compare_representations({"all": X}, dated, n_episodes=5)["labeling"] == ["tag", "day"]
     with pytest.raises(ValueError, match="other values than 0 and 1"):
         compare_representations({"all": X}, frame.to_numpy())

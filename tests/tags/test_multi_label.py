@@ -113,6 +113,8 @@ def test_names_help_and_work_alone():
     assert MultiLabelClassifier().fit(np.r_[names, A[:30]], tags).score(A[30:], B[30:]) > alone
     p = MultiLabelClassifier().fit(names, tags[:20]).predict_proba(A)
     assert np.mean(B[np.arange(1000), p.argmax(axis=1)]) > 0.9
+    pooled = MultiLabelClassifier().fit(np.r_[names, A], np.r_[tags[:20], first_labelled(B, 0)])
+    np.testing.assert_array_equal(pooled.predict_proba(A), p)
 
 
 @with_and_without_a_pool
@@ -163,6 +165,21 @@ def test_groups_are_left_out_together(n_unlabelled):
     assert grouped < 0.04 < plain
     with pytest.raises(ValueError, match="one group"):
         fit(groups=np.zeros(100))
+
+
+def test_copies_with_other_tags_do_not_spoil_the_probabilities():
+    other = Y[:100].copy()
+    other[np.arange(100), np.arange(100) % 6] ^= 1
+    A, B = np.r_[X[:100], X[:100]], np.r_[Y[:100], other]
+    p = MultiLabelClassifier().fit(A, B).predict_proba(X_NEW)
+    grouped = MultiLabelClassifier().fit(A, B, groups=np.arange(200) % 100)
+    np.testing.assert_allclose(p, grouped.predict_proba(X_NEW), 1e-8)
+
+
+def test_thresholds_can_be_set():
+    model = fit()
+    model.thresholds_ = np.full(6, 0.9)
+    np.testing.assert_array_equal(model.predict(X_NEW), model.predict_proba(X_NEW) >= 0.9)
 
 
 def test_the_score_is_micro_f1_on_the_labelled_rows():

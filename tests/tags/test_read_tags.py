@@ -46,6 +46,7 @@ MATRICES = {
     "list of arrays": lambda: list(Y),
     "lists of positions": lambda: as_lists(Y, range(3)),
     "arrays of positions": lambda: [None if r[0] < 0 else np.flatnonzero(r) for r in Y],
+    "positions, and -1": lambda: [[-1] if own is None else own for own in as_lists(Y, range(3))],
     "sparse": lambda: scipy.sparse.csr_array(Y),
     "old sparse": lambda: scipy.sparse.lil_matrix(GAPS),
     "dask": lambda: dask_array(Y),
@@ -98,7 +99,7 @@ def test_small_cases(given, classes, expected):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ([[0, 1, 0], [1, 0], [0, 0, 1]], "ragged matrix: rows have 2 to 3"),
+        ([[0, 1, 0], [1, 0], [0, 0, 1]], "ragged matrix, of 2 to 3 columns"),
         ([[0, 1], [1, np.nan], [1, 1]], "Row 1 of Y has other values"),
         (np.array([[1, 1], [1, -1], [-1, 1]]), "Put 0 where a row lacks a tag"),
         (np.array([[1, 0], [0, 1], [2, 0]]), "Row 2 of Y has other values"),
@@ -133,6 +134,10 @@ def test_held_out_tags_are_matched_by_name():
         _, classes, tags = read_tags(given, 2, known)
         assert classes.tolist() == ["b", "a", "new"]
         assert tags.toarray().tolist() == [[0, 1, 0], [1, 0, 1]]
+    # After a bare matrix, only columns that are named by position are put in order.
+    for columns, expected in ([1, 0], [[0, 1]]), (["x", "y"], [[1, 0]]):
+        _, _, tags = read_tags(pd.DataFrame([[1, 0]], columns=columns), 1, np.arange(2))
+        assert tags.toarray().tolist() == expected
     with pytest.raises(ValueError, match="one column for each of 'b'"):
         read_tags(pd.DataFrame({"a": [1, 0], "c": [0, 1]}), 2, known)
     with pytest.raises(ValueError, match="3 columns, for 2 tags"):
