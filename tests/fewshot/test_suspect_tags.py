@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
@@ -41,6 +42,13 @@ def test_a_tag_that_no_other_row_has_is_not_judged():
     assert worst(table, 12) >= WRONG | MISSING
     with pytest.raises(ValueError, match="No row of y has a tag"):
         suspect_labels(X, np.full(Y.shape, -1))
+
+
+def test_an_even_chance_leans_toward_a_missing_tag():
+    table = suspect_labels(X, Y, estimator=OneVsRestClassifier(DummyClassifier(strategy="uniform")))
+    odds = (1 / Y.mean() - 1) ** 0.25
+    assert set(table["suggested"]) == {"add"}
+    np.testing.assert_allclose(table["score"], odds / (1 + odds))
 
 
 def test_an_estimator_must_give_a_matrix_of_probabilities():

@@ -12,7 +12,7 @@ from tagged import as_lists, first_labelled, tagged_rows
 
 from skdircol import MultiLabelClassifier
 from skdircol.fewshot import certify
-from skdircol.labeling import plan_audit, plan_evaluation, rows_to_label
+from skdircol.labeling import _choose, plan_audit, plan_evaluation, rows_to_label
 from skdircol.plotting import EvaluationDisplay
 
 X, Y, _ = tagged_rows(1700, 4, noise=0.3)
@@ -33,6 +33,20 @@ def test_rare_tags_get_more_labels_than_by_coverage_alone():
                 known[rows] = B[rows]
             n_found[way] += np.sum(known[20:, 12:] == 1)
     assert n_found[0] > 1.15 * n_found[1]
+
+
+def test_a_row_weighs_its_tags_variances_over_their_counts(monkeypatch):
+    known, seen = first_labelled(Y[:200], 50), []
+    monkeypatch.setattr(_choose, "_cover_greedily", lambda *given: seen.append(given[2]) or [0])
+    rows_to_label(X[:200], known)
+    p = MultiLabelClassifier().fit(X[:50], Y[:50]).predict_proba(X[50:200])
+    np.testing.assert_allclose(seen[0], np.sum(p * (1 - p) / (1 + Y[:50].sum(axis=0)), axis=1))
+
+
+def test_a_stratum_has_one_rarest_predicted_tag():
+    plan, order = plan_evaluation(MODEL, X), np.argsort(MODEL.predict(X).sum(axis=0))
+    rarest = [next((t for t in order if row[t]), -1) for row in MODEL.predict(X[plan.rows])]
+    assert len(set(zip(plan._strata, rarest, strict=True))) == len(set(plan._strata))
 
 
 def test_the_first_batch_needs_no_label():

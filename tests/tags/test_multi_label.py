@@ -176,6 +176,13 @@ def test_copies_with_other_tags_do_not_spoil_the_probabilities():
     np.testing.assert_allclose(p, grouped.predict_proba(X_NEW), 1e-8)
 
 
+def test_tight_tags_are_not_taken_for_dependent_rows():
+    rng, tags = np.random.default_rng(0), np.tile(np.eye(20, dtype=int), (10, 1))
+    A = tags @ rng.normal(size=(20, 50)) + 0.1 * rng.normal(size=(200, 50))
+    p = MultiLabelClassifier().fit(A[:100], tags[:100]).predict_proba(A[100:])
+    assert np.abs(p - tags[100:]).max() < 0.1
+
+
 def test_thresholds_can_be_set():
     model = fit()
     model.thresholds_ = np.full(6, 0.9)
