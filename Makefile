@@ -25,7 +25,7 @@ test-long: .venv-test/with
 
 # The demo and the simulations that count misses are slow, and `make test` has them.
 test-oldest: .venv-oldest/ready
-	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/classify tests/episodes tests/pairs tests/fewshot tests/package \
+	$(PYTEST) -n auto --maxprocesses 4 tests/classes tests/classify tests/episodes tests/pairs tests/fewshot tests/tags tests/package \
 		-m "not simulation" -k "not (misses or as_often or _cover or rarely or the_demo)"
 
 # The wheel, with no extra, runs the README's examples. -I keeps the source folder off the path.

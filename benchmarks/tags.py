@@ -124,13 +124,15 @@ def evaluations(X: NDArray, Y: NDArray, names: NDArray, seeds: range) -> Iterato
 
 def cost(X: NDArray, Y: NDArray, names: NDArray, seeds: range) -> Iterator[Row]:
     """A fit's time over that of FewShotClassifier on each row's rarest tag, or on 2 classes."""
-    X, Y, _, _ = split(np.tile(X, (4, 1)), np.tile(Y, (4, 1)), 0)
-    X = X + np.float32(0.3 * X.std() * np.random.default_rng(0).normal(size=X.shape))
+    rng = np.random.default_rng(0)  # Past the real rows come sums of two.
+    order, (a, b) = rng.permutation(len(X)), rng.integers(len(X), size=(2, 5000))
+    X, Y = np.r_[X[order], (X[a] + X[b]) / 2**0.5], np.r_[Y[order], Y[a] | Y[b]]
     Y = np.c_[Y, np.roll(Y, 1, axis=0)][:, :50]
     labels = (Y / Y.sum(axis=0)).argmax(axis=1)
     for n in 100, 400, 2000, 5000:
         fits = [partial(FewShotClassifier().fit, X[:n], y[:n]) for y in (labels, labels % 2)]
-        own, many, two = best_times(partial(MultiLabelClassifier().fit, X[:n], Y[:n]), *fits)
+        fits.append(partial(MultiLabelClassifier().fit, X[:n], Y[:n]))
+        many, two, own = best_times(*fits, repeats=9)
         yield {"rows": n, "seconds": own, "to many classes": own / many, "to 2": own / two}
 
 

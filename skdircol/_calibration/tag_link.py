@@ -32,8 +32,8 @@ class TagLink:
     by_top: Array
 
     @classmethod
-    def fit(cls, left_out: LeftOutScores, tags: Any) -> tuple[Self, float]:
-        """Return the link and its log loss. ``tags`` are those of all training rows."""
+    def fit(cls, left_out: LeftOutScores, tags: Any, by_tag: bool = True) -> tuple[Self, float]:
+        """Return the link, and the log loss of its shared part. ``tags`` are all training rows'."""
         n, counts = tags.shape[0], tags.sum(axis=0)
         rows = slice(None, None, 1 + left_out.scores.size // _MOST_SCORES)
         labels, weights = left_out.tags[rows].toarray(), independent_weights(left_out)[rows]
@@ -46,18 +46,19 @@ class TagLink:
         gains = np.cosh(odds / 2)  # a rare tag's scores are low
         s, top, labels = s.T[used], s.max(axis=1), labels.T[used]
 
-        inputs = np.stack(np.broadcast_arrays(1, odds[used], s, gains[used] * s, top), axis=2)
-        inputs, start = inputs.reshape(1, -1, 5), (inputs @ _MEANS).ravel()
-        (w,), logits = _logistic(inputs, labels.ravel(), np.tile(weights, len(s)), start, _SCALES)
+        inputs = np.stack(np.broadcast_arrays(1, odds[used], s, gains[used] * s, top))
+        inputs, all_weights = inputs.reshape(1, 5, -1), np.tile(weights, len(s))
+        (w,), logits = _logistic(inputs, labels.ravel(), all_weights, _MEANS @ inputs, _SCALES)
         w, logits = w + _MEANS, logits.reshape(s.shape)
         loss = np.sum((np.logaddexp(0, logits) - labels * logits) @ weights) / len(weights)
         slopes = np.maximum(w[2] + w[3] * gains[:, 0], 0) * varies
         intercepts = np.where(varies, w[0] + w[1] * odds[:, 0], np.where(counts, _SURE, -_SURE))
 
-        inputs = np.stack(np.broadcast_arrays(1, slopes[used, None] * s), axis=2)
-        own, _ = _logistic(inputs, labels, weights, logits, _OWN_SCALES)
-        intercepts[used] += own[:, 0]
-        slopes[used] *= 1 + own[:, 1]
+        if by_tag:
+            inputs = np.stack(np.broadcast_arrays(1, slopes[used, None] * s), axis=1)
+            own, _ = _logistic(inputs, labels, weights, logits, _OWN_SCALES)
+            intercepts[used] += own[:, 0]
+            slopes[used] *= 1 + own[:, 1]
         return cls(counts / n, slopes, intercepts, w[4] * varies), float(loss)
 
     def probabilities(self, scores: Array) -> Array:
@@ -85,16 +86,16 @@ def _best_cuts(probabilities: HostArray) -> HostArray:
 def _logistic(
     inputs: HostArray, labels: HostArray, weights: HostArray, start: HostArray, scales: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """Fit a stack of regressions ``start + inputs @ w`` by Newton's method. Return w and logits."""
+    """Fit a stack of regressions ``start + w @ inputs`` by Newton's method. Return w and logits."""
     w, logits = np.zeros((len(inputs), len(scales))), start
     for _ in range(100):
         p = special.expit(logits)
-        gradients = inputs.mT @ (weights * (p - labels))[..., None] + (w / scales**2)[..., None]
-        hessians = (inputs.mT * (weights * p * (1 - p))[..., None, :]) @ inputs
+        gradients = inputs @ (weights * (p - labels))[..., None] + (w / scales**2)[..., None]
+        hessians = (inputs * (weights * p * (1 - p))[..., None, :]) @ inputs.mT
         steps = np.linalg.solve(hessians + np.diag(scales**-2), gradients)
-        changes = (inputs @ steps)[..., 0]
+        changes = (steps.mT @ inputs)[:, 0]
         size = np.abs(changes).max(initial=0)
-        damping = max(size / 5, 1)
+        damping = max(size / 8, 1)
         w, logits = w - steps[..., 0] / damping, logits - changes / damping
         if size < 1e-2:
             break

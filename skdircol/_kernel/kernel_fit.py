@@ -160,7 +160,7 @@ def _log_loss(left_out: LeftOutScores) -> float:
     """A rough calibration is enough to choose settings by."""
     if left_out.tags is None:
         return fit_temperature(left_out, tolerance=1e-2)[1]
-    return TagLink.fit(left_out, left_out.tags)[1]
+    return TagLink.fit(left_out, left_out.tags, by_tag=False)[1]
 
 
 def _on_landmarks(

@@ -27,7 +27,7 @@ from ..backends import HOST, Array, Backend, HostArray, Indices, move
 from .fit import learn_from_pool
 from .read import number_tag_sets, read_tags
 
-_RIDGES = (0.1, 2.0)
+_RIDGES, _MOST_SCORES = (0.1, 2.0), 2**22  # the second bounds the pool, to fit in memory
 
 
 @stored
@@ -120,7 +120,8 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
         outside = np.union1d(labelled, np.flatnonzero(every.codes < 0))
         # Tags of one row, such as names, cannot show how far to trust what the pool is told.
         has_rows = rows.tags.nnz >= 2 * np.count_nonzero(rows.tags.sum(axis=0))
-        size = auto_size(table) if has_rows and len(rows.codes) <= MOST_EXACT else 0
+        size = min(auto_size(table), max(_MOST_SCORES // len(classes), MOST_EXACT))
+        size = size if has_rows and len(rows.codes) <= MOST_EXACT else 0
         pool = without_copies(table, draw_rows(n_rows, outside, size, rng), rows.positions)
         if len(pool) >= max(len(rows.codes), LEAST_ROWS):
             fit, scores = learn_from_pool(table, rows, pool, fit, rng)

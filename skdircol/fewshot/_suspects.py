@@ -51,7 +51,6 @@ def suspect_labels(X: Any, y: Any, *, estimator: Any = None, groups: Any = None)
         probability that they give its label. For an estimator with no probabilities, it is the best
         other class's decision function less the label's. No other row can support the label of a
         class of one row or group, so its score says little.
-
         With several tags a row, ``label`` is the row's most doubtful tag, ``suggested`` is "add" or
         "remove", and ``score`` is the probability of that, shifted so that both kinds rank alike.
 
