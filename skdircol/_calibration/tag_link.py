@@ -24,9 +24,9 @@ _MOST_SCORES = 2**20
 @stored
 @dataclass(frozen=True)
 class TagLink:
-    """For ``s = scores - shares``, the logits are ``slopes * s + intercepts + by_top * max(s)``."""
+    """For ``s = scores - means``, the logits are ``slopes * s + intercepts + by_top * max(s)``."""
 
-    shares: Array
+    means: Array
     slopes: Array
     intercepts: Array
     by_top: Array
@@ -37,9 +37,9 @@ class TagLink:
         n, counts = tags.shape[0], tags.sum(axis=0)
         rows = slice(None, None, 1 + left_out.scores.size // _MOST_SCORES)
         labels, weights = left_out.tags[rows].toarray(), independent_weights(left_out)[rows]
-        # A row takes its label out of the mean, of which the scores hold this part. Put it back.
+        # The ridge shrinks the mean scores to this part of the shares, which a left-out row lowers.
         part = np.clip(left_out.scores.mean() * n / max(counts.mean(), 1e-9), 0, 1)
-        s = left_out.scores[rows] - counts / n + part * (labels - counts / n) / (n - 1)
+        s = left_out.scores[rows] - part * (counts - labels) / (n - 1)
         # Without its one row a tag is unknown, so its left-out scores say nothing.
         varies, used = (counts > 0) & (counts < n), (counts > 1) & (counts < n - 1)
         odds = special.logit(np.where(varies, counts / n, 0.5))[:, None]
@@ -59,19 +59,19 @@ class TagLink:
             own, _ = _logistic(inputs, labels, weights, logits, _OWN_SCALES)
             intercepts[used] += own[:, 0]
             slopes[used] *= 1 + own[:, 1]
-        return cls(counts / n, slopes, intercepts, w[4] * varies), float(loss)
+        return cls(part * counts / n, slopes, intercepts, w[4] * varies), float(loss)
 
     def probabilities(self, scores: Array) -> Array:
         backend, xp = backend_of(scores), backend_of(scores).xp
-        parts = self.shares, self.slopes, self.intercepts, self.by_top
-        shares, slopes, intercepts, by_top = (move(A, backend, scores.dtype) for A in parts)
-        s = scores - shares
+        parts = self.means, self.slopes, self.intercepts, self.by_top
+        means, slopes, intercepts, by_top = (move(A, backend, scores.dtype) for A in parts)
+        s = scores - means
         logits = slopes * s + intercepts + by_top * xp.max(s, axis=1, keepdims=True)
         return 1 / (1 + xp.exp(-xp.clip(logits, -_SURE, _SURE)))
 
     def thresholds(self, scores: HostArray) -> HostArray:
         """Return where to cut each tag for rows like these, in numbers that float32 holds."""
-        varies, p = (self.shares > 0) & (self.shares < 1), self.probabilities(scores.astype(float))
+        varies, p = np.abs(self.intercepts) != _SURE, self.probabilities(scores.astype(float))
         common = _best_cuts(p[:, varies].reshape(-1, 1))
         cuts = common * np.minimum(_best_cuts(p) / common, 1) ** _FOR_RARE_TAGS
         return np.where(varies, cuts, 0.5).astype(np.float32)
@@ -94,9 +94,10 @@ def _logistic(
         hessians = (inputs * (weights * p * (1 - p))[..., None, :]) @ inputs.mT
         steps = np.linalg.solve(hessians + np.diag(scales**-2), gradients)
         changes = (steps.mT @ inputs)[:, 0]
-        size = np.abs(changes).max(initial=0)
-        damping = max(size / 8, 1)
+        # The curvature grows only as a logit nears 0, so a step that is cut so lowers the loss.
+        inward = np.max(changes * np.sign(logits), initial=1e-9)
+        damping = inward / np.log1p(inward)
         w, logits = w - steps[..., 0] / damping, logits - changes / damping
-        if size < 1e-2:
+        if np.abs(changes).max(initial=0) < 1e-2:
             break
     return w, logits

@@ -85,8 +85,6 @@ def revealed_classes(rows: LabelledRows, points: Array, slopes: Array) -> Indice
 def reveal_a_row(points: Array, rows: Indices, slopes: Array, codes: Indices) -> Mask:
     """Tell, for pairs of a row and a class, whether the class's slopes point at the row."""
     backend = backend_of(points)
-    if len(rows) == 0:
-        return np.zeros(0, bool)
     directions = backend.take(unit_length(slopes.T), codes)
     cosines = move(backend.xp.vecdot(directions, backend.take(points, rows)), HOST)
     return np.asarray(np.abs(cosines) > _REVEALING_COSINE)

@@ -11,6 +11,7 @@ from .._base.entry_point import entry_point
 from .._base.estimators import columns_of, read_for, swap_in
 from .._base.labelled import LabelledRows, merge_and_group
 from .._base.storage import StoredEstimator
+from .._blocks.groups import count_groups
 from .._blocks.records import ON_HOST, move_record, stored
 from .._blocks.rows import Rows, concat_parts
 from .._calibration.tag_link import TagLink
@@ -123,7 +124,7 @@ class MultiLabelClassifier(ClassifierMixin, StoredEstimator):
         size = min(auto_size(table), max(_MOST_SCORES // len(classes), MOST_EXACT))
         size = size if has_rows and len(rows.codes) <= MOST_EXACT else 0
         pool = without_copies(table, draw_rows(n_rows, outside, size, rng), rows.positions)
-        if len(pool) >= max(len(rows.codes), LEAST_ROWS):
+        if len(pool) >= len(rows.codes) and count_groups(rows.codes, rows.groups)[0] >= LEAST_ROWS:
             fit, scores = learn_from_pool(table, rows, pool, fit, rng)
 
         link, _ = TagLink.fit(fit.left_out, rows.tags)
@@ -182,7 +183,9 @@ def _rows_to_learn_from(every: LabelledRows, labelled: Indices, tags: Any) -> La
     rows, _ = merge_and_group(rows)
     # That was among rows with the same tags. Copies whose tags differ are left out together too.
     firsts = Copies.of(rows.table, codes := np.zeros_like(rows.codes)).firsts
-    rows = replace(rows, codes=codes, groups=firsts if rows.groups is None else rows.groups[firsts])
+    groups = np.arange(len(codes)) if rows.groups is None else rows.groups
+    groups = np.where(count_groups(firsts, rows.codes)[firsts] > 1, groups[firsts], groups)
+    rows = replace(rows, codes=codes, groups=groups)
     if rows.is_single[0]:
         raise ValueError("All labelled rows are in one group, so none can be left out. Add more.")
     return rows

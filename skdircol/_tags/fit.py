@@ -56,9 +56,8 @@ def learn_from_pool(
     held_out = folds.left_out(rows, [scores for _, scores in map(fit, folds.known, folds.scored)])
     coefficients, scores = fit(np.ones(n, bool), n + np.arange(min(len(pool), SCORED_ROWS)))
     # A tag may give a row away if just one group has it, or lacks it.
-    assert rows.groups is not None
     owners, codes = np.nonzero(rows.tags.toarray() ^ (2 * rows.tags.sum(axis=0) > n))
-    is_lone = count_groups(codes, rows.groups[owners])[codes] == 1
+    is_lone = count_groups(codes, np.asarray(rows.groups)[owners])[codes] == 1
     owners, codes = owners[is_lone], codes[is_lone]
     revealed = codes[reveal_a_row(points, owners, features.slopes(coefficients), codes)]
     rule = features.rule(coefficients)

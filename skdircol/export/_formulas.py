@@ -55,7 +55,7 @@ def logits(
 def tag_probabilities(graph: OnnxGraph, X: Value, state: TagState) -> tuple[Value, Value]:
     """`TagLink.probabilities` again, and the column of `logits`."""
     link, is_seen = state.link, np.ones(len(state.classes), bool)
-    decision = Decision(state.rule, state.classes, is_seen, -move(link.shares, HOST))
+    decision = Decision(state.rule, state.classes, is_seen, -move(link.means, HOST))
     s, size = logits(graph, X, decision, 1.0)
     by_top = graph.apply("Mul", graph.by_row("ReduceMax", s), link.by_top)
     own = graph.apply("Add", graph.apply("Mul", s, link.slopes), link.intercepts)

@@ -186,9 +186,9 @@ def compare_representations(
 def _read_labelings(y: Any, least: int) -> tuple[Mapping[Any, Any], Indices | None]:
     """Return the labelings by name, and for tags the labelled rows. A side needs ``least`` rows."""
     is_frame = column_names(y) is not None
-    if not is_frame and not has_tags(y):
-        return read_labelings(y), None
     try:
+        if not has_tags(y):
+            return read_labelings(y), None
         labelled, names, tags = read_tags(y, None, name="y")
     except (TypeError, ValueError):
         if not is_frame:

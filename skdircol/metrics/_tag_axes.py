@@ -16,8 +16,7 @@ def tag_axes(table: Table, tags: Any) -> tuple[HostArray, HostArray, HostArray]:
     (n, k), d = tags.shape, table.shape[1]
     if tags.nnz == 0:
         raise ValueError("No row of y1 has a tag.")
-    job = f"Comparing the axes of {k:,} tags"
-    require_memory(table.backend, 8.0 * k * (3 * n + 4 * d + 8 * k), job, "Keep fewer.")
+    require_memory(table.backend, 8.0 * k * (3 * n + 4 * d + 8 * k), f"{k:,} axes", "Drop tags.")
     origin, shares = group_means(table, np.zeros(n, np.intp), 1).means[0, :], tags.sum(axis=0) / n
     covariances = (tags.T @ tags.astype(float)).toarray() / n - np.outer(shares, shares)
     sums = table.reduce(lambda X, Y: move(back_project(X, origin, Y.toarray()), HOST), np.add, tags)

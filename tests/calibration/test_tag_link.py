@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from scipy import optimize, special
 
-from skdircol._calibration.tag_link import TagLink
+from skdircol._calibration.tag_link import TagLink, _logistic
 from skdircol._calibration.temperature import LeftOutScores
 
 rng = np.random.default_rng(0)
@@ -34,14 +34,14 @@ def test_the_probabilities_are_those_of_two_logistic_regressions():
     others = np.array([np.delete(Y, i, axis=0).mean(axis=0) for i in range(80)])
     part = SCORES.mean() / Y.mean()
     assert 0.5 < part < 1
-    left = SCORES - part * others - (1 - part) * shares
+    left = SCORES - part * others
 
     def shared(w, s):
         return w[0] + w[1] * odds + (w[2] + w[3] * gains) * s + w[4] * s.max(axis=1)[:, None]
 
     priors = np.array([-1.0, 1, 6, 2, -2]), np.array([3, 0.5, 10, 2, 5])
     w = most_probable(lambda w: shared(w, left)[:, :4], Y[:, :4], *priors)
-    new = SCORES[::-1] + 0.05 - shares
+    new = SCORES[::-1] + 0.05 - part * shares
     expected, slopes = shared(w, new), w[2] + w[3] * gains
     for tag in range(4):  # the last has one row
 
@@ -50,7 +50,9 @@ def test_the_probabilities_are_those_of_two_logistic_regressions():
 
         expected[:, tag] = own(most_probable(own, Y[:, tag], np.zeros(2), [0.2, 0.3]), new)
     link, loss = fitted_link()
-    np.testing.assert_allclose(link.probabilities(new + shares), special.expit(expected), 1e-4)
+    np.testing.assert_allclose(
+        link.probabilities(new + part * shares), special.expit(expected), 1e-4
+    )
     z = shared(w, left)[:, :4]
     assert loss == pytest.approx(np.sum(np.logaddexp(0, z) - Y[:, :4] * z) / 80, 1e-5)
 
@@ -66,3 +68,10 @@ def test_the_thresholds_lie_between_the_best_for_all_and_the_best_for_each():
     assert own.min() < common < own.max()
     expected = common**0.7 * np.minimum(own, common) ** 0.3
     np.testing.assert_allclose(link.thresholds(SCORES), expected, 1e-6)
+
+
+@pytest.mark.parametrize("start", [-9.0, 4.5, 20.0])
+def test_newton_converges_from_far_away(start):
+    labels, inputs = np.arange(1000) < 500, np.ones((1, 1, 1000))
+    _, logits = _logistic(inputs, labels, np.ones(1000), np.full(1000, start), np.array([1e3]))
+    np.testing.assert_allclose(logits, 0, atol=1e-3)

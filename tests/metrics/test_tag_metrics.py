@@ -82,6 +82,7 @@ def test_a_frame_of_other_labelings_is_still_that():
     frame = pd.DataFrame({"sign": 2 * Y[:, 0] - 1, "count": Y[:, 0] + Y[:, 1]})
     table = compare_representations({"all": X}, frame, n_episodes=5)
     assert list(table) == list(compare_representations({"all": X}, dict(frame), n_episodes=5))
+    assert list(compare_representations({"all": X}, frame[["sign"]], n_episodes=5)) == [table[0]]
     dated = pl.DataFrame({"tag": Y[:, 0], "day": Y[:, 1].astype("M8[D]")})
     assert compare_representations({"all": X}, dated, n_episodes=5)["labeling"] == ["tag", "day"]
     with pytest.raises(ValueError, match="other values than 0 and 1"):

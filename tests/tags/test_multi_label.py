@@ -82,8 +82,8 @@ def test_it_is_calibrated_and_as_good_as_logistic_regression(regime, monkeypatch
 def test_a_pool_helps():
     gains = []
     for seed in range(4):
-        A, B, _ = tagged_rows(1600, 12, 100, noise=0.15, seed=seed)
-        gains.append(np.diff([fit(n, A, B).score(A[800:], B[800:]) for n in (100, 800)]))
+        A, B, _ = tagged_rows(2400, 12, 100, noise=0.15, seed=seed)
+        gains.append(np.diff([fit(n, A, B).score(A[1500:], B[1500:]) for n in (100, 1500)]))
     assert np.mean(gains) > 0.01
 
 
@@ -125,6 +125,11 @@ def test_a_tag_on_no_row_or_on_all_is_constant_and_spares_the_others(n_rows):
     rows = np.r_[X_NEW, -X_NEW]
     assert np.unique(model.predict(rows)[:, -2:], axis=0).tolist() == [[0, 1]]
     assert np.mean(model.predict(rows)[:, :-2] != fit(n_rows).predict(rows)) < 0.01
+
+
+def test_a_tag_on_all_rows_but_one_is_probable():
+    p = MultiLabelClassifier().fit(X[:30], np.arange(30)[:, None] > 0).predict_proba(X_NEW)
+    assert p.mean() > 0.85
 
 
 def test_a_row_with_no_tag_is_labelled():
@@ -178,9 +183,10 @@ def test_copies_with_other_tags_do_not_spoil_the_probabilities():
     np.testing.assert_allclose(p, grouped.predict_proba(X_NEW), 1e-8)
 
 
-def test_tight_tags_are_not_taken_for_dependent_rows():
+@pytest.mark.parametrize("noise", [0.1, 0.02])
+def test_tight_tags_are_not_taken_for_dependent_rows(noise):
     rng, tags = np.random.default_rng(0), np.tile(np.eye(20, dtype=int), (10, 1))
-    A = tags @ rng.normal(size=(20, 50)) + 0.1 * rng.normal(size=(200, 50))
+    A = tags @ rng.normal(size=(20, 50)) + noise * rng.normal(size=(200, 50))
     p = MultiLabelClassifier().fit(A[:100], tags[:100]).predict_proba(A[100:])
     assert np.abs(p - tags[100:]).max() < 0.1
 
