@@ -1,4 +1,4 @@
-"""Learning all tags with one kernel and one factorisation, and then from a pool."""
+"""Learning tags from a pool, by one round of self-training."""
 
 from dataclasses import replace
 
@@ -45,8 +45,9 @@ def learn_from_pool(
     link, _ = TagLink.fit(alone.left_out, rows.tags)
 
     def fit(is_known: Mask, scored: Indices) -> tuple[Array, HostArray]:
-        known = replace(rows.select(np.flatnonzero(is_known)), groups=None)
-        rule = learn_kernel_rule(known, rng, "auto", [alone.ridge], [alone.whitening]).rule
+        known, rule = replace(rows.select(np.flatnonzero(is_known)), groups=None), alone.rule
+        if not is_known.all():
+            rule = learn_kernel_rule(known, rng, "auto", [alone.ridge], [alone.whitening]).rule
         targets = link.probabilities(move(rule.scores_of(local), HOST))
         targets[np.flatnonzero(is_known)] = known.tags.toarray()
         projected = solver.project(targets)

@@ -36,9 +36,7 @@ def read_tags(
         raise ValueError(f"{name} must have {n_rows:,} rows; got {cells.shape[0]:,}.")
     if cells.ndim == 2 and not isinstance(Y, list | tuple):
         return _from_matrix(cells, columns, known, name)
-    rows = np.flatnonzero(
-        [not is_missing(cell) and list(map(str, cell)) != ["-1"] for cell in cells]
-    )
+    rows = np.flatnonzero([not is_missing(own) and list(map(str, own)) != ["-1"] for own in cells])
     lists = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells[rows]]
     if _are_rows_of_a_matrix(lists, name):
         labelled, classes, tags = _from_matrix(np.array(lists, object), None, known, name)
